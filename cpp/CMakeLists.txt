@@ -1,0 +1,68 @@
+include(FetchContent)
+set(GRAMIAN_EIGEN_URL "https://gitlab.com/libeigen/eigen/-/archive/3.4.1/eigen-3.4.1.tar.gz"
+    CACHE STRING "The archive to take Eigen from where none is installed")
+# Eigen is headers alone. SOURCE_SUBDIR names no folder so that its own project is not configured.
+FetchContent_Declare(Eigen3 URL "${GRAMIAN_EIGEN_URL}" SOURCE_SUBDIR headers-only
+                     FIND_PACKAGE_ARGS CONFIG)
+FetchContent_MakeAvailable(Eigen3)
+if(TARGET Eigen3::Eigen)
+  get_target_property(GRAMIAN_EIGEN_INCLUDE Eigen3::Eigen INTERFACE_INCLUDE_DIRECTORIES)
+else()
+  set(GRAMIAN_EIGEN_INCLUDE "${eigen3_SOURCE_DIR}")
+endif()
+set(GRAMIAN_EIGEN_INCLUDE "${GRAMIAN_EIGEN_INCLUDE}" PARENT_SCOPE)
+
+find_package(Threads REQUIRED)
+
+# Each set of objects gets Eigen under a name of its own, so that the linker can never swap one of
+# its templates for a copy that was compiled for another instruction set, here or in the caller.
+function(gramian_configure target eigen_name)
+  target_compile_features(${target} PUBLIC cxx_std_17)
+  target_include_directories(${target} PRIVATE include src)
+  target_include_directories(${target} SYSTEM PRIVATE ${GRAMIAN_EIGEN_INCLUDE})
+  target_compile_definitions(${target} PRIVATE Eigen=${eigen_name} EIGEN_MPL2_ONLY EIGEN_NO_DEBUG)
+  set_target_properties(${target} PROPERTIES
+    POSITION_INDEPENDENT_CODE ON INTERPROCEDURAL_OPTIMIZATION OFF)
+  # Error-free transformations hold only if every operation is rounded as it is written.
+  if(MSVC)
+    target_compile_options(${target} PRIVATE /fp:precise /W3)
+  else()
+    target_compile_options(${target} PRIVATE -fno-fast-math -ffp-contract=off -fno-math-errno
+                           -Wall -Wextra -Wno-ignored-attributes)
+  endif()
+endfunction()
+
+file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
+add_library(gramian STATIC ${sources})
+add_library(gramian::gramian ALIAS gramian)
+gramian_configure(gramian gramian_eigen)
+target_include_directories(gramian INTERFACE
+  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
+target_link_libraries(gramian PRIVATE Threads::Threads)
+
+file(GLOB kernel_sources CONFIGURE_DEPENDS src/kernels/*.cpp)
+function(gramian_add_kernel name)
+  add_library(gramian_${name} OBJECT ${kernel_sources})
+  gramian_configure(gramian_${name} gramian_eigen_${name})
+  target_compile_definitions(gramian_${name} PRIVATE GRAMIAN_ISA=${name})
+  target_compile_options(gramian_${name} PRIVATE ${ARGN})
+  target_sources(gramian PRIVATE $<TARGET_OBJECTS:gramian_${name}>)
+endfunction()
+
+gramian_add_kernel(baseline)
+include(CheckCXXSourceCompiles)
+check_cxx_source_compiles("
+  #if !(defined(__x86_64__) || defined(_M_X64))
+  #error
+  #endif
+  int main() {}" GRAMIAN_X86_64)
+if(GRAMIAN_X86_64)
+  target_compile_definitions(gramian PRIVATE GRAMIAN_X86_64)
+  if(MSVC)
+    gramian_add_kernel(avx2 /arch:AVX2)
+    gramian_add_kernel(avx512 /arch:AVX512)
+  else()
+    gramian_add_kernel(avx2 -mavx2 -mfma)
+    gramian_add_kernel(avx512 -mavx512f -mavx512dq -mavx512vl -mavx512bw -mfma)
+  endif()
+endif()

@@ -1,0 +1,33 @@
+// Where and how the work runs.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+namespace gramian {
+
+/// Threads start, work and join inside one call. Their number never changes a result's bits.
+struct Execution {
+  /// 0 means `default_threads()`.
+  int threads = 0;
+  /// Called often during long work, on the calling thread alone. It cancels by throwing; the
+  /// exception reaches the caller and nothing has changed.
+  std::function<void()> poll = {};
+};
+
+/// The threads that this process may use, given its CPU affinity, its container's quota and
+/// OMP_NUM_THREADS.
+int default_threads();
+
+/// The kernels that this CPU can run, slowest first: "baseline", "avx2", "avx512".
+std::vector<std::string> available_kernels();
+
+/// The kernel in use: the fastest available, unless the environment variable GRAMIAN_KERNEL or
+/// `use_kernel` names another. Throws std::invalid_argument if that one is not available.
+std::string kernel();
+
+/// Chooses the kernel for the whole process. Call it while no other call is running.
+void use_kernel(const std::string& name);
+
+}  // namespace gramian

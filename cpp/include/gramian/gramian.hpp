@@ -1,0 +1,10 @@
+// gramian: least squares by the normal equation. This header gathers the whole API.
+#pragma once
+
+#include "gramian/accumulator.hpp"
+#include "gramian/columns.hpp"
+#include "gramian/errors.hpp"
+#include "gramian/execution.hpp"
+#include "gramian/predict.hpp"
+#include "gramian/solve.hpp"
+#include "gramian/view.hpp"

@@ -1,0 +1,52 @@
+// From sums to coefficients.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "gramian/accumulator.hpp"
+#include "gramian/execution.hpp"
+
+namespace gramian {
+
+/// Which solution to give where columns depend on each other.
+enum class Collinear : std::uint8_t {
+  min_norm,  ///< The one whose coefficients, intercept aside, have the least norm.
+  drop,      ///< The one in which aliased columns get 0.
+};
+
+struct SolveOptions {
+  bool fit_intercept = true;
+  /// Ridge: minimise RSS + alpha |coef|^2. The intercept is never penalised.
+  double alpha = 0;
+  Collinear collinear = Collinear::min_norm;
+  Execution execution = {};
+};
+
+struct Solution {
+  Index features = 0;
+  Index targets = 0;
+  std::vector<double> coef;       ///< Target t's coefficient j is `coef[t * features + j]`.
+  std::vector<double> intercept;  ///< One a target.
+  /// The weighted residual sum of squares of each target, and the total one: about the target's
+  /// mean with an intercept, about zero without.
+  std::vector<double> rss;
+  std::vector<double> tss;
+  /// A point among the data, and each target's prediction there. Predicting from this point
+  /// loses no digits to large offsets.
+  std::vector<double> center;
+  std::vector<double> level;
+  /// Columns that earlier ones (and the intercept) explain to within the input's rounding.
+  std::vector<Index> aliased;
+  Index rank = 0;  ///< `features` less the aliased ones.
+  /// An estimate of the 2-norm condition of the kept columns, centred if there is an intercept
+  /// and scaled to unit length, and of the correct digits that it leaves the coefficients.
+  double condition = 1;
+  double digits = 0;
+};
+
+/// Solves the normal equation by LDLT. Throws std::invalid_argument if no row has been added, and
+/// BadValue for a column whose squares underflow.
+Solution solve(const Accumulator& sums, const SolveOptions& options = {});
+
+}  // namespace gramian
