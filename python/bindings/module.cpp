@@ -1,0 +1,10 @@
+#include "topics.hpp"
+
+PYBIND11_MODULE(_core, module) {
+  using namespace gramian::python;
+  module.attr("version") = GRAMIAN_VERSION;
+  bind_errors(module);
+  bind_execution(module);
+  bind_accumulator(module);
+  bind_solution(module);
+}

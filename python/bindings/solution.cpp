@@ -1,0 +1,116 @@
+#include "arrays.hpp"
+#include "execution.hpp"
+#include "gramian/predict.hpp"
+#include "gramian/solve.hpp"
+#include "topics.hpp"
+
+namespace gramian::python {
+namespace {
+
+using namespace pybind11::literals;
+
+Solution solve_sums(const Accumulator& sums, bool fit_intercept, double alpha, bool min_norm,
+                    int threads) {
+  const auto size = static_cast<double>(sums.features() + sums.targets());
+  return run(size * size * size, threads, [&](const Execution& execution) {
+    SolveOptions options;
+    options.fit_intercept = fit_intercept;
+    options.alpha = alpha;
+    options.collinear = min_norm ? Collinear::min_norm : Collinear::drop;
+    options.execution = execution;
+    return solve(sums, options);
+  });
+}
+
+py::object predictions(const Solution& fit, const Columns& x, bool flat, bool drop, int threads) {
+  auto out = flat && fit.targets == 1 ? py::array_t<double>(x.rows())
+                                      : py::array_t<double>({x.rows(), fit.targets});
+  double* data = out.mutable_data();
+  const double work = static_cast<double>(x.rows()) * static_cast<double>(x.cols() * fit.targets);
+  run(work, threads,
+      [&](const Execution& execution) { predict(fit, x, data, {missing_of(drop), execution}); });
+  return std::move(out);
+}
+
+py::object predict_design(const Solution& fit, py::handle x, bool drop, int threads) {
+  return predictions(fit, columns_of(x), false, drop, threads);
+}
+
+py::object predict_plain(const Solution& fit, py::handle x, bool flat, bool drop, int threads) {
+  const auto view = plain_view(x, 2);
+  if (!view || view->cols != fit.features) return py::none();
+  return predictions(fit, *view, flat, drop, threads);
+}
+
+template <auto member>
+py::object field(const py::object& self) {
+  return borrowed_array(self.cast<const Solution&>().*member, self);
+}
+
+py::object coef_of(const py::object& self) {
+  const auto& fit = self.cast<const Solution&>();
+  return borrowed_array(fit.coef, self, {fit.targets, fit.features});
+}
+
+py::dict state_of(const py::object& self) {
+  py::dict state;
+  for (const char* name : {"features", "targets", "coef", "intercept", "rss", "tss", "center",
+                           "level", "aliased", "rank", "condition", "digits"}) {
+    state[name] = self.attr(name);
+  }
+  return state;
+}
+
+Solution from_state(const py::dict& fields) {
+  const auto sized = [&](const char* name, Index size) {
+    std::vector<double> values = vector_of<double>(fields[name]);
+    if (static_cast<Index>(values.size()) != size) {
+      throw py::value_error(std::string("the solution's ") + name + " has the wrong size");
+    }
+    return values;
+  };
+  Solution fit;
+  fit.features = fields["features"].cast<Index>();
+  fit.targets = fields["targets"].cast<Index>();
+  fit.intercept = sized("intercept", fit.targets);
+  fit.rss = sized("rss", fit.targets);
+  fit.tss = sized("tss", fit.targets);
+  fit.level = sized("level", fit.targets);
+  fit.center = sized("center", fit.features);
+  fit.coef = sized("coef", fit.targets * fit.features);
+  fit.aliased = vector_of<Index>(fields["aliased"]);
+  for (const Index column : fit.aliased) {
+    if (column < 0 || column >= fit.features) throw py::value_error("no such aliased column");
+  }
+  fit.rank = fields["rank"].cast<Index>();
+  fit.condition = fields["condition"].cast<double>();
+  fit.digits = fields["digits"].cast<double>();
+  return fit;
+}
+
+}  // namespace
+
+void bind_solution(py::module_& module) {
+  py::class_<Solution>(module, "Solution")
+      .def_static("from_state", &from_state, "state"_a)
+      .def("state", &state_of)
+      .def(py::pickle(&state_of, &from_state))
+      .def_readonly("features", &Solution::features)
+      .def_readonly("targets", &Solution::targets)
+      .def_property_readonly("coef", &coef_of)
+      .def_property_readonly("intercept", &field<&Solution::intercept>)
+      .def_property_readonly("rss", &field<&Solution::rss>)
+      .def_property_readonly("tss", &field<&Solution::tss>)
+      .def_property_readonly("center", &field<&Solution::center>)
+      .def_property_readonly("level", &field<&Solution::level>)
+      .def_property_readonly("aliased", &field<&Solution::aliased>)
+      .def_readonly("rank", &Solution::rank)
+      .def_readonly("condition", &Solution::condition)
+      .def_readonly("digits", &Solution::digits);
+  module.def("solve", &solve_sums, "sums"_a, "fit_intercept"_a = true, "alpha"_a = 0.0,
+             "min_norm"_a = true, "threads"_a = 0);
+  module.def("predict", &predict_design, "solution"_a, "x"_a, "drop"_a = false, "threads"_a = 0);
+  module.def("predict_plain", &predict_plain);
+}
+
+}  // namespace gramian::python

@@ -1,0 +1,13 @@
+// Each topic of the extension registers itself through one function.
+#pragma once
+
+#include <pybind11/pybind11.h>
+
+namespace gramian::python {
+
+void bind_errors(pybind11::module_& module);
+void bind_execution(pybind11::module_& module);
+void bind_accumulator(pybind11::module_& module);
+void bind_solution(pybind11::module_& module);
+
+}  // namespace gramian::python

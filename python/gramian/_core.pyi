@@ -1,0 +1,89 @@
+"""The C++ core. Its mathematics and contracts are stated in cpp/include/gramian."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gramian._design import Dense, Design
+
+_Floats: TypeAlias = NDArray[np.float64]
+_Columns: TypeAlias = Design | NDArray[Any]
+_View: TypeAlias = Design | Dense
+
+version: str
+max_features: int
+
+class BadValue(ValueError):
+    fault: Literal["missing", "infinite", "negative", "too_large", "too_small"]
+    operand: Literal["X", "y", "sample_weight"]
+    row: int
+    column: int
+
+def default_threads() -> int: ...
+def available_kernels() -> list[str]: ...
+def kernel() -> str: ...
+def use_kernel(name: str) -> None: ...
+
+class Accumulator:
+    """Immutable."""
+
+    def __init__(self, features: int, targets: int = 1) -> None: ...
+    @staticmethod
+    def from_state(state: Mapping[str, Any]) -> Accumulator: ...
+    def state(self) -> dict[str, Any]: ...
+    def merged(self, other: Accumulator) -> Accumulator: ...
+    def select(self, features: Sequence[int] | NDArray[Any]) -> Accumulator: ...
+    @property
+    def features(self) -> int: ...
+    @property
+    def targets(self) -> int: ...
+    @property
+    def rows(self) -> int: ...
+    @property
+    def dropped(self) -> int: ...
+    @property
+    def weight(self) -> float: ...
+
+def accumulate(
+    x: _Columns, y: _Columns, weights: _View | None = None, drop: bool = False, threads: int = 0
+) -> Accumulator: ...
+def accumulate_plain(
+    x: object, y: object, weights: object, drop: bool, threads: int, /
+) -> Accumulator | None:
+    """None, unless all are plain ndarrays whose shapes agree."""
+
+class Solution:
+    """Immutable. `coef` is targets × features."""
+
+    features: int
+    targets: int
+    coef: _Floats
+    intercept: _Floats
+    rss: _Floats
+    tss: _Floats
+    center: _Floats
+    level: _Floats
+    aliased: NDArray[np.intp]
+    rank: int
+    condition: float
+    digits: float
+    @staticmethod
+    def from_state(state: Mapping[str, Any]) -> Solution: ...
+    def state(self) -> dict[str, Any]: ...
+
+def solve(
+    sums: Accumulator,
+    fit_intercept: bool = True,
+    alpha: float = 0.0,
+    min_norm: bool = True,
+    threads: int = 0,
+) -> Solution: ...
+def predict(solution: Solution, x: _Columns, drop: bool = False, threads: int = 0) -> _Floats:
+    """Rows × targets."""
+
+def predict_plain(
+    solution: Solution, x: object, flat: bool, drop: bool, threads: int, /
+) -> _Floats | None:
+    """None, unless x is a plain ndarray of the right width."""

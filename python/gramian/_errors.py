@@ -1,0 +1,64 @@
+"""Warnings, and errors worded in the user's own terms."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from types import FrameType, ModuleType
+
+# Longer lists of columns are cut short in messages.
+_MAX_LISTED = 10
+
+
+class GramianWarning(UserWarning):
+    """The base of gramian's warnings."""
+
+
+class CollinearWarning(GramianWarning):
+    """Some columns depend on others, so the coefficients are not unique."""
+
+
+class AccuracyWarning(GramianWarning):
+    """Fewer than 8 digits of the coefficients can be expected."""
+
+
+class NotFittedError(ValueError, AttributeError):
+    """A result was read before any rows were given."""
+
+
+def not_fitted(message: str) -> Exception:
+    """A NotFittedError that is also scikit-learn's, if a caller could be catching that one."""
+    if "sklearn.exceptions" not in sys.modules:
+        return NotFittedError(message)
+    from gramian._sklearn import NotFittedError as Both
+
+    return Both(message)
+
+
+def warn(message: str, category: type[Warning] = GramianWarning) -> None:
+    """Warns at the first line outside this package."""
+    package = os.path.dirname(__file__) + os.sep
+    frame: FrameType | None = sys._getframe()
+    level = 1
+    while frame is not None and frame.f_code.co_filename.startswith(package):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
+
+
+def listed(names: Sequence[str]) -> str:
+    shown = ", ".join(f'"{name}"' for name in names[:_MAX_LISTED])
+    return shown if len(names) <= _MAX_LISTED else f"{shown} and {len(names) - _MAX_LISTED} more"
+
+
+def require(module: str, extra: str) -> ModuleType:
+    """Imports an optional dependency, or names the extra that brings it."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise ImportError(
+            f'this needs {error.name}, from the "{extra}" extra; '
+            f'in gramian\'s source folder, run: pip install ".[{extra}]"'
+        ) from error

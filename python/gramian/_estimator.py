@@ -1,0 +1,66 @@
+"""scikit-learn's estimator protocol, without importing scikit-learn until it asks."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import Any, TypeVar
+
+_Self = TypeVar("_Self", bound="Estimator")
+
+
+class Estimator:
+    """A subclass's `__init__` takes keyword-only parameters with defaults, and only stores them."""
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _defaults(type(self))}
+
+    def set_params(self: _Self, **params: Any) -> _Self:
+        """Sets parameters, which take effect at the next `fit`, `partial_fit` or `merge`."""
+        known = _defaults(type(self))
+        if unknown := [name for name in params if name not in known]:
+            raise ValueError(
+                f"Invalid parameter {unknown[0]!r} for estimator {self!r}. "
+                f"Valid parameters are: {sorted(known)}."
+            )
+        self.__dict__.update(params)
+        return self
+
+    def __repr__(self) -> str:
+        changed = (
+            f"{name}={getattr(self, name)!r}"
+            for name, default in _defaults(type(self)).items()
+            if repr(getattr(self, name)) != repr(default)
+        )
+        return f"{type(self).__name__}({', '.join(changed)})"
+
+    def __sklearn_tags__(self) -> Any:
+        from gramian._sklearn import regressor_tags
+
+        return regressor_tags(allow_nan=getattr(self, "missing", None) == "drop")
+
+    def get_metadata_routing(self) -> Any:
+        from gramian._sklearn import metadata_request
+
+        return metadata_request(self)
+
+    def set_fit_request(self: _Self, **aliases: bool | str | None) -> _Self:
+        """Asks scikit-learn's metadata routing for `fit`'s arguments: `sample_weight=True`."""
+        return self._request("fit", aliases)
+
+    def set_score_request(self: _Self, **aliases: bool | str | None) -> _Self:
+        """Asks scikit-learn's metadata routing for `score`'s `sample_weight`."""
+        return self._request("score", aliases)
+
+    def _request(self: _Self, method: str, aliases: dict[str, bool | str | None]) -> _Self:
+        from gramian._sklearn import amended_request
+
+        # scikit-learn's `clone` carries this attribute over.
+        self._metadata_request = amended_request(self, method, aliases)
+        return self
+
+
+@cache
+def _defaults(estimator: type[Any]) -> dict[str, Any]:
+    from inspect import signature
+
+    return {name: parameter.default for name, parameter in signature(estimator).parameters.items()}

@@ -1,0 +1,150 @@
+"""All that a fitted model holds: sums, their columns, the settings and, once read, the solution."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from gramian import _core
+from gramian._design import Design, Floats, blocks
+from gramian._errors import AccuracyWarning, CollinearWarning, listed, warn
+from gramian._inputs import Batch, read_batch
+from gramian._layout import Layout, plain_layout
+from gramian._settings import Settings
+
+# A fit warns when it expects fewer correct digits than this.
+_MIN_DIGITS = 8
+
+
+class Fit:
+    """Never changed once made, but for solving. A model moves on by replacing its Fit in one
+    assignment, so a call that fails changes nothing and threads need no lock to read one."""
+
+    __slots__ = ("layout", "settings", "solved", "sums", "warned")
+
+    def __init__(
+        self,
+        sums: _core.Accumulator,
+        layout: Layout,
+        settings: Settings,
+        solved: _core.Solution | None = None,
+        warned: tuple[int, ...] = (),
+    ) -> None:
+        self.sums = sums
+        self.layout = layout
+        self.settings = settings
+        self.solved = solved
+        self.warned = warned  # The aliased columns last warned of, so that a stream warns once.
+
+    @property
+    def solution(self) -> _core.Solution:
+        return self.solved or self.solve()
+
+    def solve(self) -> _core.Solution:
+        settings = self.settings
+        if self.sums.rows == 0:
+            raise ValueError(self._why_no_rows())
+        try:
+            solution = _core.solve(
+                self.sums,
+                settings.fit_intercept,
+                settings.alpha,
+                settings.collinear == "min_norm",
+                settings.threads,
+            )
+        except _core.BadValue as error:
+            raise self.layout.reword(error) from None
+        if solution.rank < self.layout.features and not settings.alpha:
+            self._report_aliased(tuple(solution.aliased.tolist()))
+        if solution.digits < _MIN_DIGITS:
+            warn(
+                f"the scaled design has a condition of {solution.condition:.1e}, so expect only "
+                f"about {max(solution.digits, 0):.0f} correct digits in the coefficients",
+                AccuracyWarning,
+            )
+        self.solved = solution
+        return solution
+
+    def extended(self, other: Fit) -> Fit:
+        """The rows of both, under the other's settings. The caller has compared the layouts."""
+        if other.settings is not self.settings:
+            self.check_weight_kind(other.settings)
+        return Fit(self.sums.merged(other.sums), self.layout, other.settings, None, self.warned)
+
+    def check_weight_kind(self, settings: Settings) -> None:
+        if settings.weight_kind != self.settings.weight_kind:
+            raise ValueError(
+                f'cannot combine rows of weight_kind="{self.settings.weight_kind}" '
+                f'with a model of weight_kind="{settings.weight_kind}"'
+            )
+
+    def predict(self, x: Design) -> Floats:
+        """Rows × targets. The caller has compared the columns."""
+        solution, settings = self.solution, self.settings
+        pieces = []
+        for rows in blocks(x):
+            try:
+                pieces.append(_core.predict(solution, x[rows], settings.drop, settings.threads))
+            except _core.BadValue as error:
+                raise self.layout.reword(error, rows.start) from None
+        return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+
+    def _why_no_rows(self) -> str:
+        if dropped := self.sums.dropped:
+            return f"there are no rows to fit: all {dropped} were dropped for missing values"
+        return "there are no rows to fit: X has 0 rows, or every sample weight is zero"
+
+    def _report_aliased(self, aliased: tuple[int, ...]) -> None:
+        names, settings = self.layout.feature_names(), self.settings
+        cause = (
+            f"{listed([names[j] for j in aliased])} {'is' if len(aliased) == 1 else 'are'} "
+            f"collinear with earlier columns{' and the intercept' * settings.fit_intercept}"
+        )
+        if (rows := self.sums.rows) < len(names) + settings.fit_intercept:
+            cause += f", since there are fewer rows ({rows}) than coefficients"
+        if settings.collinear == "raise":
+            raise ValueError(f'{cause}; pass collinear="drop" or "min_norm" to fit anyway')
+        if aliased != self.warned:
+            dropping = settings.collinear == "drop"
+            outcome = "such columns get 0" if dropping else "this is the solution of least norm"
+            warn(f"{cause}; {outcome}", CollinearWarning)
+            self.warned = aliased
+
+
+def sum_rows(X: Any, y: Any, sample_weight: Any, settings: Settings) -> Fit:
+    """One pass over any input, not yet solved."""
+    drop, threads = settings.missing == "drop", settings.threads
+    try:
+        sums = _core.accumulate_plain(X, y, sample_weight, drop, threads)
+    except _core.BadValue as error:
+        raise plain_layout(X.shape[1], y.shape[1:]).reword(error) from None
+    if sums is not None:
+        return Fit(sums, plain_layout(X.shape[1], y.shape[1:]), settings)
+    batch = read_batch(X, y, sample_weight)
+    return Fit(batch.accumulate(drop, threads), batch.layout, settings)
+
+
+def r_squared(fit: Fit, batch: Batch) -> float:
+    """R² about y's mean, averaged over the targets, with scikit-learn's rules for a constant y."""
+    weights = np.ones(1) if batch.weights is None else batch.weights.to_numpy()[:, 0]
+    present = np.flatnonzero(weights != 0)
+    if len(present) < len(weights):
+        batch, weights = batch.take(present), weights[present]
+    try:
+        predicted = fit.predict(batch.x)
+        sums = batch._replace(x=Design([predicted])).accumulate(fit.settings.drop, 1)
+    except _core.BadValue as error:
+        if batch.weights is not None and error.row >= 0:
+            error.row = int(present[error.row])
+        raise batch.layout.reword(error) from None
+    if sums.rows < 2:
+        warn("R² is not defined for fewer than two rows", UserWarning)
+        return float("nan")
+    total = _core.solve(sums.select([])).tss
+    squares = weights[:, None] * (batch.y.to_numpy() - predicted) ** 2
+    if sums.dropped:
+        squares = squares[~np.isnan(squares).any(axis=1)]
+    residual = squares.sum(axis=0)
+    unexplained = np.divide(residual, total, out=(residual > 0) * 1.0, where=total > 0)
+    return float(1 - unexplained.mean())

@@ -1,0 +1,159 @@
+"""From whatever users pass as X, y and sample_weight to designs that the core reads in place."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gramian import _core
+from gramian._design import Array, Design, Nullable, Rows, Sparse, blocks
+from gramian._layout import Layout
+
+
+class Batch(NamedTuple):
+    """Rows to fit. `weights` has one column."""
+
+    x: Design
+    y: Design
+    weights: Design | None
+    layout: Layout
+
+    def take(self, rows: Rows) -> Batch:
+        weights = None if self.weights is None else self.weights[rows]
+        return Batch(self.x[rows], self.y[rows], weights, self.layout)
+
+    def blocks(self) -> Iterator[tuple[int, Batch]]:
+        """Runs of rows that the core reads without a copy, each with its first row's number."""
+        for rows in blocks(self.x, self.y, self.weights):
+            yield rows.start, self.take(rows)
+
+    def accumulate(self, drop: bool, threads: int) -> _core.Accumulator:
+        """The sums of these rows. With `drop`, rows that have a missing value are skipped."""
+        total = None
+        for first_row, (x, y, weights, _) in self.blocks():
+            try:
+                sums = _core.accumulate(x, y, weights, drop, threads)
+            except _core.BadValue as error:
+                raise self.layout.reword(error, first_row) from None
+            total = sums if total is None else total.merged(sums)
+        assert total is not None
+        return total
+
+
+def read_batch(X: Any, y: Any, sample_weight: Any = None) -> Batch:
+    if y is None:
+        raise ValueError("a regression requires y to be passed, but the target y is None")
+    x = read_features(X)
+    target, flat = read_columns(y, "y")
+    if any(isinstance(part, Sparse) for part in target.parts):
+        target = Design([target.to_numpy()])
+    if target.cols == 0:
+        raise ValueError(f"y has no columns (shape={target.shape})")
+    check_aligned(X, y, "y", x.rows, target.rows)
+    weights = None
+    if isinstance(sample_weight, int | float | np.number):
+        weights = Design([np.broadcast_to(np.float64(sample_weight), x.rows)])
+    elif sample_weight is not None:
+        weights, _ = read_columns(sample_weight, "sample_weight")
+        if weights.cols != 1:
+            raise ValueError(f"sample_weight must be one column, but has shape {weights.shape}")
+        check_aligned(X, sample_weight, "sample_weight", x.rows, weights.rows)
+        check_aligned(y, sample_weight, "sample_weight", x.rows, weights.rows, "y")
+    layout = Layout(x.cols, target.cols, flat, x.names, target.names, x.labels)
+    return Batch(x, target, weights, layout)
+
+
+def read_features(X: Any) -> Design:
+    if isinstance(X, Design):
+        return X
+    x, flat = read_columns(X, "X")
+    if flat:
+        raise ValueError(
+            f"X must have two dimensions, but has shape ({x.rows},). Reshape your data: "
+            "X.reshape(-1, 1) if it is one feature, or X.reshape(1, -1) if it is one row"
+        )
+    if x.cols == 0:
+        raise ValueError(f"X has 0 feature(s) (shape={x.shape}) while a minimum of 1 is required.")
+    return x
+
+
+def read_columns(data: Any, role: str) -> tuple[Design, bool]:
+    """Any matrix or column as a design, and whether it had one dimension."""
+    if isinstance(data, Design):
+        return data, len(data.parts) == 1 and len(data.parts[0].shape) == 1
+    if not isinstance(data, np.ndarray | list | tuple):
+        sparse = sys.modules.get("scipy.sparse")
+        if sparse is not None and sparse.issparse(data):
+            return _read_sparse(data, role)
+        from gramian._frames import read_frame
+
+        if (frame := read_frame(data, role)) is not None:
+            return frame
+    part = read_array(data, role)
+    return Design([part]), len(part.shape) == 1
+
+
+def read_array(data: Any, role: str) -> Array | Nullable:
+    try:
+        values = np.asarray(data)
+    except ValueError as error:
+        raise ValueError(f"{role} is not rectangular: its rows differ in length") from error
+    if values.ndim not in (1, 2):
+        found = f"has shape {values.shape}" if values.ndim else f"is a {type(data).__name__}"
+        raise ValueError(f"{role} must be an array of one or two dimensions, but {found}")
+    mask = getattr(data, "mask", None) if isinstance(data, np.ndarray) else None
+    if mask is None or mask.ndim == 0:
+        return _numeric(values, role)
+    return Nullable(
+        _numeric(np.where(mask, 0, values) if values.dtype == object else values, role), mask
+    )
+
+
+def check_aligned(
+    first: Any, second: Any, role: str, rows: int, other_rows: int, first_role: str = "X"
+) -> None:
+    """Refuses two inputs whose rows cannot be paired by position."""
+    if rows != other_rows:
+        raise ValueError(f"{first_role} has {rows} rows, but {role} has {other_rows}")
+    pandas = sys.modules.get("pandas")
+    if pandas is None:
+        return
+    indexed = (pandas.DataFrame, pandas.Series)
+    if not (isinstance(first, indexed) and isinstance(second, indexed)):
+        return
+    if not first.index.equals(second.index):
+        raise ValueError(
+            f"{first_role} and {role} have different pandas indexes; pair them by label with "
+            f"{role}.loc[{first_role}.index], or by position with {role}.to_numpy()"
+        )
+
+
+def _read_sparse(matrix: Any, role: str) -> tuple[Design, bool]:
+    if matrix.ndim != 2:
+        return read_columns(matrix.toarray(), role)
+    csr = matrix.tocsr()
+    return Design([Sparse(csr.indptr, csr.indices, _numeric(csr.data, role), csr.shape[1])]), False
+
+
+def _numeric(values: Array, role: str) -> Array:
+    """The array itself wherever the core can read its dtype."""
+    kind = values.dtype.kind
+    if kind in "fiub":
+        return values if values.itemsize <= 8 else values.astype(np.float64)
+    if kind == "c":
+        raise ValueError(f"Complex data not supported: {role} must be real")
+    if kind in "mM":
+        raise ValueError(f"{role} holds dates or durations; convert it to numbers in a unit")
+    if kind != "O":
+        what = "records" if kind == "V" else "text"
+        raise ValueError(f"{role} holds {what} (dtype {values.dtype}), not numbers")
+    pandas = sys.modules.get("pandas")
+    if pandas is not None:
+        values = np.where(pandas.isna(values), np.nan, values)
+    for cell, value in np.ndenumerate(values):
+        if isinstance(value, str | bytes):
+            raise ValueError(f"{role} holds text, not numbers: {value!r} at {list(cell)}")
+    return values.astype(np.float64)

@@ -1,0 +1,109 @@
+"""What every fitted linear model offers, however it was fitted."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from gramian import _core
+from gramian._design import Array, Design, Floats
+from gramian._errors import not_fitted
+from gramian._estimator import Estimator
+from gramian._fit import Fit, r_squared
+from gramian._inputs import Batch, read_batch, read_features
+
+
+class LinearModel(Estimator):
+    """A subclass's `fit` sets `_fit`; all results are read from there."""
+
+    _fit: Fit | None = None
+
+    def predict(self, X: Any) -> Floats:
+        """One prediction a row. With `missing="drop"`, a row with a missing value gets NaN."""
+        fit = self._fit or self._fitted()
+        layout, settings = fit.layout, fit.settings
+        if layout.names is None:
+            solution, drop = fit.solved or fit.solve(), settings.missing == "drop"
+            try:
+                plain = _core.predict_plain(solution, X, layout.flat, drop, settings.threads)
+            except _core.BadValue as error:
+                raise layout.reword(error) from None
+            if plain is not None:
+                return plain
+        predicted = fit.predict(self._read_features(X))
+        return predicted[:, 0] if layout.flat else predicted
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R² of the predictions for X, as scikit-learn defines it."""
+        return r_squared(self._fitted(), self._read_batch(X, y, sample_weight))
+
+    @property
+    def coef_(self) -> Floats:
+        """One a feature; targets × features if y had two dimensions."""
+        fit = self._fitted()
+        coef = fit.solution.coef
+        return coef[0] if fit.layout.flat else coef
+
+    @property
+    def intercept_(self) -> Any:
+        """A number; one a target if y had two dimensions."""
+        fit = self._fitted()
+        intercept = fit.solution.intercept
+        return intercept[0] if fit.layout.flat else intercept
+
+    @property
+    def rank_(self) -> int:
+        """The number of independent features; the intercept is not counted."""
+        return self._fitted().solution.rank
+
+    @property
+    def aliased_(self) -> Array:
+        """The indexes of the features that earlier ones explain."""
+        return self._fitted().solution.aliased
+
+    @property
+    def condition_(self) -> float:
+        """The estimated condition of the independent features, centred and scaled."""
+        return self._fitted().solution.condition
+
+    @property
+    def n_features_in_(self) -> int:
+        return self._fitted().layout.features
+
+    @property
+    def feature_names_in_(self) -> Array:
+        names = self._fitted().layout.names
+        if names is None:
+            raise AttributeError("feature_names_in_ exists only if X had named columns")
+        return np.array(names, dtype=object)
+
+    @property
+    def n_samples_seen_(self) -> int:
+        """The rows fitted: neither dropped nor of weight 0."""
+        return self._fitted().sums.rows
+
+    @property
+    def n_samples_dropped_(self) -> int:
+        """The rows skipped under `missing="drop"`."""
+        return self._fitted().sums.dropped
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._fit is not None
+
+    def _fitted(self) -> Fit:
+        if self._fit is None:
+            raise not_fitted(f"this {type(self).__name__} is not fitted yet; call fit first")
+        return self._fit
+
+    def _read_features(self, X: Any) -> Design:
+        """X, refused unless it has the fitted columns."""
+        layout, x = self._fitted().layout, read_features(X)
+        layout.check_features(x, type(self).__name__)
+        return x
+
+    def _read_batch(self, X: Any, y: Any, sample_weight: Any) -> Batch:
+        """Rows, refused unless they have the fitted columns and as many targets."""
+        layout, batch = self._fitted().layout, read_batch(X, y, sample_weight)
+        layout.check_rows(batch.layout._replace(target_names=None), type(self).__name__)
+        return batch
