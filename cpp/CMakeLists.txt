@@ -64,5 +64,8 @@ if(GRAMIAN_X86_64)
   else()
     gramian_add_kernel(avx2 -mavx2 -mfma)
     gramian_add_kernel(avx512 -mavx512f -mavx512dq -mavx512vl -mavx512bw -mfma)
+    # GCC 12 warns about the undefined operand inside its own intrinsics.
+    target_compile_options(gramian_avx512 PRIVATE
+      "$<$<CXX_COMPILER_ID:GNU>:-Wno-uninitialized;-Wno-maybe-uninitialized>")
   endif()
 endif()

@@ -1,0 +1,82 @@
+// Symmetric matrices in double-double, packed by the rows of their lower triangle, and the
+// arithmetic of shifts.
+#pragma once
+
+#include <vector>
+
+#include "double_double.hpp"
+#include "gramian/accumulator.hpp"
+
+namespace gramian::detail {
+
+/// Where row `i` starts; so also the size of a matrix of `i` rows.
+inline Index row_start(Index i) { return i * (i + 1) / 2; }
+inline Index packed(Index i, Index j) { return i >= j ? row_start(i) + j : row_start(j) + i; }
+
+struct DDVector {
+  std::vector<double> high;
+  std::vector<double> low;
+
+  DDVector() = default;
+  explicit DDVector(Index size) : high(size), low(size) {}
+
+  [[nodiscard]] Index size() const { return static_cast<Index>(high.size()); }
+  DD operator[](Index i) const { return {high[i], low[i]}; }
+  void set(Index i, DD value) {
+    high[i] = value.high;
+    low[i] = value.low;
+  }
+  Span to(Index i = 0) { return {high.data() + i, low.data() + i}; }
+  [[nodiscard]] ConstSpan from(Index i = 0) const { return {high.data() + i, low.data() + i}; }
+};
+
+inline Index size_of(const State& state) { return static_cast<Index>(state.shift.size()); }
+inline Span gram_to(State& state, Index k = 0) {
+  return {state.high.data() + k, state.low.data() + k};
+}
+inline ConstSpan gram_from(const State& state, Index k = 0) {
+  return {state.high.data() + k, state.low.data() + k};
+}
+inline DD entry(const State& state, Index i, Index j) {
+  return {state.high[packed(i, j)], state.low[packed(i, j)]};
+}
+inline void set_entry(State& state, Index i, Index j, DD value) {
+  state.high[packed(i, j)] = value.high;
+  state.low[packed(i, j)] = value.low;
+}
+
+/// The sums of no rows, for a matrix of `size` columns that has no features or targets yet.
+State zero_state(Index size);
+
+/// Column j's weighted sum of squares, with its shift put back.
+double raw_squares(const State& state, Index j);
+
+/// The leading `x.size()` rows and columns of a packed matrix, times `x`.
+DDVector multiply(ConstSpan matrix, const DDVector& x);
+
+/// What a change of shift adds to a Gram matrix: with step d = old shift - new shift and column
+/// sums s, entry (i, j) gains d_i s_j + (s_i + s_0 d_i) d_j.
+class Reshift {
+ public:
+  explicit Reshift(Index size) : step_(size), sums_(size) {}
+
+  void aim(const double* old_shift, const double* new_shift, ConstSpan sums);
+  void aim(const State& state, const double* new_shift);
+  /// Adds the gain to rows [first, last) of `state`'s matrix.
+  void apply(State& state, Index first, Index last) const;
+
+ private:
+  void set_step(const double* old_shift, const double* new_shift);
+
+  DDVector step_;
+  DDVector sums_;
+  bool moves_ = false;
+};
+
+/// Adds the rows, dropped rows and log weights of `part` to `total`.
+void add_counts(State& total, const State& part);
+
+/// Adds `part` to `total`, keeping the shift near the mean. If it throws, nothing has changed.
+void merge_states(State& total, const State& part);
+
+}  // namespace gramian::detail

@@ -1,0 +1,133 @@
+// The inner loops of merging and factoring.
+#include <cmath>
+
+#include "kernels/vec.hpp"
+
+namespace gramian::detail {
+inline namespace GRAMIAN_ISA {
+namespace {
+
+void add(Span to, ConstSpan from, Index count) {
+  Index k = 0;
+  for (; k + lanes <= count; k += lanes) store(to, k, load(to, k) + load(from, k));
+  for (; k < count; ++k) put(to, k, get(to, k) + get(from, k));
+}
+
+void add_scaled(Span to, DD factor, ConstSpan from, Index count) {
+  const Twofold<Vec> factors{Vec(factor.high), Vec(factor.low)};
+  Index k = 0;
+  for (; k + lanes <= count; k += lanes) store(to, k, load(to, k) + term(factors, load(from, k)));
+  for (; k < count; ++k) put(to, k, get(to, k) + term(factor, get(from, k)));
+}
+
+DD dot(ConstSpan a, ConstSpan b, Index count) {
+  DD sum{0, 0};
+  Index k = 0;
+  if (count >= 2 * lanes) {
+    Twofold<Vec> even{Vec(0.0), Vec(0.0)};
+    Twofold<Vec> odd = even;
+    for (; k + 2 * lanes <= count; k += 2 * lanes) {
+      even = even + term(load(a, k), load(b, k));
+      odd = odd + term(load(a, k + lanes), load(b, k + lanes));
+    }
+    if (k + lanes <= count) {
+      even = even + term(load(a, k), load(b, k));
+      k += lanes;
+    }
+    double high[lanes];
+    double low[lanes];
+    const Span parts{high, low};
+    store(parts, 0, even + odd);
+    GRAMIAN_UNROLL for (Index half = lanes / 2; half > 0; half /= 2) {
+      for (Index i = 0; i < half; ++i) put(parts, i, get(parts, i) + get(parts, i + half));
+    }
+    sum = get(parts, 0);
+  }
+  for (; k < count; ++k) sum = sum + term(get(a, k), get(b, k));
+  return sum;
+}
+
+void reshift(Span gram, Index first, Index last, ConstSpan step, ConstSpan sums) {
+  for (Index i = first; i < last; ++i) {
+    const Span row{gram.high + triangle(i), gram.low + triangle(i)};
+    const DD d = get(step, i);
+    const DD s = get(sums, i) + term(get(sums, 0), d);
+    const Twofold<Vec> ds{Vec(d.high), Vec(d.low)};
+    const Twofold<Vec> ss{Vec(s.high), Vec(s.low)};
+    Index j = 0;
+    for (; j + lanes <= i + 1; j += lanes) {
+      store(row, j, load(row, j) + (term(ds, load(sums, j)) + term(ss, load(step, j))));
+    }
+    for (; j <= i; ++j) put(row, j, get(row, j) + (term(d, get(sums, j)) + term(s, get(step, j))));
+  }
+}
+
+void factor_panels(double* panels, Index depth, Index first, Index last, double least_pivot,
+                   double* inverse) {
+  constexpr Index chains = 4;
+  for (Index i = first; i < last; i += panel_width) {
+    double* panel = panels + i * column_stride;
+    for (Index k = 0; k < lesser(depth, i + panel_width); ++k) {
+      const double* row = panels + k / panel_width * panel_stride + k % panel_width;
+      double* out = panel + k * panel_width;
+      GRAMIAN_UNROLL for (Index v = 0; v < panel_width; v += lanes) {
+        Vec sum[chains] = {load(out + v), Vec(0.0), Vec(0.0), Vec(0.0)};
+        const auto take = [&](Index l, Vec& to) {
+          to = mul_add(Vec(row[l * panel_width]), load(panel + l * panel_width + v), to);
+        };
+        Index l = 0;
+        for (; l + chains <= k; l += chains) {
+          GRAMIAN_UNROLL for (Index c = 0; c < chains; ++c) take(l + c, sum[c]);
+        }
+        for (; l < k; ++l) take(l, sum[0]);
+        store(out + v, -((sum[0] + sum[1]) + (sum[2] + sum[3])));
+      }
+      if (k >= i) inverse[k] = out[k - i] >= least_pivot ? 1 / std::sqrt(out[k - i]) : 0;
+      GRAMIAN_UNROLL for (Index v = 0; v < panel_width; v += lanes) {
+        store(out + v, load(out + v) * Vec(inverse[k]));
+      }
+    }
+  }
+}
+
+void forward(const double* lower, Index stride, const double* inverse, Index size, double* x) {
+  for (Index i = 0; i < size; ++i) {
+    const double* row = lower + i * stride;
+    Vec even(0.0);
+    Vec odd(0.0);
+    Index k = 0;
+    for (; k + 2 * lanes <= i; k += 2 * lanes) {
+      even = mul_add(load(row + k), load(x + k), even);
+      odd = mul_add(load(row + k + lanes), load(x + k + lanes), odd);
+    }
+    double rest = x[i] - total(even + odd);
+    for (; k < i; ++k) rest -= row[k] * x[k];
+    x[i] = rest * inverse[i];
+  }
+}
+
+void backward(const double* lower, Index stride, const double* inverse, Index size, double* x) {
+  for (Index i = size - 1; i >= 0; --i) {
+    const double* row = lower + i * stride;
+    const double value = x[i] *= inverse[i];
+    Index k = 0;
+    for (; k + lanes <= i; k += lanes)
+      store(x + k, mul_add(load(row + k), Vec(-value), load(x + k)));
+    for (; k < i; ++k) x[k] -= row[k] * value;
+  }
+}
+
+}  // namespace
+
+void define_algebra(Kernels& table) {
+  table.add = add;
+  table.add_scaled = add_scaled;
+  table.dot = dot;
+  table.reshift = reshift;
+  table.factor_panels = factor_panels;
+  table.forward = forward;
+  table.backward = backward;
+}
+
+}  // namespace GRAMIAN_ISA
+}  // namespace gramian::detail

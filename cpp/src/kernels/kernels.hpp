@@ -1,0 +1,143 @@
+// The table of loops that is compiled once for each instruction set. Kernels hold no state,
+// allocate nothing and throw nothing. They use no template from outside their own namespace: the
+// linker keeps one copy of those, and it might be one that this CPU cannot run.
+#pragma once
+
+#include <cstdint>
+
+#include "double_double.hpp"
+#include "gramian/view.hpp"
+
+namespace gramian::detail {
+
+/// Rows are packed in column-major blocks of this many. More would spread each tile's overhead
+/// further, but lengthen the chains of rounded additions and overflow the caches sooner.
+inline constexpr Index block_rows = 256;
+/// Doubles in the widest vector. A block is padded with zero rows to a multiple of it.
+inline constexpr Index max_lanes = 8;
+/// Doubles from one column of a block to the next: an odd number of cache lines, so that columns
+/// spread over all cache sets.
+inline constexpr Index column_stride = block_rows + max_lanes;
+
+/// The input of the next block, which kernels fetch a few lines at a time while they compute.
+struct Lookahead {
+  struct Run {
+    const char* start;  ///< Of row 0.
+    Index row_stride;
+  };
+  const Run* next;
+  const Run* last;
+  Index first_row;
+  Index rows;
+  const char* at;
+  Index lines_left;  ///< In the run that `at` points into.
+  int pace;          ///< Lines for each step of a kernel; a step takes about twelve cycles.
+};
+
+struct WeightSums {
+  bool valid;  ///< All are finite and not negative; if not, the rest means nothing.
+  Index positive;
+  double log_sum;
+};
+
+/// constant + the sum of coef[k] times a block's column index[k].
+struct Combination {
+  const std::int32_t* index;
+  const double* coef;
+  Index terms;
+  DD constant;
+};
+
+/// A block that is ready for compensated products. Entry (i, j) is left_i . right_j.
+struct ExactBlock {
+  Index rows;
+  Index cols;
+  const double* weights;  ///< Null if there are none.
+  Span right;             ///< On entry the raw block, in `high`; then its columns less `shift`.
+  Span left;              ///< Room for the same times the weights; unused without weights.
+  double* shift;
+  double* norm;
+  Span sums;     ///< Column 0 of the block's Gram matrix.
+  bool rounded;  ///< Some subtraction was inexact, so `right.low` is in use.
+};
+
+/// The non-zeros of a block's sparse columns, by row, in rising order of column.
+struct Entries {
+  const Index* starts;
+  const std::int32_t* columns;
+  const double* values;
+  bool all_ones;
+};
+
+struct Kernels {
+  const char* name;
+  Index lanes;
+  Index panel_width;
+
+  // pack.cpp
+  /// block(i, j) = (view(first + i, j) - shift[j]) * scale[i], masks aside. Null `shift` and
+  /// `scale` mean 0 and 1.
+  void (*pack)(const View& view, Index first, Index rows, const double* shift, const double* scale,
+               double* block, Lookahead& ahead);
+  /// Turns each `panel_width` columns of a block, in place, into a row-major panel.
+  void (*to_panels)(double* block, Index rows, Index cols);
+
+  // rows.cpp
+  /// Writes a column of ones, and its padding.
+  void (*fill_ones)(double* column, Index rows);
+  /// Writes the weights' square roots to `scale`, or with `roots` false, 1 where they are positive.
+  WeightSums (*weigh)(const double* weights, Index rows, bool roots, double* scale);
+  /// Lists the rows that hold NaN or an infinity, and returns their number.
+  Index (*screen)(const double* block, Index rows, Index cols, Index* found);
+  /// Writes one column. With `compensated`, it is rounded once however much cancels.
+  void (*combine)(const double* block, Index rows, const Combination& terms, bool compensated,
+                  double* out, Lookahead& ahead);
+
+  // dot_tiles.cpp: vectors run down the rows.
+  /// Adds Gram rows [first, last) to `sums`: a packed triangle from row `first` on, with `lanes`
+  /// partial sums for each entry.
+  void (*dot_tiles)(const double* block, Index rows, Index first, Index last, double* sums,
+                    Lookahead& ahead);
+  /// Moves `count` such entries to `total`, and leaves zeros.
+  void (*drain_lanes)(double* sums, Index count, Span total);
+
+  // panel_tiles.cpp: vectors run across the columns.
+  /// Adds Gram rows [first, last) to the row-major `sums`, up to the end of the diagonal's panel.
+  /// `first` starts a panel.
+  void (*panel_tiles)(const double* panels, Index rows, Index first, Index last, double* sums,
+                      Index stride, Lookahead& ahead);
+  /// Moves `count` doubles to `total`, and leaves zeros.
+  void (*drain)(double* sums, Index count, Span total);
+
+  // exact_tiles.cpp
+  void (*prepare_exact)(ExactBlock& block, Lookahead& ahead);
+  /// Writes Gram rows [first, last) in double-double, as a packed triangle from row `first` on.
+  void (*exact_tiles)(const ExactBlock& block, Index first, Index last, Span out, Lookahead& ahead);
+
+  // scatter.cpp
+  /// Adds a block's sparse-by-sparse products to the packed triangle `square`, and those of sparse
+  /// column j with the dense panels (less `shift`) to `cross`, from entry j * `cols` on. `cols`
+  /// ends a panel.
+  void (*scatter)(const Entries& entries, const double* panels, Index rows, Index cols,
+                  const double* shift, const double* weights, DD* square, Span cross);
+
+  // algebra.cpp
+  void (*add)(Span to, ConstSpan from, Index count);
+  void (*add_scaled)(Span to, DD factor, ConstSpan from, Index count);
+  DD (*dot)(ConstSpan a, ConstSpan b, Index count);
+  /// Adds to rows [first, last) of a packed triangle what `Reshift` describes.
+  void (*reshift)(Span gram, Index first, Index last, ConstSpan step, ConstSpan sums);
+  /// One block column of a Cholesky factor. Panel row k of column i holds -A(i, k), and becomes
+  /// L(i, k), for columns [first, last) and k < `depth`. The first `depth` columns come first and
+  /// set `inverse`: 1 / L(k, k), or 0 where the pivot is below `least_pivot`.
+  void (*factor_panels)(double* panels, Index depth, Index first, Index last, double least_pivot,
+                        double* inverse);
+  /// x = inv(L) x and x = inv(L') x, for a row-major L whose diagonal is 1 / `inverse`.
+  void (*forward)(const double* lower, Index stride, const double* inverse, Index size, double* x);
+  void (*backward)(const double* lower, Index stride, const double* inverse, Index size, double* x);
+};
+
+/// The table in use.
+const Kernels& kernels();
+
+}  // namespace gramian::detail

@@ -1,0 +1,227 @@
+// From the caller's layout and type to a column-major block of doubles.
+#include <cstring>
+
+#include "kernels/scalars.hpp"
+#include "kernels/transpose.hpp"
+
+namespace gramian::detail {
+inline namespace GRAMIAN_ISA {
+namespace {
+
+/// The rows to read, and where they go.
+struct Job {
+  const char* data;
+  Index row_stride;
+  Index col_stride;
+  Index rows;
+  Index cols;
+  const double* shift;
+  const double* scale;
+  double* block;
+
+  [[nodiscard]] GRAMIAN_INLINE double shift_of(Index j) const { return shift ? shift[j] : 0.0; }
+};
+
+/// Any strides, a value at a time, from row `first` on.
+template <class T, bool Swapped>
+void pack_scalars(const Job& job, Index first) {
+  for (Index j = 0; j < job.cols; ++j) {
+    const char* column = job.data + j * job.col_stride;
+    double* out = job.block + j * column_stride;
+    const double shift = job.shift_of(j);
+    for (Index i = first; i < job.rows; ++i) {
+      const char* at = column + i * job.row_stride;
+      const double value = (Swapped ? read_swapped<T>(at) : read<T>(at)) - shift;
+      out[i] = job.scale ? value * job.scale[i] : value;
+    }
+  }
+}
+
+/// Contiguous columns. Like the two below, it returns the number of rows that it has done.
+template <class T>
+Index pack_columns(const Job job, Lookahead& ahead) {
+  constexpr Index size = sizeof(T);
+  constexpr Index stretch = 8 * lanes;
+  Fetcher fetcher(ahead);
+  const Index rows = job.rows & -lanes;
+  for (Index j = 0; j < job.cols; ++j) {
+    const char* column = job.data + j * job.col_stride;
+    double* out = job.block + j * column_stride;
+    const Vec shift(job.shift_of(j));
+    const auto copy = [&](Index i) {
+      const Vec value = read_vector<T>(column + i * size) - shift;
+      store(out + i, job.scale ? value * load(job.scale + i) : value);
+    };
+    Index i = 0;
+    for (; i + stretch <= rows; i += stretch) {
+      fetcher.step();
+      GRAMIAN_UNROLL for (Index k = 0; k < stretch; k += lanes) copy(i + k);
+    }
+    for (; i < rows; i += lanes) copy(i);
+  }
+  return rows;
+}
+
+/// Stores `Count` of the transposed vectors as rows from `i` of the columns from `j`.
+template <Index Count, Index Cols>
+GRAMIAN_INLINE void store_columns(const Job& job, const Vec (&v)[Cols], Index i, Index j) {
+  double* out = job.block + j * column_stride + i;
+  GRAMIAN_UNROLL for (Index c = 0; c < Count; ++c) {
+    const Vec value = v[c] - Vec(job.shift_of(j + c));
+    store(out + c * column_stride, job.scale ? value * load(job.scale + i) : value);
+  }
+}
+
+/// Row-major without gaps, where a vector holds several whole rows.
+template <class T, Index Cols>
+Index pack_short_rows(const Job job, Lookahead& ahead) {
+  Fetcher fetcher(ahead);
+  const Index rows = job.rows & -lanes;
+  for (Index i = 0; i < rows; i += lanes) {
+    if ((i * Cols) % (4 * lanes) == 0) fetcher.step();
+    const char* at = job.data + i * job.row_stride;
+    Vec v[Cols];
+    GRAMIAN_UNROLL for (Index k = 0; k < Cols; ++k) {
+      v[k] = read_vector<T>(at + k * lanes * Index{sizeof(T)});
+    }
+    transpose(v);
+    store_columns<Cols>(job, v, i, 0);
+  }
+  return rows;
+}
+
+/// Contiguous rows that end in `Tail` columns after their whole vectors. The last vector of a row
+/// reads past its end, so only rows below `safe_rows` are done.
+template <class T, Index Tail = 0>
+Index pack_rows(const Job job, Index safe_rows, Lookahead& ahead) {
+  if constexpr (Tail + 1 < lanes) {
+    if (job.cols % lanes != Tail) return pack_rows<T, Tail + 1>(job, safe_rows, ahead);
+  }
+  Fetcher fetcher(ahead);
+  const Index rows = (Tail == 0 ? job.rows : lesser(job.rows, safe_rows)) & -lanes;
+  const auto square = [&](Index i, Index j, Vec(&v)[lanes]) {
+    fetcher.step();
+    const char* at = job.data + i * job.row_stride + j * Index{sizeof(T)};
+    GRAMIAN_UNROLL for (Index k = 0; k < lanes; ++k) v[k] = read_vector<T>(at + k * job.row_stride);
+    transpose(v);
+  };
+  for (Index i = 0; i < rows; i += lanes) {
+    Vec v[lanes];
+    Index j = 0;
+    for (; j + lanes <= job.cols; j += lanes) {
+      square(i, j, v);
+      store_columns<lanes>(job, v, i, j);
+    }
+    if constexpr (Tail > 0) {
+      square(i, j, v);
+      store_columns<Tail>(job, v, i, j);
+    }
+  }
+  return rows;
+}
+
+/// Rows of a narrow type, a strip at a time: widened to doubles first, then transposed as those.
+template <class T>
+Index pack_widened_rows(const Job& job, Lookahead& ahead) {
+  constexpr Index room = 4096;
+  double strip[room + lanes];
+  const Index width = lesser(job.cols, room / (4 * lanes));
+  const Index height = room / width & -lanes;
+  const Index rows = job.rows & -lanes;
+  for (Index i = 0; i < rows; i += height) {
+    for (Index j = 0; j < job.cols; j += width) {
+      const Job part{reinterpret_cast<const char*>(strip),
+                     lesser(width, job.cols - j) * Index{sizeof(double)},
+                     sizeof(double),
+                     lesser(height, rows - i),
+                     lesser(width, job.cols - j),
+                     job.shift ? job.shift + j : nullptr,
+                     job.scale ? job.scale + i : nullptr,
+                     job.block + j * column_stride + i};
+      const bool gapless = part.cols * job.col_stride == job.row_stride;
+      const Index run = gapless ? part.rows * part.cols : part.cols;
+      for (Index r = 0; r < (gapless ? 1 : part.rows); ++r) {
+        const char* at = job.data + (i + r) * job.row_stride + j * job.col_stride;
+        for (Index k = 0; k < run; ++k) strip[r * run + k] = read<T>(at + k * Index{sizeof(T)});
+      }
+      store(strip + part.rows * part.cols, Vec(0.0));
+      pack_rows<double>(part, part.rows, ahead);
+    }
+  }
+  return rows;
+}
+
+template <class T>
+Index pack_vectors(const Job& job, Index rows_left, Lookahead& ahead) {
+  constexpr Index size = sizeof(T);
+  if (job.row_stride == size) return pack_columns<T>(job, ahead);
+  if (job.col_stride != size || job.cols == 1) return 0;
+  if constexpr (std::is_floating_point_v<T>) {
+    if (job.row_stride == job.cols * size) {
+      if (job.cols == 2) return pack_short_rows<T, 2>(job, ahead);
+      if (job.cols == 4 && lanes > 4) return pack_short_rows<T, 4>(job, ahead);
+    }
+    // Reading past a row's end is safe while it stays short of the end of the view's last row.
+    const Index spare_rows =
+        job.row_stride > 0 ? (lanes * size + job.row_stride - 1) / job.row_stride : rows_left;
+    return pack_rows<T>(job, rows_left - lesser(spare_rows, rows_left), ahead);
+  } else {
+    return pack_widened_rows<T>(job, ahead);
+  }
+}
+
+void pack(const View& view, Index first, Index rows, const double* shift, const double* scale,
+          double* block, Lookahead& ahead) {
+  const Job job{static_cast<const char*>(view.data) + first * view.row_stride,
+                view.row_stride,
+                view.col_stride,
+                rows,
+                view.cols,
+                shift,
+                scale,
+                block};
+  with_scalar(view.dtype, [&](auto scalar) {
+    using T = decltype(scalar);
+    if (view.byte_swapped) {
+      pack_scalars<T, true>(job, 0);
+      return;
+    }
+    const Index done = rows < lanes ? 0 : pack_vectors<T>(job, view.rows - first, ahead);
+    if (done < rows) pack_scalars<T, false>(job, done);
+  });
+  for (Index i = rows; i < padded(rows); ++i) {
+    for (Index j = 0; j < view.cols; ++j) block[j * column_stride + i] = 0;
+  }
+}
+
+void to_panels(double* block, Index rows, Index cols) {
+  alignas(cache_line) double copy[panel_stride];
+  const Index height = padded(rows);
+  for (Index first = 0; first < cols; first += panel_width) {
+    double* panel = block + first * column_stride;
+    for (Index j = cols - first; j < panel_width; ++j) {
+      for (Index i = 0; i < height; i += lanes) store(panel + j * column_stride + i, Vec(0.0));
+    }
+    for (Index i = 0; i < height; i += lanes) {
+      GRAMIAN_UNROLL for (Index j = 0; j < panel_width; j += lanes) {
+        Vec v[lanes];
+        GRAMIAN_UNROLL for (Index k = 0; k < lanes; ++k) v[k] =
+            load(panel + (j + k) * column_stride + i);
+        transpose(v);
+        GRAMIAN_UNROLL for (Index k = 0; k < lanes; ++k)
+            store(copy + (i + k) * panel_width + j, v[k]);
+      }
+    }
+    for (Index i = 0; i < height * panel_width; i += lanes) store(panel + i, load(copy + i));
+  }
+}
+
+}  // namespace
+
+void define_pack(Kernels& table) {
+  table.pack = pack;
+  table.to_panels = to_panels;
+}
+
+}  // namespace GRAMIAN_ISA
+}  // namespace gramian::detail

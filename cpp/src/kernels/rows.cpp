@@ -1,0 +1,122 @@
+// Work on each row of a packed block: weights, screening and linear combinations.
+#include <cmath>
+
+#include "kernels/vec.hpp"
+
+namespace gramian::detail {
+inline namespace GRAMIAN_ISA {
+namespace {
+
+/// Vectors of rows that go through a loop together, to hide the latency of its additions.
+constexpr Index group = 4;
+
+GRAMIAN_INLINE Vec where(Packet mask, Vec yes, Vec no) {
+  return Vec(packet::pselect(mask, yes.v, no.v));
+}
+
+void fill_ones(double* column, Index rows) {
+  for (Index i = 0; i < rows; i += lanes) store(column + i, Vec(1.0));
+  for (Index i = rows; i < padded(rows); ++i) column[i] = 0;
+}
+
+WeightSums weigh(const double* weights, Index rows, bool roots, double* scale) {
+  const Vec zero(0.0);
+  const Vec one(1.0);
+  Vec positive = zero;
+  Vec invalid = zero;
+  Vec mantissas = one;
+  Vec exponents = zero;
+  for (Index i = 0; i < padded(rows); i += lanes) {
+    const Vec w = load(weights + i);
+    const Packet present = packet::pcmp_lt(zero.v, w.v);
+    const Vec kept = where(present, one, zero);
+    positive = positive + kept;
+    invalid = invalid + (magnitude(w) - w);  // Stays 0 while all are finite and not negative.
+    store(scale + i, roots ? Vec(packet::psqrt(w.v)) : kept);
+    Packet exponent;
+    mantissas = mantissas * Vec(packet::pfrexp(where(present, w, one).v, exponent));
+    exponents = exponents + Vec(exponent);
+  }
+  // Mantissas are at least 1/2, so a block's product cannot underflow.
+  int spare = 0;
+  const double mantissa = 2 * std::frexp(packet::predux_mul(mantissas.v), &spare);
+  const double log_sum = std::log(mantissa) + (total(exponents) + spare - 1) * std::log(2.0);
+  return {total(invalid) == 0, static_cast<Index>(total(positive)), log_sum};
+}
+
+/// Zero times a value is zero, unless the value is NaN or infinite.
+Index screen(const double* block, Index rows, Index cols, Index* found) {
+  Index count = 0;
+  for (Index i = 0; i < rows; i += group * lanes) {
+    Vec sum[group];
+    GRAMIAN_UNROLL for (Vec& s : sum) s = Vec(0.0);
+    for (Index j = 0; j < cols; ++j) {
+      const double* column = block + j * column_stride + i;
+      GRAMIAN_UNROLL for (Index g = 0; g < group; ++g) sum[g] =
+          mul_add(load(column + g * lanes), Vec(0.0), sum[g]);
+    }
+    if (total((sum[0] + sum[1]) + (sum[2] + sum[3])) == 0) continue;
+    double sums[group * lanes];
+    GRAMIAN_UNROLL for (Index g = 0; g < group; ++g) store(sums + g * lanes, sum[g]);
+    for (Index k = 0; k < lesser(group * lanes, rows - i); ++k) {
+      found[count] = i + k;
+      count += static_cast<Index>(sums[k] != 0);
+    }
+  }
+  return count;
+}
+
+/// Calls action(coefficient, value, g) for each term and each vector g of the group at `rows`.
+template <class Action>
+GRAMIAN_INLINE void for_terms(const double* rows, const Combination& terms, Fetcher& fetcher,
+                              Action action) {
+  for (Index k = 0; k < terms.terms; ++k) {
+    if (k % 4 == 0) fetcher.step();
+    const double* column = rows + terms.index[k] * column_stride;
+    const Vec coef(terms.coef[k]);
+    GRAMIAN_UNROLL for (Index g = 0; g < group; ++g) action(coef, load(column + g * lanes), g);
+  }
+}
+
+void combine(const double* block, Index rows, const Combination& terms, bool compensated,
+             double* out, Lookahead& ahead) {
+  Fetcher fetcher(ahead);
+  const Vec constant(terms.constant.high);
+  for (Index i = 0; i < rows; i += group * lanes) {
+    Vec sum[group];
+    if (compensated) {
+      Vec start[group];
+      Vec error[group];
+      GRAMIAN_UNROLL for (Vec& s : start) s = magnitude(constant);
+      for_terms(block + i, terms, fetcher, [&](Vec coef, Vec value, Index g) {
+        start[g] = mul_add(magnitude(coef), magnitude(value), start[g]);
+      });
+      GRAMIAN_UNROLL for (Index g = 0; g < group; ++g) {
+        sum[g] = start[g] = start[g] * Vec(headroom);
+        error[g] = Vec(terms.constant.low);
+        add_product(constant, Vec(1.0), sum[g], error[g]);
+      }
+      for_terms(block + i, terms, fetcher,
+                [&](Vec coef, Vec value, Index g) { add_product(coef, value, sum[g], error[g]); });
+      GRAMIAN_UNROLL for (Index g = 0; g < group; ++g) sum[g] = (sum[g] - start[g]) + error[g];
+    } else {
+      GRAMIAN_UNROLL for (Vec& s : sum) s = Vec(0.0);
+      for_terms(block + i, terms, fetcher,
+                [&](Vec coef, Vec value, Index g) { sum[g] = mul_add(coef, value, sum[g]); });
+      GRAMIAN_UNROLL for (Vec& s : sum) s = s + constant;
+    }
+    GRAMIAN_UNROLL for (Index g = 0; g < group; ++g) store(out + i + g * lanes, sum[g]);
+  }
+}
+
+}  // namespace
+
+void define_rows(Kernels& table) {
+  table.fill_ones = fill_ones;
+  table.weigh = weigh;
+  table.screen = screen;
+  table.combine = combine;
+}
+
+}  // namespace GRAMIAN_ISA
+}  // namespace gramian::detail

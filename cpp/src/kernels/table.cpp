@@ -1,0 +1,23 @@
+#include "kernels/vec.hpp"
+
+#define GRAMIAN_QUOTE(word) #word
+#define GRAMIAN_NAME(word) GRAMIAN_QUOTE(word)
+
+namespace gramian::detail {
+inline namespace GRAMIAN_ISA {
+
+void define_kernels(Kernels& table) {
+  table.name = GRAMIAN_NAME(GRAMIAN_ISA);
+  table.lanes = lanes;
+  table.panel_width = panel_width;
+  define_pack(table);
+  define_rows(table);
+  define_dot_tiles(table);
+  define_panel_tiles(table);
+  define_exact_tiles(table);
+  define_scatter(table);
+  define_algebra(table);
+}
+
+}  // namespace GRAMIAN_ISA
+}  // namespace gramian::detail

@@ -1,0 +1,131 @@
+// The widest vector of doubles that this instruction set has, on Eigen's packet operations.
+#pragma once
+
+#include <Eigen/Core>
+
+#include "kernels/kernels.hpp"
+
+#if defined(__GNUC__) && !defined(__clang__)
+#define GRAMIAN_UNROLL _Pragma("GCC unroll 32")
+#elif defined(__clang__)
+#define GRAMIAN_UNROLL _Pragma("clang loop unroll(full)")
+#else
+#define GRAMIAN_UNROLL
+#endif
+
+namespace gramian::detail {
+inline namespace GRAMIAN_ISA {
+
+namespace packet = Eigen::internal;
+using Packet = packet::packet_traits<double>::type;
+
+inline constexpr Index lanes = packet::unpacket_traits<Packet>::size;
+/// Tiles are sized to fill the vector registers.
+inline constexpr bool many_registers = lanes == 8 || EIGEN_ARCH_ARM64;
+inline constexpr Index panel_width = lanes < 4 ? 4 : lanes;
+inline constexpr Index panel_vectors = panel_width / lanes;
+inline constexpr Index panel_stride = panel_width * column_stride;
+inline constexpr Index cache_line = 64;
+
+struct Vec {
+  Packet v;
+  Vec() = default;
+  GRAMIAN_INLINE explicit Vec(double x) : v(packet::pset1<Packet>(x)) {}
+  GRAMIAN_INLINE explicit Vec(Packet x) : v(x) {}
+};
+
+GRAMIAN_INLINE Vec load(const double* p) { return Vec(packet::ploadu<Packet>(p)); }
+GRAMIAN_INLINE void store(double* p, Vec x) { packet::pstoreu(p, x.v); }
+GRAMIAN_INLINE Vec operator+(Vec a, Vec b) { return Vec(packet::padd(a.v, b.v)); }
+GRAMIAN_INLINE Vec operator-(Vec a, Vec b) { return Vec(packet::psub(a.v, b.v)); }
+GRAMIAN_INLINE Vec operator*(Vec a, Vec b) { return Vec(packet::pmul(a.v, b.v)); }
+GRAMIAN_INLINE Vec operator/(Vec a, Vec b) { return Vec(packet::pdiv(a.v, b.v)); }
+GRAMIAN_INLINE Vec operator-(Vec a) { return Vec(packet::pnegate(a.v)); }
+GRAMIAN_INLINE Vec mul_add(Vec a, Vec b, Vec c) { return Vec(packet::pmadd(a.v, b.v, c.v)); }
+GRAMIAN_INLINE Vec magnitude(Vec a) { return Vec(packet::pabs(a.v)); }
+GRAMIAN_INLINE double total(Vec a) { return packet::predux(a.v); }
+
+GRAMIAN_INLINE Twofold<Vec> load(ConstSpan s, Index i) {
+  return {load(s.high + i), load(s.low + i)};
+}
+GRAMIAN_INLINE Twofold<Vec> load(Span s, Index i) { return {load(s.high + i), load(s.low + i)}; }
+GRAMIAN_INLINE void store(Span s, Index i, Twofold<Vec> x) {
+  store(s.high + i, x.high);
+  store(s.low + i, x.low);
+}
+GRAMIAN_INLINE DD get(ConstSpan s, Index i) { return {s.high[i], s.low[i]}; }
+GRAMIAN_INLINE DD get(Span s, Index i) { return {s.high[i], s.low[i]}; }
+GRAMIAN_INLINE void put(Span s, Index i, DD x) {
+  s.high[i] = x.high;
+  s.low[i] = x.low;
+}
+
+GRAMIAN_INLINE Index lesser(Index a, Index b) { return a < b ? a : b; }
+GRAMIAN_INLINE Index padded(Index rows) { return (rows + max_lanes - 1) & -max_lanes; }
+GRAMIAN_INLINE Index triangle(Index rows) { return rows * (rows + 1) / 2; }
+
+/// Adds a * b to sum + error without loss. `sum` must start above three times any partial sum, so
+/// that it stays within a factor of two of itself and each step's difference is exact.
+GRAMIAN_INLINE void add_product(Vec a, Vec b, Vec& sum, Vec& error) {
+#if GRAMIAN_HAS_FMA
+  const Vec next = mul_add(a, b, sum);
+  error = error + mul_add(a, b, sum - next);
+#else
+  const Twofold<Vec> product = exact_product(a, b);
+  const Vec next = sum + product.high;
+  error = error + (((sum - next) + product.high) + product.low);
+#endif
+  sum = next;
+}
+/// That start, over the bound of the partial sums; a little over 3, since the bound is rounded.
+inline constexpr double headroom = 3.0625;
+
+GRAMIAN_INLINE void prefetch(const void* address) {
+#ifdef __GNUC__
+  __builtin_prefetch(address, 0, 2);
+#else
+  packet::prefetch(static_cast<const double*>(address));
+#endif
+}
+
+/// Keeps a Lookahead's position in registers for the length of a loop.
+class Fetcher {
+ public:
+  GRAMIAN_INLINE explicit Fetcher(Lookahead& ahead)
+      : ahead_(ahead), at_(ahead.at), left_(ahead.lines_left), pace_(ahead.pace) {}
+  Fetcher(const Fetcher&) = delete;
+  Fetcher& operator=(const Fetcher&) = delete;
+  GRAMIAN_INLINE ~Fetcher() {
+    ahead_.at = at_;
+    ahead_.lines_left = left_;
+  }
+
+  GRAMIAN_INLINE void step() {
+    if (left_ <= 0) {
+      if (ahead_.next == ahead_.last) return;
+      const Lookahead::Run run = *ahead_.next++;
+      at_ = run.start + ahead_.first_row * run.row_stride;
+      left_ = (ahead_.rows * run.row_stride + cache_line - 1) / cache_line;
+    }
+    for (int i = 0; i < pace_; ++i, at_ += cache_line) prefetch(at_);
+    left_ -= pace_;
+  }
+
+ private:
+  Lookahead& ahead_;
+  const char* at_;
+  Index left_;
+  int pace_;
+};
+
+// Each source file fills in its own part of the table.
+void define_pack(Kernels& table);
+void define_rows(Kernels& table);
+void define_dot_tiles(Kernels& table);
+void define_panel_tiles(Kernels& table);
+void define_exact_tiles(Kernels& table);
+void define_scatter(Kernels& table);
+void define_algebra(Kernels& table);
+
+}  // namespace GRAMIAN_ISA
+}  // namespace gramian::detail

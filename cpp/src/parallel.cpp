@@ -1,0 +1,63 @@
+#include "parallel.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <exception>
+#include <stdexcept>
+#include <thread>
+#include <vector>
+
+namespace gramian::detail {
+namespace {
+
+/// Work that pays for starting one thread, which takes about a fifth of it.
+constexpr double cycles_per_thread = 4e5;
+
+}  // namespace
+
+int threads_for(const Execution& execution, Index tasks, double cycles) {
+  if (execution.threads < 0) throw std::invalid_argument("threads must not be negative");
+  const double useful = std::min(static_cast<double>(tasks), cycles / cycles_per_thread);
+  if (useful < 2) return 1;
+  const double allowed = execution.threads > 0 ? execution.threads : default_threads();
+  return static_cast<int>(std::min(useful, allowed));
+}
+
+void parallel_for(Index tasks, int threads, const Execution& execution,
+                  const std::function<void(Index, int)>& work) {
+  std::atomic<Index> next{0};
+  std::mutex mutex;
+  std::exception_ptr failure;
+  Index failed_task = tasks;
+  const auto run = [&](int thread) {
+    Index task = 0;
+    try {
+      while ((task = next++) < tasks) {
+        work(task, thread);
+        if (thread == 0 && execution.poll) execution.poll();
+      }
+    } catch (...) {
+      next = tasks;
+      const std::lock_guard<std::mutex> lock(mutex);
+      if (task < failed_task) {
+        failed_task = task;
+        failure = std::current_exception();
+      }
+    }
+  };
+
+  std::vector<std::thread> crew;
+  crew.reserve(threads - 1);
+  for (int thread = 1; thread < threads; ++thread) {
+    try {
+      crew.emplace_back(run, thread);
+    } catch (const std::exception&) {
+      break;  // The threads that did start share the tasks.
+    }
+  }
+  run(0);
+  for (std::thread& member : crew) member.join();
+  if (failure) std::rethrow_exception(failure);
+}
+
+}  // namespace gramian::detail

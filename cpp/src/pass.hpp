@@ -1,0 +1,107 @@
+// One pass over a batch, shared among threads so that their number changes no bit of the result.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+#include <vector>
+
+#include "block.hpp"
+#include "gram.hpp"
+#include "parallel.hpp"
+
+namespace gramian::detail {
+
+/// Rows [first(k), last(k)) for k < count. The cuts depend on the batch alone.
+struct Segments {
+  /// Of equal length, and about `length` rows each.
+  static Segments of_length(Index rows, double cycles_per_row, Index length);
+  /// Long enough that starting one, and merging its sums of `size` columns, costs little; and short
+  /// enough that threads have several to share.
+  static Segments for_sums(Index rows, double cycles_per_row, Index size);
+
+  [[nodiscard]] Index first(Index k) const { return k * length; }
+  [[nodiscard]] Index last(Index k) const { return std::min(rows, first(k + 1)); }
+  [[nodiscard]] int threads(const Execution& execution) const {
+    return threads_for(execution, count, cycles);
+  }
+
+  Index rows;
+  Index length;
+  Index count;
+  double cycles;
+};
+
+/// Calls action(first, rows) for each block of rows [first, last).
+template <class Action>
+void for_blocks(Index first, Index last, Action action) {
+  for (; first < last; first += block_rows) action(first, std::min(block_rows, last - first));
+}
+
+/// Calls work(scratch, segment) for each segment. Each thread makes its scratch once.
+template <class Make, class Work>
+void for_segments(const Segments& segments, const Execution& execution, Make make, Work work) {
+  const int threads = segments.threads(execution);
+  std::vector<std::optional<decltype(make())>> scratch(threads);
+  parallel_for(segments.count, threads, execution, [&](Index segment, int thread) {
+    if (!scratch[thread]) scratch[thread].emplace(make());
+    work(*scratch[thread], segment);
+  });
+}
+
+/// Folds sum(scratch, first, last) over the segments in order, with merge(total, part).
+template <class Make, class Sum, class Merge>
+auto sum_segments(const Segments& segments, const Execution& execution, Make make, Sum sum,
+                  Merge merge) {
+  using Scratch = decltype(make());
+  if (segments.count == 1) {
+    Scratch scratch = make();
+    return sum(scratch, 0, segments.rows);
+  }
+  InOrder<decltype(sum(std::declval<Scratch&>(), 0, 0))> total;
+  for_segments(segments, execution, make, [&](Scratch& scratch, Index k) {
+    total.deliver(k, sum(scratch, segments.first(k), segments.last(k)), merge);
+  });
+  return total.take();
+}
+
+/// Above this many columns, threads share one Gram matrix and split its rows. Below it each has
+/// its own, which lets them run without meeting.
+inline constexpr Index shared_columns = 768;
+
+/// A pass in rounds, for a Gram matrix of `size` columns that threads share. Each round calls
+/// read(scratch, first, rows) for a few blocks, then multiply(scratch, block, first, last, thread)
+/// for each of them in order and each band of Gram rows.
+template <class Scratch, class Read, class Multiply>
+void for_rounds(Index rows, Index size, int threads, const Execution& execution,
+                std::vector<Scratch>& blocks, Read read, Multiply multiply) {
+  constexpr Index band_rows = 96;  // Taller bands share fewer tasks; shorter ones reuse less.
+  const Index bands = (size + band_rows - 1) / band_rows;
+  const auto round_rows = static_cast<Index>(blocks.size()) * block_rows;
+  for (Index start = 0; start < rows; start += round_rows) {
+    const Index count = (std::min(round_rows, rows - start) + block_rows - 1) / block_rows;
+    parallel_for(count, threads, execution, [&](Index k, int) {
+      const Index first = start + k * block_rows;
+      read(blocks[k], first, std::min(block_rows, rows - first));
+    });
+    parallel_for(bands, threads, execution, [&](Index task, int thread) {
+      const Index first = (bands - 1 - task) * band_rows;  // The longest first.
+      for (Index k = 0; k < count; ++k) {
+        multiply(blocks[k], start / block_rows + k, first, std::min(size, first + band_rows),
+                 thread);
+      }
+    });
+  }
+}
+
+/// The blocks that a round of `for_rounds` reads.
+inline Index round_blocks(Index rows, int threads) {
+  return std::min<Index>(std::max(4, threads), (rows + block_rows - 1) / block_rows);
+}
+
+/// Throws BadValue if the sums of rows [first, last) are not finite, or too
+/// large to merge safely. `places` says which columns `state` holds.
+void refuse_bad_sums(const Batch& batch, const State& state, const std::vector<Index>& places,
+                     Index first, Index last);
+
+}  // namespace gramian::detail

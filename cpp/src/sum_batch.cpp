@@ -1,0 +1,95 @@
+#include "sum_batch.hpp"
+
+#include <algorithm>
+
+#include "exact_pass.hpp"
+#include "pass.hpp"
+#include "plain_pass.hpp"
+#include "sparse_pass.hpp"
+#include "weakness.hpp"
+
+namespace gramian::detail {
+namespace {
+
+/// Up to this many rows times columns squared, compensating costs less than judging plain sums.
+constexpr double nearly_free = 0x1p19;
+/// A trial takes this many rows a column, within these bounds: enough to show what is weak, and a
+/// small part of the batch.
+constexpr Index trial_rows_per_column = 4;
+constexpr Index least_trial_rows = 256;
+constexpr Index batch_over_trial = 24;
+
+/// Nothing if only compensated products will do.
+std::optional<State> sum_without_compensation(const Batch& batch, const Execution& execution) {
+  const Index size = batch.dense_cols();
+  const std::vector<double> shift = sample_shift(batch);
+  std::optional<std::vector<Residual>> residuals{std::in_place};
+  const Index trial_rows = std::max(least_trial_rows, trial_rows_per_column * size);
+  if (batch.rows >= batch_over_trial * trial_rows) {
+    const State trial = sum_sample(batch, shift, trial_rows).state;
+    if (trial.rows >= 2 * size) residuals = find_residuals(trial, batch.targets, true, execution);
+    if (!residuals) return std::nullopt;
+  }
+
+  PlainSums sums = sum_plainly(batch, shift, *residuals, execution);
+  refuse_bad_sums(batch, sums.state, batch.dense_places, 0, batch.rows);
+  if (!keeps_promise(sums, *residuals, batch.targets, execution)) {
+    residuals = find_residuals(sums.state, batch.targets, false, execution);
+    if (!residuals || residuals->empty()) return std::nullopt;
+    sums.residual_rows = sum_residuals(batch, shift, *residuals, execution);
+    if (!keeps_promise(sums, *residuals, batch.targets, execution)) return std::nullopt;
+  }
+  return restore(std::move(sums), *residuals);
+}
+
+State sum_columns(const Batch& batch, const Execution& execution) {
+  const Index size = batch.dense_cols();
+  // What sparse columns explain is not known while the dense ones are summed.
+  if (!batch.sparse.empty())
+    return add_sparse_columns(batch, sum_exactly(batch, execution), execution);
+  const double work = static_cast<double>(batch.rows) * static_cast<double>(size * size);
+  if (work > nearly_free && batch.rows > size) {
+    if (std::optional<State> state = sum_without_compensation(batch, execution)) {
+      return std::move(*state);
+    }
+  }
+  return sum_exactly(batch, execution);
+}
+
+double rounding_of(const View& values) {
+  return values.dtype == Dtype::float16   ? 0x1p-11
+         : values.dtype == Dtype::float32 ? 0x1p-24
+                                          : 0x1p-53;
+}
+double rounding_of(const Sparse& part) { return rounding_of(part.values); }
+double rounding_of(const Indicator& part) { return part.values ? rounding_of(*part.values) : 0; }
+
+}  // namespace
+
+State sum_batch(const Batch& batch, const Execution& execution) {
+  State state;
+  try {
+    state = sum_columns(batch, execution);
+  } catch (const BadValue& found) {
+    // Samples skip about, and blocks are screened only for some faults: name the first bad row.
+    Block::refuse_bad_values(batch, 0, found.row + 1);
+    throw;
+  }
+  state.features = batch.features;
+  state.targets = batch.targets;
+  for (const auto& [view, column] : batch.dense) {
+    std::fill_n(&state.rounding[batch.dense_places[column]], view->cols, rounding_of(*view));
+  }
+  for (const auto& [part, column] : batch.sparse) {
+    std::visit(
+        [&, first = column](const auto& kind) {
+          for (Index j = 0; j < kind.cols; ++j) {
+            state.rounding[batch.sparse_places[first + j]] = rounding_of(kind);
+          }
+        },
+        *part);
+  }
+  return state;
+}
+
+}  // namespace gramian::detail

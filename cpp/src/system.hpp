@@ -1,0 +1,34 @@
+// The normal equation that an accumulator stands for.
+#pragma once
+
+#include <vector>
+
+#include "gram.hpp"
+#include "gramian/solve.hpp"
+
+namespace gramian::detail {
+
+/// The Gram matrix of [X, Y] about the means, or about zero where there is no intercept.
+struct System {
+  /// Throws std::invalid_argument if there are no rows, and BadValue if a column underflows.
+  System(const State& state, bool intercept);
+
+  DD operator()(Index i, Index j) const { return gram[packed(i, j)]; }
+  /// X'y for one target.
+  [[nodiscard]] DDVector right_side(Index target) const;
+  /// The target's residual sum of squares under `coef`; 0 where that is below the sums' precision.
+  [[nodiscard]] double rss(Index target, const DDVector& coef) const;
+  /// Everything in a Solution that follows from each target's coefficients.
+  [[nodiscard]] Solution solution(const std::vector<DDVector>& coefs) const;
+
+  Index features;
+  Index targets;
+  DDVector gram;
+  DDVector mean;  ///< All zero without an intercept.
+  /// For each column, the length of a residual that the arithmetic cannot tell from none, and the
+  /// length that rounding the input could explain as well. Both add up over a linear combination.
+  std::vector<double> noise;
+  std::vector<double> resolution;
+};
+
+}  // namespace gramian::detail
