@@ -1,0 +1,15 @@
+find_package(Threads REQUIRED)
+
+add_library(gramian_check OBJECT check.cpp)
+target_link_libraries(gramian_check PUBLIC gramian::gramian Threads::Threads)
+
+add_custom_target(gramian_tests)
+file(GLOB tests CONFIGURE_DEPENDS test_*.cpp)
+foreach(source IN LISTS tests)
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE gramian_check)
+  target_include_directories(${name} SYSTEM PRIVATE ${GRAMIAN_EIGEN_INCLUDE})
+  add_dependencies(gramian_tests ${name})
+  add_test(NAME ${name} COMMAND ${name})
+endforeach()
