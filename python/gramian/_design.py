@@ -41,7 +41,7 @@ class Nullable:
             return gaps
         first, skip = divmod(self.offset, 8)
         bits = np.unpackbits(self.validity[first:], count=skip + len(gaps), bitorder="little")
-        return np.logical_or(gaps.T, bits[skip:] == 0).T
+        return np.asarray(gaps.T | (bits[skip:] == 0)).T
 
 
 class Chunked:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import cache
 from typing import Any, TypeVar
 
 _Self = TypeVar("_Self", bound="Estimator")
@@ -59,8 +58,5 @@ class Estimator:
         return self
 
 
-@cache
-def _defaults(estimator: type[Any]) -> dict[str, Any]:
-    from inspect import signature
-
-    return {name: parameter.default for name, parameter in signature(estimator).parameters.items()}
+def _defaults(estimator: type[Estimator]) -> dict[str, Any]:
+    return estimator.__init__.__kwdefaults__ or {}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from importlib.util import find_spec
 from typing import Any
 
-import narwhals.stable.v2 as nw
+import narwhals as nw
 import numpy as np
 
 from gramian._design import Array, Chunked, Dense, Design, Nullable
@@ -42,7 +42,7 @@ def read_column(column: nw.Series[Any], role: str) -> Dense:
         return read_array(column.to_numpy(), role)
     if not (dtype.is_numeric() or dtype == nw.Boolean):
         raise ValueError(
-            f"{role} holds {dtype} values, not numbers; encode it, or fit a formula with gramian.ols"
+            f"{role} holds {dtype} values, not numbers; encode it, or use a formula in gramian.ols"
         )
     if dtype in (nw.Boolean, nw.Decimal, nw.Int128, nw.UInt128):
         return read_column(column.cast(nw.UInt8 if dtype == nw.Boolean else nw.Float64), role)
