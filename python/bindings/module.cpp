@@ -7,4 +7,5 @@ PYBIND11_MODULE(_core, module) {
   bind_execution(module);
   bind_accumulator(module);
   bind_solution(module);
+  bind_groups(module);
 }

@@ -54,6 +54,17 @@ def accumulate_plain(
 ) -> Accumulator | None:
     """None, unless all are plain ndarrays whose shapes agree."""
 
+def accumulate_groups(
+    x: _Columns,
+    y: _Columns,
+    labels: _View,
+    groups: int,
+    weights: _View | None = None,
+    drop: bool = False,
+    threads: int = 0,
+) -> list[Accumulator]:
+    """The sums of each label below `groups`. A row with a negative label is left out."""
+
 class Solution:
     """Immutable. `coef` is targets × features."""
 

@@ -5,6 +5,7 @@
 #include "gramian/columns.hpp"
 #include "gramian/errors.hpp"
 #include "gramian/execution.hpp"
+#include "gramian/groups.hpp"
 #include "gramian/predict.hpp"
 #include "gramian/solve.hpp"
 #include "gramian/view.hpp"
