@@ -36,6 +36,7 @@ void refuse_underflow(const State& state) {
 System::System(const State& state, bool intercept)
     : features(state.features),
       targets(state.targets),
+      weight(entry(state, 0, 0)),
       gram(row_start(features + targets)),
       mean(features + targets),
       noise(features + targets),
@@ -44,7 +45,6 @@ System::System(const State& state, bool intercept)
   refuse_underflow(state);
   const Kernels& kernel = kernels();
   const Index size = features + targets;
-  const DD weight = entry(state, 0, 0);
   DDVector sums(size);
   DDVector shift(size);
   for (Index i = 0; i < size; ++i) {
@@ -66,6 +66,22 @@ System::System(const State& state, bool intercept)
       kernel.add_scaled(row, shift[i], sums.from(), i + 1);
       kernel.add_scaled(row, sum + weight * shift.high[i], shift.from(), i + 1);
     }
+  }
+}
+
+System::System(const System& whole, const std::vector<Index>& columns, Index target)
+    : features(static_cast<Index>(columns.size())),
+      targets(1),
+      weight(whole.weight),
+      gram(row_start(features + 1)),
+      mean(features + 1) {
+  std::vector<Index> source = columns;
+  source.push_back(whole.features + target);
+  for (Index i = 0; i <= features; ++i) {
+    for (Index j = 0; j <= i; ++j) gram.set(row_start(i) + j, whole(source[i], source[j]));
+    mean.set(i, whole.mean[source[i]]);
+    noise.push_back(whole.noise[source[i]]);
+    resolution.push_back(whole.resolution[source[i]]);
   }
 }
 

@@ -12,6 +12,8 @@ namespace gramian::detail {
 struct System {
   /// Throws std::invalid_argument if there are no rows, and BadValue if a column underflows.
   System(const State& state, bool intercept);
+  /// Some of `whole`'s features, in rising order, and one of its targets.
+  System(const System& whole, const std::vector<Index>& columns, Index target);
 
   DD operator()(Index i, Index j) const { return gram[packed(i, j)]; }
   /// X'y for one target.
@@ -20,9 +22,14 @@ struct System {
   [[nodiscard]] double rss(Index target, const DDVector& coef) const;
   /// Everything in a Solution that follows from each target's coefficients.
   [[nodiscard]] Solution solution(const std::vector<DDVector>& coefs) const;
+  /// What decides the rank. A ridge makes the solution unique however the input was rounded.
+  [[nodiscard]] const std::vector<double>& resolution_under(double ridge) const {
+    return ridge > 0 ? noise : resolution;
+  }
 
   Index features;
   Index targets;
+  DD weight;
   DDVector gram;
   DDVector mean;  ///< All zero without an intercept.
   /// For each column, the length of a residual that the arithmetic cannot tell from none, and the

@@ -10,12 +10,14 @@ namespace {
 using namespace pybind11::literals;
 
 Solution solve_sums(const Accumulator& sums, bool fit_intercept, double alpha, bool min_norm,
-                    int threads) {
+                    int threads, double l1, bool positive) {
   const auto size = static_cast<double>(sums.features() + sums.targets());
   return run(size * size * size, threads, [&](const Execution& execution) {
     SolveOptions options;
     options.fit_intercept = fit_intercept;
     options.alpha = alpha;
+    options.l1 = l1;
+    options.positive = positive;
     options.collinear = min_norm ? Collinear::min_norm : Collinear::drop;
     options.execution = execution;
     return solve(sums, options);
@@ -108,7 +110,7 @@ void bind_solution(py::module_& module) {
       .def_readonly("condition", &Solution::condition)
       .def_readonly("digits", &Solution::digits);
   module.def("solve", &solve_sums, "sums"_a, "fit_intercept"_a = true, "alpha"_a = 0.0,
-             "min_norm"_a = true, "threads"_a = 0);
+             "min_norm"_a = true, "threads"_a = 0, "l1"_a = 0.0, "positive"_a = false);
   module.def("predict", &predict_design, "solution"_a, "x"_a, "drop"_a = false, "threads"_a = 0);
   module.def("predict_plain", &predict_plain);
 }

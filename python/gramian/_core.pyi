@@ -90,6 +90,8 @@ def solve(
     alpha: float = 0.0,
     min_norm: bool = True,
     threads: int = 0,
+    l1: float = 0.0,
+    positive: bool = False,
 ) -> Solution: ...
 def predict(solution: Solution, x: _Columns, drop: bool = False, threads: int = 0) -> _Floats:
     """Rows × targets."""

@@ -52,6 +52,8 @@ class Fit:
                 settings.alpha,
                 settings.collinear == "min_norm",
                 settings.threads,
+                settings.l1,
+                settings.positive,
             )
         except _core.BadValue as error:
             raise self.layout.reword(error) from None
@@ -97,16 +99,18 @@ class Fit:
 
     def _report_aliased(self, aliased: tuple[int, ...]) -> None:
         names, settings = self.layout.feature_names(), self.settings
+        selecting = settings.l1 > 0 or settings.positive
         cause = (
             f"{listed([names[j] for j in aliased])} {'is' if len(aliased) == 1 else 'are'} "
-            f"collinear with earlier columns{' and the intercept' * settings.fit_intercept}"
+            f"collinear with {'the selected' if selecting else 'earlier'} columns"
+            f"{' and the intercept' * settings.fit_intercept}"
         )
         if (rows := self.sums.rows) < len(names) + settings.fit_intercept:
             cause += f", since there are fewer rows ({rows}) than coefficients"
         if settings.collinear == "raise":
             raise ValueError(f'{cause}; pass collinear="drop" or "min_norm" to fit anyway')
         if aliased != self.warned:
-            dropping = settings.collinear == "drop"
+            dropping = selecting or settings.collinear == "drop"
             outcome = "such columns get 0" if dropping else "this is the solution of least norm"
             warn(f"{cause}; {outcome}", CollinearWarning)
             self.warned = aliased

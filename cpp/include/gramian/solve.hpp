@@ -19,6 +19,11 @@ struct SolveOptions {
   bool fit_intercept = true;
   /// Ridge: minimise RSS + alpha |coef|^2. The intercept is never penalised.
   double alpha = 0;
+  /// Lasso: add 2 W l1 |coef|_1, where W is the sum of the weights.
+  double l1 = 0;
+  /// Keep the coefficients from being negative.
+  bool positive = false;
+  /// With `l1` or `positive` it is always `drop`.
   Collinear collinear = Collinear::min_norm;
   Execution execution = {};
 };
@@ -36,17 +41,20 @@ struct Solution {
   /// loses no digits to large offsets.
   std::vector<double> center;
   std::vector<double> level;
-  /// Columns that earlier ones (and the intercept) explain to within the input's rounding.
+  /// Columns that earlier ones (and the intercept) explain to within the input's rounding. With
+  /// `l1` or `positive`: columns at 0 that could stand in for selected ones at no cost.
   std::vector<Index> aliased;
   Index rank = 0;  ///< `features` less the aliased ones.
   /// An estimate of the 2-norm condition of the kept columns, centred if there is an intercept
-  /// and scaled to unit length, and of the correct digits that it leaves the coefficients.
+  /// and scaled to unit length, and of the correct digits that it leaves the coefficients. With
+  /// `l1` or `positive`, the kept columns are those whose coefficients are not 0.
   double condition = 1;
   double digits = 0;
 };
 
-/// Solves the normal equation by LDLT. Throws std::invalid_argument if no row has been added, and
-/// BadValue for a column whose squares underflow.
+/// Solves the normal equation by LDLT; with `l1` or `positive`, on the columns that meet the
+/// optimality conditions. Throws std::invalid_argument if no row has been added, and BadValue for a
+/// column whose squares underflow.
 Solution solve(const Accumulator& sums, const SolveOptions& options = {});
 
 }  // namespace gramian

@@ -1,0 +1,52 @@
+#include "descent.hpp"
+
+#include <Eigen/Core>
+#include <algorithm>
+#include <cmath>
+
+namespace gramian::detail {
+namespace {
+
+/// Sweeps stop once they cost about what the active-set method would take to do their work.
+constexpr Index least_sweep_limit = 30;
+constexpr Index columns_per_sweep = 4;
+/// Or once no step is over this share of the smallest coefficient, so that signs have settled.
+constexpr double settled_share = 1e-3;
+
+}  // namespace
+
+DDVector descend(const Penalised& problem, const Execution& execution) {
+  const System& system = *problem.system;
+  const std::vector<double>& resolution = system.resolution_under(problem.ridge);
+  const Index size = problem.size();
+  const double* side = &system.gram.high[row_start(size + problem.target)];
+  DDVector start(size);
+  Eigen::Map<Eigen::VectorXd> coef(start.high.data(), size);
+  // What later columns add to each gradient is gathered a sweep ahead, so that only rows of the
+  // packed triangle are read.
+  Eigen::VectorXd later = Eigen::VectorXd::Zero(size);
+  for (Index sweep = 0; sweep < least_sweep_limit + size / columns_per_sweep; ++sweep) {
+    double moved = 0;
+    double smallest = HUGE_VAL;
+    for (Index j = 0; j < size; ++j) {
+      const Eigen::Map<const Eigen::VectorXd> row(&system.gram.high[row_start(j)], j);
+      const double squares = system(j, j).high + problem.ridge;
+      if (squares <= resolution[j] * resolution[j]) continue;
+      const double pull = side[j] - row.dot(coef.head(j)) - later[j];
+      const double over = (problem.positive ? pull : std::abs(pull)) - problem.threshold.high;
+      const double value = over > 0 ? std::copysign(over, pull) / squares : 0;
+      const double length = std::sqrt(squares);
+      moved = std::max(moved, std::abs(value - coef[j]) * length);
+      coef[j] = value;
+      later[j] = 0;
+      if (value == 0) continue;
+      later.head(j) += value * row;
+      smallest = std::min(smallest, std::abs(value) * length);
+    }
+    if (execution.poll) execution.poll();
+    if (moved <= settled_share * smallest) break;
+  }
+  return start;
+}
+
+}  // namespace gramian::detail
