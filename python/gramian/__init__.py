@@ -4,6 +4,7 @@ from gramian import _core
 from gramian._config import show_config
 from gramian._errors import AccuracyWarning, CollinearWarning, GramianWarning, NotFittedError
 from gramian._regressor import Regressor
+from gramian._tables.ols import ols
 
 __version__ = _core.version
 
@@ -13,5 +14,6 @@ __all__ = [
     "GramianWarning",
     "NotFittedError",
     "Regressor",
+    "ols",
     "show_config",
 ]

@@ -1,0 +1,177 @@
+"""A run of rows in the one form that formulas work on, whatever they were read from."""
+
+from __future__ import annotations
+
+import difflib
+import re
+import unicodedata
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from typing import Literal, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+Kind: TypeAlias = Literal["number", "boolean", "date", "label"]
+Numbers: TypeAlias = NDArray[np.floating]
+
+# Rows read at a time: more spread the fixed cost of a batch, fewer take less memory.
+_CELLS_PER_BATCH = 1 << 21
+_MIN_BATCH_ROWS = 1 << 12
+
+NUMBER_LIKE = re.compile(r"\s*[-+]?[\d.,]*\d(e[-+]?\d+)?\s*", re.IGNORECASE)
+
+_TICKS_PER_DAY = {"s": 86400, "ms": 86400e3, "us": 86400e6, "ns": 86400e9}
+
+
+@dataclass(frozen=True)
+class Labels:
+    """A categorical column: row i holds `values[codes[i]]`, or is missing where its code is -1."""
+
+    codes: NDArray[np.signedinteger]
+    values: pa.Array
+    ordered: bool = False
+    """Whether `values` stand in an order that the user chose."""
+    numeric: bool = False
+    """Whether they are numbers, even if spelled as text."""
+
+    @staticmethod
+    def name(value: object) -> str:
+        """A level as text. A number has one spelling whatever its type, so 2.0 is "2"."""
+        if isinstance(value, datetime):
+            return str(value).removesuffix(" 00:00:00")
+        return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+    @cached_property
+    def names(self) -> list[str]:
+        return list(map(self.name, self.values.to_pylist()))
+
+    @cached_property
+    def number_like(self) -> NDArray[np.bool_]:
+        """Which values are spelled as numbers."""
+        return np.array([bool(NUMBER_LIKE.fullmatch(name)) for name in self.names], bool)
+
+    def first_word(self) -> tuple[int, str] | None:
+        """The first row whose value is not spelled as a number, and that value."""
+        rows = np.flatnonzero(np.append(~self.number_like, False)[self.codes])
+        return (int(rows[0]), self.names[self.codes[rows[0]]]) if len(rows) else None
+
+
+Column: TypeAlias = Numbers | Labels
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a batch starts. `file` is empty for rows that came from memory."""
+
+    file: str = ""
+    start: int = 0
+
+    def row(self, index: int) -> str:
+        """Name a row of the batch: from 1 in a file, from 0 in a frame."""
+        row = self.start + int(index)
+        return f"{self.file}, data row {row + 1}" if self.file else f"row {row}"
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Columns by name. Booleans are 0 and 1, dates are days since 1970, and gaps are NaN."""
+
+    columns: Mapping[str, Column]
+    rows: int
+    place: Place
+
+
+def batch_rows(columns: int) -> int:
+    """How many rows of this many columns to handle at a time."""
+    return max(_MIN_BATCH_ROWS, _CELLS_PER_BATCH // max(columns, 4))
+
+
+def fold(name: str) -> str:
+    """What is left of a column name without its letter case and the spaces around it."""
+    return unicodedata.normalize("NFC", name).strip().casefold()
+
+
+def find_column(name: str, header: Sequence[str], where: str) -> int:
+    """The position of a column. An exact match wins over one in another letter case."""
+    found = [i for i, other in enumerate(header) if other == name]
+    found = found or [i for i, other in enumerate(header) if fold(other) == fold(name)]
+    if len(found) > 1:
+        raise ValueError(f"{where} has {len(found)} columns named {name!r}; rename all but one")
+    if found:
+        return found[0]
+    if close := difflib.get_close_matches(name, header, n=1):
+        spelling = close[0] if close[0].isidentifier() else f"`{close[0]}`"
+        raise ValueError(f"{where} has no column {name!r}; did you mean {spelling}?")
+    listed = ", ".join(map(repr, header[:12])) + (", ..." if len(header) > 12 else "")
+    raise ValueError(f"{where} has no column {name!r}; its columns are {listed}")
+
+
+def kind_of(name: str, dtype: pa.DataType) -> Kind | None:
+    """How a formula reads a column of this type, or None if the type does not say."""
+    types = pa.types
+    if types.is_null(dtype):
+        return None
+    if types.is_boolean(dtype):
+        return "boolean"
+    if types.is_date(dtype) or types.is_timestamp(dtype) or types.is_duration(dtype):
+        return "date"
+    if types.is_integer(dtype) or types.is_floating(dtype) or types.is_decimal(dtype):
+        return "number"
+    if types.is_nested(dtype):
+        raise ValueError(f"column {name!r} holds {dtype}, which a formula cannot use")
+    return "label"
+
+
+def to_labels(array: pa.Array, *, numeric: bool = False) -> Labels:
+    """Encode any column as codes."""
+    ordered = pa.types.is_dictionary(array.type) and array.type.ordered
+    encoded = array if pa.types.is_dictionary(array.type) else array.dictionary_encode()
+    values, indices = encoded.dictionary, encoded.indices.cast(pa.int32())
+    if pa.types.is_string_view(values.type):
+        values = values.cast(pa.large_string())
+    codes = (indices.fill_null(-1) if indices.null_count else indices).to_numpy()
+    absent = values.is_null(nan_is_null=True)
+    if absent.true_count:
+        values, moved = values.filter(pc.invert(absent)), absent.to_numpy(zero_copy_only=False)
+        codes = np.append(np.where(moved, -1, np.cumsum(~moved) - 1), -1)[codes]
+    return Labels(codes, values, ordered, numeric or kind_of("", values.type) == "number")
+
+
+def to_numbers(array: pa.Array) -> Numbers:
+    """Numbers, booleans or dates as floats. float32 stays so, since rank depends on rounding."""
+    dtype = array.type
+    if pa.types.is_date(dtype):
+        return to_numbers(array.cast(pa.date32()).cast(pa.int32()))
+    if pa.types.is_timestamp(dtype) or pa.types.is_duration(dtype):
+        return to_numbers(array.cast(pa.int64())) / _TICKS_PER_DAY[dtype.unit]
+    if pa.types.is_decimal(dtype):  # The direct cast is not correctly rounded.
+        array = array.cast(pa.string())
+    if not pa.types.is_floating(dtype):
+        array = array.cast(pa.float64(), safe=False)
+    numbers: Numbers = array.to_numpy(zero_copy_only=False)
+    return numbers
+
+
+def to_batch(
+    arrays: Mapping[str, pa.Array], kinds: Mapping[str, Kind], rows: int, place: Place
+) -> Batch:
+    """Convert typed columns, refusing one that does not hold the kind of value wanted."""
+    columns: dict[str, Column] = {}
+    for name, array in arrays.items():
+        wanted = kinds[name]
+        if array.null_count == rows:
+            array = pa.nulls(rows, pa.string() if wanted == "label" else pa.float64())
+        elif wanted != "label":
+            found = kind_of(name, array.type)
+            if found == "label" or (found == "date") != (wanted == "date"):
+                raise ValueError(
+                    f"column {name!r} of {place.file or 'the data'} holds {array.type}"
+                    f" where {wanted}s are expected"
+                )
+        columns[name] = to_labels(array) if wanted == "label" else to_numbers(array)
+    return Batch(columns, rows, place)

@@ -1,0 +1,276 @@
+"""How rows become a design: a formula, what its columns hold, and what its terms have learned."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial, reduce
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from gramian._design import Array, Design, Floats, Indicator, Part
+from gramian._tables.batch import Batch, Kind, Labels, Place, find_column, to_labels
+from gramian._tables.expression import (
+    Expand,
+    Factor,
+    Variable,
+    evaluate,
+    evaluate_numbers,
+    walk,
+)
+from gramian._tables.formula import Block, Formula, other_columns, parse, variables
+from gramian._tables.source import Source
+
+Cell: TypeAlias = tuple[str, ...]
+"""One level of each categorical factor of a block."""
+
+# The sums of this many columns take 0.5 GB.
+MAX_COLUMNS = 8192
+# A text column with more levels than this is taken for an identifier, unless it stands in C().
+MAX_BARE_LEVELS = 1000
+
+_TRUTH = pa.array(["False", "True"])
+
+
+def check_levels(factor: Factor, count: int) -> None:
+    if count > (MAX_COLUMNS if factor.wrapped else MAX_BARE_LEVELS):
+        remedy = (
+            f"a model has at most {MAX_COLUMNS:,} columns"
+            if count > MAX_COLUMNS
+            else f"write C({factor.name}) if each level should have a coefficient"
+        )
+        raise ValueError(
+            f"{factor.name} has at least {count:,} levels, so it looks like an identifier;"
+            f" leave it out or cluster by it ({remedy})"
+        )
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A batch with every factor evaluated. `y` is NaN in the rows that are to be dropped."""
+
+    values: Mapping[str, Any]
+    y: Array | None
+    weights: Array | None
+    used: Array
+    """Which rows are complete and have a weight other than 0."""
+    place: Place
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "_crossed", {})
+
+    def cross(self, factors: Iterable[Factor]) -> tuple[Array, dict[Cell, int]] | None:
+        """One code a row for the categorical factors, and the code of each cell that is in use."""
+        names = tuple(f.name for f in factors if isinstance(self.values[f.name], Labels))
+        cache: dict[tuple[str, ...], Any] = self.__dict__["_crossed"]
+        if names and names not in cache:
+            cache[names] = self._cross([self.values[name] for name in names])
+        return cache.get(names)
+
+    def _cross(self, columns: Sequence[Labels]) -> tuple[Array, dict[Cell, int]]:
+        shape = [max(len(column.values), 1) for column in columns]
+        codes = columns[0].codes
+        combinations: Array = np.arange(shape[0])
+        if len(columns) > 1:
+            flat = np.ravel_multi_index([column.codes for column in columns], shape, mode="clip")
+            encoded = to_labels(pa.array(flat, mask=~self.used))
+            codes, combinations = encoded.codes, encoded.values.to_numpy()
+        present = np.zeros(len(combinations), bool)
+        present[codes if self.used.all() else codes[self.used]] = True
+        found = np.flatnonzero(present)
+        levels = np.unravel_index(combinations[found], shape)
+        names = [
+            [column.names[i] for i in level] for column, level in zip(columns, levels, strict=True)
+        ]
+        return codes, dict(zip(zip(*names, strict=True), found.tolist(), strict=True))
+
+    def cells(self, block: Block) -> list[Cell]:
+        crossed = self.cross(block.factors)
+        return [()] if crossed is None else sorted(crossed[1])
+
+    def design(self, blocks: Sequence[Block], cells: Sequence[Sequence[Cell]]) -> Design:
+        """For each block and each product of its numeric columns, one column a cell."""
+        parts: list[Part] = []
+        for block, kept in zip(blocks, cells, strict=True):
+            values = [self.values[factor.name] for factor in block.factors]
+            numeric = [np.atleast_2d(value.T) for value in values if not isinstance(value, Labels)]
+            products = [
+                reduce(partial(np.multiply, dtype=np.float64), columns) if columns else None
+                for columns in itertools.product(*reversed(numeric))
+            ]
+            if (crossed := self.cross(block.factors)) is None:
+                parts += [product for product in products if product is not None]
+            elif kept:
+                codes, present = crossed
+                lookup = np.full(int(codes.max(initial=0)) + 1, -1, np.int32)
+                for column, cell in enumerate(kept):
+                    if cell in present:
+                        lookup[present[cell]] = column
+                parts += [Indicator(codes, len(kept), lookup, product) for product in products]
+        return Design(parts, rows=len(self.used))
+
+
+def _check_stray_word(factor: Factor, labels: Labels, place: Place) -> None:
+    """Refuse a text column that is mostly numbers, which would otherwise become dummies."""
+    if labels.ordered or not labels.number_like.any():
+        return
+    present = labels.codes[labels.codes >= 0]
+    if 2 * np.count_nonzero(labels.number_like[present]) > len(present):
+        word = labels.first_word()
+        found = f"but {place.row(word[0])} has {word[1]!r}" if word else "stored as text"
+        raise ValueError(
+            f"column {factor.name!r} is mostly numbers, {found}; make it numeric,"
+            f" or write C({factor.name}) if it holds categories"
+        )
+
+
+@dataclass(frozen=True)
+class Recipe:
+    formula: Formula
+    kinds: Mapping[str, Kind]
+    """Every column that the formula or the weights use."""
+    weights: str | None = None
+    learned: Mapping[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def blocks(self) -> tuple[Block, ...]:
+        return self.formula.blocks(self.kinds)
+
+    @property
+    def predictors(self) -> dict[str, Kind]:
+        """The columns that a prediction needs."""
+        return {name: self.kinds[name] for f in self.formula.factors for name in f.variables}
+
+    @property
+    def expansions(self) -> list[Expand]:
+        nodes = (n for f in [self.formula.response, *self.formula.factors] for n in walk(f.node))
+        return list({node.key: node for node in nodes if isinstance(node, Expand)}.values())
+
+    def is_categorical(self, factor: Factor) -> bool:
+        return factor.kind(self.kinds) in ("label", "boolean")
+
+    def suffixes(self, factor: Factor) -> list[str]:
+        """What each column of a numeric factor adds to its name."""
+        node = factor.node
+        return node.basis.suffixes(self.learned[node.key]) if isinstance(node, Expand) else [""]
+
+    @cached_property
+    def widths(self) -> list[int]:
+        """For each block, the columns that one cell takes."""
+        return [
+            math.prod(len(self.suffixes(f)) for f in block.factors if not self.is_categorical(f))
+            for block in self.blocks
+        ]
+
+    def rows(self, batch: Batch, *, fitting: bool = True) -> Rows:
+        """Evaluate the factors; when `fitting`, the response and the weights too."""
+        complete = np.ones(batch.rows, bool)
+        for name in self.kinds if fitting else self.predictors:
+            column = batch.columns[name]
+            complete &= column.codes >= 0 if isinstance(column, Labels) else ~np.isnan(column)
+        used, weights, y = complete, None, None
+        if fitting and self.weights is not None:
+            weights = evaluate_numbers(Variable(self.weights), batch, {})
+            if len(bad := np.flatnonzero((weights < 0) | np.isinf(weights))):
+                raise ValueError(
+                    f"the weight {self.weights!r} is {weights[bad[0]]:g} in"
+                    f" {batch.place.row(bad[0])}; weights must be finite and 0 or more"
+                )
+            used = complete & (weights != 0)
+        values = {f.name: self._evaluate(f, batch, used) for f in self.formula.factors}
+        if fitting:
+            response = self.formula.response
+            y = self._finite(response, self._numbers(response, batch), batch, used)
+            y = y if complete.all() else np.where(complete, y, np.nan)
+        return Rows(values, y, weights, used, batch.place)
+
+    def _numbers(self, factor: Factor, batch: Batch) -> Array:
+        node = factor.node
+        if isinstance(node, Variable) and not isinstance(batch.columns[node.name], Labels):
+            return batch.columns[node.name]  # type: ignore[return-value]
+        return evaluate_numbers(node, batch, self.learned)  # type: ignore[no-any-return]
+
+    def _evaluate(self, factor: Factor, batch: Batch, used: Array) -> Labels | Array:
+        if not self.is_categorical(factor):
+            return self._finite(factor, self._numbers(factor, batch), batch, used)
+        value = evaluate(factor.node, batch, self.learned)
+        if isinstance(value, Labels):
+            if not factor.wrapped:
+                check_levels(factor, len(value.values) if not value.ordered else 0)
+                _check_stray_word(factor, value, batch.place)
+            return value
+        value = self._finite(factor, value, batch, used)
+        if replace(factor, wrapped=False).kind(self.kinds) == "boolean":
+            return Labels(np.where(used, value, -1).astype(np.int8), _TRUTH, ordered=True)
+        labels = to_labels(pa.array(value + 0.0, mask=~used))
+        return replace(labels, values=pa.array(labels.names, pa.string()))
+
+    def _finite(self, factor: Factor, value: Array, batch: Batch, used: Array) -> Array:
+        """Refuse an infinite or undefined value in a row that counts; blank it in the others."""
+        finite = np.isfinite(value)
+        if finite.all():
+            return value
+        if len(bad := np.flatnonzero(used & ~finite.reshape(batch.rows, -1).all(axis=1))):
+            row = bad[0]
+            inputs = [(name, batch.columns[name]) for name in dict.fromkeys(factor.variables)]
+            cause = ", ".join(f"{n} is {c[row]:g}" for n, c in inputs if not isinstance(c, Labels))
+            state = "undefined" if np.isnan(value[row]).any() else "infinite"
+            cause = "" if isinstance(factor.node, Variable) else f", where {cause}"
+            raise ValueError(f"{factor.name} is {state} in {batch.place.row(row)}{cause}")
+        return np.where(finite, value, np.nan) if np.isinf(value).any() else value
+
+    def learn(self, source: Source) -> Recipe:
+        """Make the passes that centring, polynomials and splines need."""
+        learned: dict[str, Any] = {}
+        for node in self.expansions:
+            one_pass = partial(_reduce_argument, source, self.kinds, node, dict(learned))
+            try:
+                learned[node.key] = node.basis.learn(one_pass, in_memory=source.in_memory)
+            except (ValueError, TypeError) as error:
+                raise ValueError(f"{node.key}: {error}") from error
+        return replace(self, learned=learned)
+
+
+def _reduce_argument(
+    source: Source,
+    kinds: Mapping[str, Kind],
+    node: Expand,
+    learned: Mapping[str, Any],
+    summarise: Callable[[Floats], Any],
+    merge: Callable[[Any, Any], Any],
+) -> Any:
+    def of_batch(batch: Batch) -> Any:
+        x = evaluate_numbers(node.argument, batch, learned)
+        return summarise(x[np.isfinite(x)])
+
+    return source.reduce(kinds, of_batch, merge)
+
+
+def plan(text: str, source: Source, weights: str | None, keys: Sequence[str]) -> Recipe:
+    """A recipe for this data that has yet to learn. `keys` are the columns that group its rows."""
+    taken = [*keys, *([] if weights is None else [weights])]
+    named = variables(text)
+    header = source.header([*named, *taken])
+    formula = parse(text, other_columns(text, header, taken))
+    factors = [formula.response, *formula.factors]
+    names = list(dict.fromkeys(name for factor in factors for name in factor.variables))
+    only_wrapped = set(names) - {
+        name
+        for factor in factors
+        if not (factor.wrapped and isinstance(factor.node, Variable))
+        for name in factor.variables
+    }
+    names += [weights] if weights is not None and weights not in names else []
+    found = source.kinds(names)
+    for name in [*named, *keys]:
+        find_column(name, header, "the data")
+    kinds: dict[str, Kind] = {
+        name: "label" if name in only_wrapped and name != weights else found[name] for name in names
+    }
+    if formula.response.wrapped:
+        raise ValueError(f"the response {formula.response.name} must be numbers, not categories")
+    return Recipe(formula, kinds, weights)
