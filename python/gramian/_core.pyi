@@ -100,3 +100,30 @@ def predict_plain(
     solution: Solution, x: object, flat: bool, drop: bool, threads: int, /
 ) -> _Floats | None:
     """None, unless x is a plain ndarray of the right width."""
+
+class Covariance:
+    """Immutable. A new one is classical."""
+
+    @staticmethod
+    def from_state(state: tuple[NDArray[Any], ...]) -> Covariance: ...
+    def state(self) -> tuple[NDArray[Any], ...]: ...
+    @property
+    def clusters(self) -> NDArray[np.int64]: ...
+
+class Inference:
+    """Immutable."""
+
+    def __init__(
+        self, sums: Accumulator, intercept: bool, min_norm: bool, frequency: bool, threads: int, /
+    ) -> None: ...
+    def summary(self, target: int, covariance: Covariance, threads: int, /) -> dict[str, Any]: ...
+    def matrix(self, target: int, covariance: Covariance, threads: int, /) -> _Floats: ...
+    def f_test(
+        self, rows: _Floats, values: _Floats, target: int, covariance: Covariance, threads: int, /
+    ) -> tuple[float, int, float, str]: ...
+    def variance_inflation(self) -> _Floats: ...
+
+def normal_equation(
+    sums: Accumulator, fit_intercept: bool, alpha: float, threads: int, /
+) -> tuple[_Floats, _Floats, _Floats, _Floats, _Floats]:
+    """XᵀX, Xᵀy, the inverse, the means, and the covariances with the first feature."""

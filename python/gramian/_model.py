@@ -38,6 +38,12 @@ class LinearModel(Estimator):
         """R² of the predictions for X, as scikit-learn defines it."""
         return r_squared(self._fitted(), self._read_batch(X, y, sample_weight))
 
+    def summary(self, *, level: float = 0.95) -> Any:
+        """The regression table, a `Summary`; a list of them for several targets."""
+        from gramian._summary import summarise
+
+        return summarise(self._fitted(), level)
+
     @property
     def coef_(self) -> Floats:
         """One a feature; targets × features if y had two dimensions."""

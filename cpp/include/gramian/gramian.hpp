@@ -6,6 +6,7 @@
 #include "gramian/errors.hpp"
 #include "gramian/execution.hpp"
 #include "gramian/groups.hpp"
+#include "gramian/inference.hpp"
 #include "gramian/predict.hpp"
 #include "gramian/solve.hpp"
 #include "gramian/view.hpp"
