@@ -4,10 +4,10 @@ import formulaic
 import numpy as np
 import pandas as pd
 import pytest
-from houses import assert_params, make_houses, reference
 
 import gramian
 from gramian import ols
+from houses import assert_params, make_houses, reference
 
 HOUSES = make_houses()
 

@@ -5,11 +5,15 @@ from __future__ import annotations
 import codecs
 import glob
 import gzip
+import os
 import re
+import tempfile
+import weakref
 import zlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import reduce
+from functools import cached_property, reduce
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import TextIO
 
@@ -18,9 +22,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gramian import _core
 from gramian._tables.batch import Batch, Kind, Labels, Numbers, Place, batch_rows, find_column
 from gramian._tables.csv_layout import CsvOptions, Layout, find_layout, option
-from gramian._tables.csv_values import CellReader
+from gramian._tables.csv_values import CellReader, connect
 
 # Characters studied to find the layout: enough for a header of thousands of names.
 _HEAD_CHARACTERS = 1 << 17
@@ -29,10 +34,12 @@ _TEXT_BATCH_DIVISOR = 2
 # A last row is taken for totals if it is this close to the sum above it, which may be rounded.
 _TOTAL_TOLERANCE = 1e-3
 _MIN_TOTAL_ROWS = 5
+# More threads would parse rows faster than one can take them over.
+_MAX_THREADS = 8
 _ALL_ROWS = 1 << 61
 
-# Bytes that a thread parses at a time, and so the longest line: more are faster but take memory.
-_BUFFER_BYTES = 1 << 24
+# Bytes of text that DuckDB's threads parse at a time between them: more is faster but takes memory.
+_BUFFER_BYTES = 1 << 25
 
 
 def _without_filler(piece: pa.RecordBatch, names: Sequence[str], every_row: bool) -> pa.RecordBatch:
@@ -42,10 +49,9 @@ def _without_filler(piece: pa.RecordBatch, names: Sequence[str], every_row: bool
     filler = []
     if not every_row and maybe_bare.true_count:
         filler.append(reduce(pc.and_, [column.is_null() for column in columns], maybe_bare))
-    if len(columns) > 1 and not any(pa.types.is_floating(column.type) for column in columns):
-        if pc.equal(columns[-1], names[-1]).true_count:
-            repeats = map(pc.ends_with, columns, names)
-            filler.append(reduce(pc.and_, repeats).fill_null(False))
+    all_text = not any(pa.types.is_floating(column.type) for column in columns)
+    if all_text and len(columns) > 1 and pc.equal(columns[-1], names[-1]).true_count:
+        filler.append(reduce(pc.and_, map(pc.ends_with, columns, names)).fill_null(False))
     return piece.filter(pc.invert(reduce(pc.or_, filler))) if filler else piece
 
 
@@ -59,26 +65,42 @@ def _is_total(column: Numbers, earlier: float) -> bool:
     )
 
 
+class CsvReader:
+    """What the files of one source share."""
+
+    def __init__(self, options: CsvOptions, threads: int) -> None:
+        self.options = options
+        self.threads = threads
+
+    @cached_property
+    def connection(self) -> duckdb.DuckDBPyConnection:
+        return connect()
+
+    def scratch(self) -> Path:
+        """A temporary file, which is deleted with this reader."""
+        descriptor, path = tempfile.mkstemp(prefix="gramian-")
+        os.close(descriptor)
+        weakref.finalize(self, os.remove, path)
+        return Path(path)
+
+
 class CsvFile:
-    """Plain or gzipped. `scratch` gives a temporary path, should the file need rewriting."""
+    """Plain or gzipped."""
 
     def __init__(
         self,
         path: Path,
         name: str,
-        options: CsvOptions,
-        connection: Callable[[], duckdb.DuckDBPyConnection],
-        scratch: Callable[[], Path],
+        reader: CsvReader,
         *,
         gzipped: bool,
     ) -> None:
         self.name = name
         self._path = path
-        self._options = options
-        self._connection = connection
-        self._scratch = scratch
+        self._reader = reader
+        self._options = reader.options
         self._gzipped = gzipped
-        self._encoding = options.encoding
+        self._encoding = reader.options.encoding
         self._rewritten = False
 
     @contextmanager
@@ -100,7 +122,7 @@ class CsvFile:
 
     def _rewrite(self) -> None:
         """Copy the file as DuckDB needs it: UTF-8, one kind of line end, blank lines empty."""
-        copy = self._scratch()
+        copy = self._reader.scratch()
         with self._text() as file, copy.open("w", encoding="utf-8", newline="\n") as out:
             out.writelines("\n" if line.isspace() else line for line in file)
         self._path, self._encoding, self._gzipped, self._rewritten = copy, "utf-8", False, True
@@ -122,11 +144,11 @@ class CsvFile:
         convert, go on from there with the next."""
         if codecs.lookup(self._encoding).name not in ("utf-8", "utf-8-sig"):
             self._rewrite()
-        done = 0
+        done, threads = 0, min(self._reader.threads or _core.default_threads(), _MAX_THREADS)
         while True:
             try:
-                with self._connection().cursor() as cursor:
-                    cursor.execute("SET enable_progress_bar = false")
+                with self._reader.connection.cursor() as cursor:
+                    cursor.execute(f"SET enable_progress_bar = false; SET threads = {threads}")
                     query = cursor.read_csv(
                         glob.escape(str(self._path.absolute())),
                         columns={f"c{i}": "VARCHAR" for i in range(len(layout.header))},
@@ -139,7 +161,7 @@ class CsvFile:
                         quotechar='"',
                         escapechar='"',
                         strict_mode=True,
-                        buffer_size=_BUFFER_BYTES,
+                        buffer_size=_BUFFER_BYTES // max(threads, 2),
                     ).project(selections[0])
                     query = query.limit(_ALL_ROWS, done) if done else query
                     for piece in query.to_arrow_reader(rows):
@@ -235,9 +257,10 @@ class CsvFile:
 
         sums = {name: 0.0 for name, kind in kinds.items() if kind == "number"}
         pieces = self._pieces(cells, list(kinds.values()), every_row=every_row)
-        piece, start = next(pieces, None), 0
-        while piece is not None:
-            following, place = next(pieces, None), Place(self.name, start)
+        start = 0
+        for piece, following in pairwise(chain(pieces, [None])):
+            assert piece is not None
+            place = Place(self.name, start)
             suspect = following is None and not every_row
             if suspect and cells.layout.ends_with_total:
                 batch = convert(piece[:-1] if self._drops_totals("of its label") else piece, place)
@@ -254,4 +277,4 @@ class CsvFile:
                 total = column.sum()
                 sums[name] += float(np.nansum(column) if np.isnan(total) else total)
             yield batch
-            piece, start = following, start + len(piece)
+            start += len(piece)

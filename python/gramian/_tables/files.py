@@ -2,21 +2,16 @@
 
 from __future__ import annotations
 
-import functools
 import glob
 import os
 import shutil
 import sys
-import tempfile
-import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
 from gramian._tables.batch import Batch, Kind
-from gramian._tables.csv_file import CsvFile
-from gramian._tables.csv_layout import CsvOptions
-from gramian._tables.csv_values import connect
+from gramian._tables.csv_file import CsvFile, CsvReader
 from gramian._tables.parquet_file import ParquetFile
 from gramian._tables.source import Source
 
@@ -51,23 +46,11 @@ def _expand(pattern: str) -> list[str]:
     return files
 
 
-class _Scratch:
-    """Hands out temporary files, which are deleted with it."""
-
-    def __call__(self) -> Path:
-        descriptor, path = tempfile.mkstemp(prefix="gramian-")
-        os.close(descriptor)
-        weakref.finalize(self, os.remove, path)
-        return Path(path)
-
-
 class FileSource(Source):
     """CSV and Parquet files, whose columns are matched by name. `-` is standard input."""
 
-    def __init__(self, patterns: Sequence[str | os.PathLike[str]], options: CsvOptions) -> None:
-        self._options = options
-        self._scratch = _Scratch()
-        self._connection = functools.cache(connect)
+    def __init__(self, patterns: Sequence[str | os.PathLike[str]], reader: CsvReader) -> None:
+        self._reader = reader
         paths = [path for pattern in patterns for path in _expand(os.fspath(pattern))]
         self._files = [self._open(path) for path in paths]
         self.has_text_files = any(isinstance(file, CsvFile) for file in self._files)
@@ -76,7 +59,7 @@ class FileSource(Source):
 
     def _spool(self, pipe: BinaryIO) -> Path:
         """Keep a pipe's bytes on disk, where they can be read more than once."""
-        copy = self._scratch()
+        copy = self._reader.scratch()
         with copy.open("wb") as out:
             shutil.copyfileobj(pipe, out)
         return copy
@@ -95,7 +78,7 @@ class FileSource(Source):
         if magic == b"PAR1":
             return ParquetFile(path, name)
         gzipped = magic.startswith(b"\x1f\x8b")
-        return CsvFile(path, name, self._options, self._connection, self._scratch, gzipped=gzipped)
+        return CsvFile(path, name, self._reader, gzipped=gzipped)
 
     def header(self, expected: Sequence[str]) -> list[str]:
         return self._sorted[0].header(expected)

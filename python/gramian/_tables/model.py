@@ -10,6 +10,7 @@ import numpy as np
 from gramian._design import Design, Floats
 from gramian._regressor import Regressor
 from gramian._settings import Settings
+from gramian._summary import Summary
 from gramian._tables.opening import open_source
 from gramian._tables.source import Source
 from gramian._tables.sums import Sums
@@ -46,6 +47,10 @@ class FormulaModel:
         fitted = self._regressor
         first = {"Intercept": float(fitted.intercept_)} if fitted.fit_intercept else {}
         return first | dict(zip(self._sums.levels.names, fitted.coef_.tolist(), strict=True))
+
+    def summary(self, *, level: float = 0.95) -> Summary:
+        """The regression table."""
+        return Summary(self._regressor._fitted(), level=level)
 
     def predict(self, data: Any, **csv: Any) -> Floats:
         """One prediction for each row of `data`; NaN where a row has a missing value."""

@@ -15,15 +15,16 @@ from gramian._tables.frames import FrameSource, QuerySource, StreamSource
 from gramian._tables.source import Source
 
 
-def _open(data: Any, options: CsvOptions) -> Source:
+def _open(data: Any, options: CsvOptions, threads: int) -> Source:
     paths = [data] if isinstance(data, str | os.PathLike) else data
     if isinstance(paths, list | tuple) and all(isinstance(p, str | os.PathLike) for p in paths):
         if not paths:
             raise ValueError("the list of files is empty")
         require("duckdb", "tables")
+        from gramian._tables.csv_file import CsvReader
         from gramian._tables.files import FileSource
 
-        return FileSource(paths, options)
+        return FileSource(paths, CsvReader(options, threads))
     if isinstance(data, Mapping):
         data = pd.DataFrame({k: [v] if pd.api.types.is_scalar(v) else v for k, v in data.items()})
     frame = nw.from_native(data, pass_through=True)
@@ -45,6 +46,6 @@ def open_source(
     """`csv` holds the keywords of `CsvOptions`."""
     if unknown := csv.keys() - CsvOptions.__dataclass_fields__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-    source = _open(data, CsvOptions(**{k: v for k, v in csv.items() if v is not None}))
+    source = _open(data, CsvOptions(**{k: v for k, v in csv.items() if v is not None}), threads)
     source.progress, source.threads = progress, threads
     return source

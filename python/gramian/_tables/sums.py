@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -57,7 +58,9 @@ class Ordering(NamedTuple):
         return sorted(present)
 
     def show(self, level: str) -> str:
-        return str(float(level)) if self.real else level
+        if self.real:
+            return str(float(level))
+        return re.sub(r"[\x00-\x1f\x7f]", lambda control: repr(control[0])[1:-1], level)
 
 
 def _keys(recipe: Recipe, cells: Cells) -> list[tuple[int, int, Cell]]:
