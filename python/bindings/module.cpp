@@ -7,6 +7,7 @@ PYBIND11_MODULE(_core, module) {
   bind_execution(module);
   bind_accumulator(module);
   bind_solution(module);
+  bind_path(module);
   bind_inference(module);
   bind_groups(module);
 }

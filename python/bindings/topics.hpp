@@ -9,6 +9,7 @@ void bind_errors(pybind11::module_& module);
 void bind_execution(pybind11::module_& module);
 void bind_accumulator(pybind11::module_& module);
 void bind_solution(pybind11::module_& module);
+void bind_path(pybind11::module_& module);
 void bind_inference(pybind11::module_& module);
 void bind_groups(pybind11::module_& module);
 

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gramian._design import Dense, Design
+from gramian._settings import Settings
 
 _Floats: TypeAlias = NDArray[np.float64]
 _Columns: TypeAlias = Design | NDArray[Any]
@@ -93,6 +94,22 @@ def solve(
     l1: float = 0.0,
     positive: bool = False,
 ) -> Solution: ...
+def default_alphas(sums: Accumulator, count: int, settings: Settings) -> _Floats: ...
+def default_l1s(sums: Accumulator, count: int, settings: Settings) -> _Floats: ...
+def coefficient_path(
+    sums: Accumulator, alphas: _Floats, l1s: _Floats, settings: Settings
+) -> _Floats:
+    """Alphas × l1s × targets × features."""
+
+def cross_validate(
+    blocks: Sequence[Accumulator],
+    folds: Sequence[tuple[Sequence[int], Sequence[int]]],
+    alphas: _Floats,
+    l1s: _Floats,
+    settings: Settings,
+) -> _Floats:
+    """Alphas × l1s × folds."""
+
 def predict(solution: Solution, x: _Columns, drop: bool = False, threads: int = 0) -> _Floats:
     """Rows × targets."""
 

@@ -25,6 +25,10 @@ class AccuracyWarning(GramianWarning):
     """Fewer than 8 digits of the coefficients can be expected."""
 
 
+class GridWarning(GramianWarning):
+    """The best penalty is at the edge of its grid, so a better one may lie beyond."""
+
+
 class NotFittedError(ValueError, AttributeError):
     """A result was read before any rows were given."""
 

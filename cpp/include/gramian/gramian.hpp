@@ -7,6 +7,7 @@
 #include "gramian/execution.hpp"
 #include "gramian/groups.hpp"
 #include "gramian/inference.hpp"
+#include "gramian/path.hpp"
 #include "gramian/predict.hpp"
 #include "gramian/solve.hpp"
 #include "gramian/view.hpp"

@@ -1,0 +1,74 @@
+#include "gramian/path.hpp"
+
+#include <pybind11/stl.h>
+
+#include "arrays.hpp"
+#include "execution.hpp"
+#include "topics.hpp"
+
+namespace gramian::python {
+namespace {
+
+using namespace pybind11::literals;
+using Blocks = std::vector<Index>;
+
+/// Returns `job(options)` as an array, with the options that `settings` holds.
+template <class Job>
+py::array_t<double> solving(py::handle settings, const Accumulator& sums, Index solves,
+                            std::vector<Index> shape, const Job& job) {
+  SolveOptions options;
+  options.fit_intercept = settings.attr("fit_intercept").cast<bool>();
+  options.positive = settings.attr("positive").cast<bool>();
+  const bool min_norm = settings.attr("collinear").cast<std::string>() == "min_norm";
+  options.collinear = min_norm ? Collinear::min_norm : Collinear::drop;
+  const auto size = static_cast<double>(sums.features() + sums.targets());
+  const double work = static_cast<double>(solves) * size * size * size;
+  const auto with = [&](const Execution& execution) {
+    options.execution = execution;
+    return job(options);
+  };
+  return owning_array(run(work, settings.attr("threads").cast<int>(), with), std::move(shape));
+}
+
+template <auto make>
+py::array_t<double> default_grid(const Accumulator& sums, Index count, py::handle settings) {
+  return solving(settings, sums, 1, {},
+                 [&](const SolveOptions& options) { return make(sums, count, options); });
+}
+
+py::array_t<double> path_of(const Accumulator& sums, py::handle alphas, py::handle l1s,
+                            py::handle settings) {
+  const Grid grid{vector_of<double>(alphas), vector_of<double>(l1s)};
+  const auto rows = static_cast<Index>(grid.alphas.size());
+  const auto cols = static_cast<Index>(grid.l1s.size());
+  return solving(
+      settings, sums, rows * cols, {rows, cols, sums.targets(), sums.features()},
+      [&](const SolveOptions& options) { return coefficient_path(sums, grid, options); });
+}
+
+py::array_t<double> errors_of(const std::vector<Accumulator>& blocks,
+                              const std::vector<std::pair<Blocks, Blocks>>& splits,
+                              py::handle alphas, py::handle l1s, py::handle settings) {
+  const Grid grid{vector_of<double>(alphas), vector_of<double>(l1s)};
+  std::vector<Fold> folds;
+  folds.reserve(splits.size());
+  for (const auto& [train, test] : splits) folds.push_back({train, test});
+  const auto rows = static_cast<Index>(grid.alphas.size());
+  const auto cols = static_cast<Index>(grid.l1s.size());
+  const auto count = static_cast<Index>(folds.size());
+  return solving(
+      settings, blocks.at(0), rows * cols * count, {rows, cols, count},
+      [&](const SolveOptions& options) { return cross_validate(blocks, folds, grid, options); });
+}
+
+}  // namespace
+
+void bind_path(py::module_& module) {
+  module.def("default_alphas", &default_grid<default_alphas>, "sums"_a, "count"_a, "settings"_a);
+  module.def("default_l1s", &default_grid<default_l1s>, "sums"_a, "count"_a, "settings"_a);
+  module.def("coefficient_path", &path_of, "sums"_a, "alphas"_a, "l1s"_a, "settings"_a);
+  module.def("cross_validate", &errors_of, "blocks"_a, "folds"_a, "alphas"_a, "l1s"_a,
+             "settings"_a);
+}
+
+}  // namespace gramian::python
