@@ -8,7 +8,7 @@ _Self = TypeVar("_Self", bound="Estimator")
 
 
 class Estimator:
-    """A subclass's `__init__` takes keyword-only parameters with defaults, and only stores them."""
+    """A subclass's `__init__` takes parameters with defaults, and only stores them."""
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _defaults(type(self))}
@@ -59,4 +59,6 @@ class Estimator:
 
 
 def _defaults(estimator: type[Estimator]) -> dict[str, Any]:
-    return estimator.__init__.__kwdefaults__ or {}
+    init = estimator.__init__
+    positional = init.__code__.co_varnames[1 : init.__code__.co_argcount]
+    return dict(zip(positional, init.__defaults__ or (), strict=True)) | (init.__kwdefaults__ or {})

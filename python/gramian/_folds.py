@@ -91,7 +91,7 @@ def _counts(chosen: Any, rows: int) -> Array:
     """How often each row is chosen, by row numbers or by a mask."""
     chosen = np.asarray(chosen)
     if chosen.dtype == bool and chosen.shape == (rows,):
-        return chosen.astype(np.intp)
+        chosen = np.flatnonzero(chosen)
     if chosen.size and (
         chosen.ndim != 1
         or chosen.dtype.kind not in "iu"
