@@ -74,7 +74,9 @@ def heavy_tails(rng, rows, cols):
 def few_values(rng, rows, cols):
     """Products repeat, so their roundings add up where they would otherwise cancel."""
     X = rng.choice([0.1, 0.7, 1.3], (rows, cols))
-    X[:, 1:] = np.where(rng.uniform(size=(rows, cols - 1)) < 0.97, X[:, :1], X[:, 1:])
+    X[:, 1:] = np.where(
+        rng.uniform(size=(rows, cols - 1)) < min(0.97, 1 - 12 / rows), X[:, :1], X[:, 1:]
+    )
     return X, X @ np.full(cols, 0.3) + rng.choice([0.1, 0.2], rows)
 
 

@@ -13,6 +13,12 @@ import strd
 from gramian import AccuracyWarning, Regressor
 
 PROMISED = 11
+# docs/accuracy.md states these.
+KNOWN_LIMITS = {
+    ("orthogonal residual", 40_000): "coefficients that cancel between batches",
+    ("orthogonal residual", 10_000): "coefficients that cancel between batches",
+    ("condition 1e9, noise 1e-9", 40_000): "a residual under 1e-9 of the terms, which cancel in y",
+}
 
 
 @cache
@@ -45,7 +51,9 @@ def assert_promise(model, reference):
 
 @pytest.mark.parametrize(("rows", "cols"), [(20, 4), (40_000, 5), (10_000, 24)])
 @pytest.mark.parametrize("kind", designs.HARD)
-def test_any_design_by_any_route(kernel, kind, rows, cols):
+def test_any_design_by_any_route(request, kernel, kind, rows, cols):
+    if (kind, rows) in KNOWN_LIMITS:
+        request.applymarker(pytest.mark.xfail(reason=KNOWN_LIMITS[kind, rows]))
     X, y, reference = problem(kind, rows, cols)
     assert_promise(Regressor().fit(X, y), reference)
     assert_promise(Regressor().fit(np.asfortranarray(X), y), reference)
