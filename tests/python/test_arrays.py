@@ -34,13 +34,19 @@ LAYOUTS = {
 }
 
 
-def assert_fits(X, dense, y, **parameters):
-    model = Regressor(**parameters).fit(X, y)
-    assert exact.Fit(dense, y).coef_digits(model.coef_) >= 12
-    assert_allclose(model.predict(X), dense @ model.coef_ + model.intercept_, 1e-11, 1e-11)
+def assert_fits(X, dense, y):
+    model = Regressor().fit(X, y)
+    reference = exact.Fit(dense, y)
+    assert reference.coef_digits(model.coef_) >= 12
+    first = float(exact.fractions(np.append(1.0, dense[0])) @ reference.rational)
+    assert_allclose(
+        model.predict(X), (dense.astype(float) - dense[0]) @ reference.coef + first, 0, 1e-10
+    )
 
 
-@pytest.mark.parametrize("dtype", ["f8", "f4", "f2", "i8", "i4", "i2", "i1", "u8", "u4", "u2", "u1", "?", "g"])
+@pytest.mark.parametrize(
+    "dtype", ["f8", "f4", "f2", "i8", "i4", "i2", "i1", "u8", "u4", "u2", "u1", "?", "g"]
+)
 @pytest.mark.parametrize(("rows", "cols"), [(301, 3), (2501, 17)])
 def test_every_dtype_in_every_layout(kernel, rng, dtype, rows, cols):
     if np.dtype(dtype).kind in "iu":

@@ -1,4 +1,4 @@
-"""Every Python block in the README and the docs runs: a page's blocks in order, in one namespace."""
+"""Every Python block in the README and the docs runs, a page's blocks in one namespace."""
 
 import re
 from pathlib import Path
