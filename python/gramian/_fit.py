@@ -116,8 +116,10 @@ class Fit:
             self.warned = aliased
 
 
-def sum_rows(X: Any, y: Any, sample_weight: Any, settings: Settings) -> Fit:
-    """One pass over any input, not yet solved."""
+def sum_rows(
+    X: Any, y: Any, sample_weight: Any, settings: Settings, earlier: Fit | None = None
+) -> Fit:
+    """One pass over any input, not yet solved. Names other than `earlier`'s are refused first."""
     drop, threads = settings.missing == "drop", settings.threads
     try:
         sums = _core.accumulate_plain(X, y, sample_weight, drop, threads)
@@ -126,6 +128,8 @@ def sum_rows(X: Any, y: Any, sample_weight: Any, settings: Settings) -> Fit:
     if sums is not None:
         return Fit(sums, plain_layout(X.shape[1], y.shape[1:]), settings)
     batch = read_batch(X, y, sample_weight)
+    if earlier is not None:
+        earlier.layout.check_names(batch.layout)
     return Fit(batch.accumulate(drop, threads), batch.layout, settings)
 
 

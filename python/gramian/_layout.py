@@ -46,6 +46,11 @@ class Layout(NamedTuple):
         self._check_columns(other, owner)
         self._check_targets(other)
 
+    def check_names(self, other: Layout) -> None:
+        fitted, given = self.names or self.labels, other.names or other.labels
+        if fitted and given and fitted != given:
+            raise ValueError(_name_mismatch(fitted, given))
+
     def check_mergeable(self, other: Layout) -> None:
         if self.features != other.features and not (self.names and other.names):
             raise ValueError(
@@ -70,9 +75,7 @@ class Layout(NamedTuple):
         return error
 
     def _check_columns(self, other: Layout, owner: str) -> None:
-        fitted, given = self.names or self.labels, other.names or other.labels
-        if fitted and given and fitted != given:
-            raise ValueError(_name_mismatch(fitted, given))
+        self.check_names(other)
         if other.features != self.features:
             raise ValueError(
                 f"X has {other.features} features, "

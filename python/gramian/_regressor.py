@@ -71,7 +71,7 @@ class Regressor(LinearModel):
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Regressor:
         """Adds rows; the solve waits until a result is read. Threads may share a model."""
-        batch = sum_rows(X, y, sample_weight, self._settings())
+        batch = sum_rows(X, y, sample_weight, self._settings(), self._fit)
         with _merging:
             fit = self._fit
             if fit is not None and batch.layout is not fit.layout:
