@@ -1,9 +1,7 @@
 #include "gramian/accumulator.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
-#include <cstdio>
 #include <stdexcept>
 #include <string>
 #include <utility>
@@ -18,18 +16,10 @@ namespace {
 
 /// A fit's peak, for each column squared: the sums, a batch's, the centred system and its factor.
 constexpr double bytes_per_entry = 40;
-/// Fits that need less are not worth asking the system about.
-constexpr double trivial_bytes = 16e6;
 
 std::string shape(Index features, Index targets) {
   return std::to_string(features) + " features and " + std::to_string(targets) +
          (targets == 1 ? " target" : " targets");
-}
-
-std::string gigabytes(double bytes) {
-  std::array<char, 64> text{};
-  std::snprintf(text.data(), text.size(), "%.1f GB", bytes / 1e9);  // NOLINT(*-vararg,cert-*)
-  return text.data();
 }
 
 /// The size of the Gram matrix, if there can be one.
@@ -39,13 +29,12 @@ Index checked_size(Index features, Index targets) {
   }
   const double size = 1 + static_cast<double>(features) + static_cast<double>(targets);
   const double bytes = bytes_per_entry * size * size;
-  const bool over_limit = size > max_features + 1;
-  if (over_limit || (bytes > trivial_bytes && bytes > detail::memory_limit())) {
-    throw TooManyFeatures(
-        shape(features, targets) + " need " + gigabytes(bytes) + " of memory, and " +
-        (over_limit ? "the limit is " + std::to_string(max_features) + " columns"
-                    : "this process may use " + gigabytes(detail::memory_limit())));
+  if (size > max_features + 1) {
+    throw TooManyFeatures(shape(features, targets) + " need " + detail::gigabytes(bytes) +
+                          " of memory, and the limit is " + std::to_string(max_features) +
+                          " columns");
   }
+  detail::require_memory(bytes, [&] { return shape(features, targets); });
   return 1 + features + targets;
 }
 

@@ -19,8 +19,6 @@ constexpr Index piece_cells = 1 << 16;
 constexpr Index piece_rows_per_column = 96;
 /// Wide pieces are capped at this many cells, or at the size of their sums if that is more.
 constexpr Index most_piece_cells = 1 << 23;
-/// Sums that need less are not worth asking the system about.
-constexpr double trivial_bytes = 1e8;
 
 struct Piece {
   Index slot;
@@ -32,15 +30,6 @@ Index checked_rows(const Columns& x, const Columns& y, const AddOptions& options
   return Batch(x, &y, options.weights, options.missing).rows;
 }
 
-void require_memory(std::size_t groups, Index size) {
-  const double bytes = static_cast<double>(groups) * 16 * static_cast<double>(row_start(size + 1));
-  if (bytes > trivial_bytes && bytes > memory_limit()) {
-    throw TooManyFeatures(std::to_string(groups) + " groups of " + std::to_string(size - 1) +
-                          " columns need " + std::to_string(std::llround(bytes / 1e9)) +
-                          " GB of memory, which is more than this process may use");
-  }
-}
-
 }  // namespace
 
 GroupedRows::GroupedRows(const Columns& x, const Columns& y, const View& labels, Index groups,
@@ -50,9 +39,12 @@ GroupedRows::GroupedRows(const Columns& x, const Columns& y, const View& labels,
       options(options),
       grouping(labels, checked_rows(x, y, options), groups, options.execution) {}
 
-std::vector<Accumulator> GroupedRows::sums(const std::vector<Index>& groups) const {
+std::vector<Accumulator> GroupedRows::sums(const std::vector<Index>& groups,
+                                           std::vector<bool>* overflows) const {
   const Index size = 1 + x.cols() + y.cols();
-  require_memory(groups.size(), size);
+  require_memory(static_cast<double>(groups.size()) * sums_bytes(size), [&] {
+    return std::to_string(groups.size()) + " groups of " + std::to_string(size - 1) + " columns";
+  });
   std::vector<Accumulator> totals(groups.size(), Accumulator(x.cols(), y.cols()));
   const Index longest = std::clamp(std::max(piece_cells / size, piece_rows_per_column * size),
                                    Index{1}, std::max(most_piece_cells / size, 2 * size));
@@ -88,6 +80,7 @@ std::vector<Accumulator> GroupedRows::sums(const std::vector<Index>& groups) con
       total.merge(part->second);
     }
   };
+  std::mutex marking;
   merger.deliver(0, std::nullopt, merge);
   parallel_for(tasks, threads, options.execution, [&](Index task, int thread) {
     const Piece& piece = pieces[task];
@@ -98,7 +91,11 @@ std::vector<Accumulator> GroupedRows::sums(const std::vector<Index>& groups) con
       part.add(chosen.x(), chosen.y(),
                {chosen.weights(), options.missing, wide ? options.execution : Execution{1}});
     } catch (const BadValue& error) {
-      throw among_all(error, piece.rows);
+      if (overflows == nullptr || error.fault != Fault::too_large) {
+        throw among_all(error, piece.rows);
+      }
+      const std::lock_guard<std::mutex> lock(marking);
+      (*overflows)[piece.slot] = true;
     }
     merger.deliver(task + 1, std::pair(piece.slot, std::move(part)), merge);
   });

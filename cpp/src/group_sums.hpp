@@ -15,14 +15,19 @@ class GroupedRows {
   GroupedRows(const Columns& x, const Columns& y, const View& labels, Index groups,
               const AddOptions& options);
 
-  /// The sums of each of these groups.
-  [[nodiscard]] std::vector<Accumulator> sums(const std::vector<Index>& groups) const;
+  /// The sums of each of these groups. One whose squares overflow throws, unless there are
+  /// `overflows` to mark it in.
+  std::vector<Accumulator> sums(const std::vector<Index>& groups,
+                                std::vector<bool>* overflows = nullptr) const;
 
   const Columns& x;
   const Columns& y;
   const AddOptions& options;
   Grouping grouping;
 };
+
+/// The memory that one Accumulator of `size` columns takes.
+inline double sums_bytes(Index size) { return 8 * static_cast<double>(size * (size + 5)) + 200; }
 
 /// An error about the rows that were chosen by `rows`, in terms of those they were chosen from.
 inline BadValue among_all(const BadValue& error, const Index* rows) {

@@ -1,7 +1,9 @@
 #include "machine.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <cstdio>
 #include <cstdlib>
 #include <fstream>
 #include <limits>
@@ -61,6 +63,12 @@ int default_threads() {
     if (asked > 0) threads = std::min(threads, static_cast<double>(asked));
   }
   return std::max(1, static_cast<int>(threads));
+}
+
+std::string detail::gigabytes(double bytes) {
+  std::array<char, 64> text{};
+  std::snprintf(text.data(), text.size(), "%.1f GB", bytes / 1e9);  // NOLINT(*-vararg,cert-*)
+  return text.data();
 }
 
 double detail::memory_limit() {

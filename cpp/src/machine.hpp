@@ -1,9 +1,25 @@
 // What the operating system lets this process use.
 #pragma once
 
+#include <string>
+
+#include "gramian/errors.hpp"
+
 namespace gramian::detail {
 
 /// Bytes of memory: the least of the machine's, the container's and the process's own limit.
 double memory_limit();
+
+std::string gigabytes(double bytes);
+
+/// Throws TooManyFeatures if the things that describe() names need more than that.
+template <class Describe>
+void require_memory(double bytes, Describe describe) {
+  constexpr double trivial_bytes = 16e6;  // Less is not worth asking the system about.
+  if (bytes > trivial_bytes && bytes > memory_limit()) {
+    throw TooManyFeatures(describe() + " need " + gigabytes(bytes) +
+                          " of memory, and this process may use " + gigabytes(memory_limit()));
+  }
+}
 
 }  // namespace gramian::detail

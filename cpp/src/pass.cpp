@@ -11,8 +11,6 @@ constexpr double ample_cycles = 1e6;
 constexpr Index wanted_segments = 16;
 /// Rows that make the merging of a segment's sums negligible beside the summing.
 constexpr Index ample_rows = 8192;
-/// Sums stay this far below overflow, so that no merge and no product of the solver can reach it.
-constexpr double largest_squares = 1e280;
 
 }  // namespace
 
@@ -33,8 +31,7 @@ Segments Segments::for_sums(Index rows, double cycles_per_row, Index size) {
 void refuse_bad_sums(const Batch& batch, const State& state, const std::vector<Index>& places,
                      Index first, Index last) {
   for (Index j = 0; j < static_cast<Index>(places.size()); ++j) {
-    const double shift = state.shift[j];
-    if (!(state.high[packed(j, j)] + shift * state.high[0] * shift <= largest_squares)) {
+    if (too_large(state, j)) {
       Block::refuse_bad_values(batch, first, last);
       throw batch.bad_value(Fault::too_large, -1, places[j]);
     }

@@ -99,6 +99,15 @@ inline Index round_blocks(Index rows, int threads) {
   return std::min<Index>(std::max(4, threads), (rows + block_rows - 1) / block_rows);
 }
 
+/// Sums stay this far below overflow, so that no merge and no product of the solver can reach it.
+inline constexpr double largest_squares = 1e280;
+
+/// Whether column j's sums are beyond that, or not finite.
+inline bool too_large(const State& state, Index j) {
+  const double shift = state.shift[j];
+  return !(state.high[packed(j, j)] + shift * state.high[0] * shift <= largest_squares);
+}
+
 /// Throws BadValue if the sums of rows [first, last) are not finite, or too
 /// large to merge safely. `places` says which columns `state` holds.
 void refuse_bad_sums(const Batch& batch, const State& state, const std::vector<Index>& places,

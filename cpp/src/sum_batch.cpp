@@ -66,15 +66,7 @@ double rounding_of(const Indicator& part) { return part.values ? rounding_of(*pa
 
 }  // namespace
 
-State sum_batch(const Batch& batch, const Execution& execution) {
-  State state;
-  try {
-    state = sum_columns(batch, execution);
-  } catch (const BadValue& found) {
-    // Samples skip about, and blocks are screened only for some faults: name the first bad row.
-    Block::refuse_bad_values(batch, 0, found.row + 1);
-    throw;
-  }
+void describe_columns(const Batch& batch, State& state) {
   state.features = batch.features;
   state.targets = batch.targets;
   for (const auto& [view, column] : batch.dense) {
@@ -89,6 +81,18 @@ State sum_batch(const Batch& batch, const Execution& execution) {
         },
         *part);
   }
+}
+
+State sum_batch(const Batch& batch, const Execution& execution) {
+  State state;
+  try {
+    state = sum_columns(batch, execution);
+  } catch (const BadValue& found) {
+    // Samples skip about, and blocks are screened only for some faults: name the first bad row.
+    Block::refuse_bad_values(batch, 0, found.row + 1);
+    throw;
+  }
+  describe_columns(batch, state);
   return state;
 }
 

@@ -9,11 +9,6 @@
 namespace gramian::detail {
 namespace {
 
-/// Below this, the low parts of a column's products underflow.
-constexpr double smallest_squares = 1e-250;
-constexpr double smallest_weight = 1e-100;
-/// The root of the sums' relative error, with a margin for the solver's.
-constexpr double arithmetic_noise = 0x1p-48;
 /// Doubles have often been through a few operations before they are fitted; narrower types have
 /// usually been rounded once, from doubles.
 constexpr double least_input_rounding = 16 * 0x1p-53;
@@ -32,6 +27,10 @@ void refuse_underflow(const State& state) {
 }
 
 }  // namespace
+
+double input_resolution(double rounding) {
+  return std::max(least_input_rounding, roundings * rounding);
+}
 
 System::System(const State& state, bool intercept)
     : features(state.features),
@@ -56,8 +55,7 @@ System::System(const State& state, bool intercept)
     std::copy_n(&state.low[row_start(i + 1) + 1], i + 1, row.low);
     const double raw = std::sqrt(raw_squares(state, i + 1));
     noise[i] = arithmetic_noise * std::max(std::sqrt(std::abs(row.high[i])), intercept ? 0 : raw);
-    resolution[i] =
-        noise[i] + raw * std::max(least_input_rounding, roundings * state.rounding[i + 1]);
+    resolution[i] = noise[i] + raw * input_resolution(state.rounding[i + 1]);
     if (intercept) {
       const DD offset = sum / weight;
       mean.set(i, offset + shift.high[i]);

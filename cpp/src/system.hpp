@@ -8,6 +8,15 @@
 
 namespace gramian::detail {
 
+/// Below this, the low parts of a column's products underflow.
+inline constexpr double smallest_squares = 1e-250;
+inline constexpr double smallest_weight = 1e-100;
+/// The root of the sums' relative error, with a margin for the solver's.
+inline constexpr double arithmetic_noise = 0x1p-48;
+
+/// The share of a column's length that rounding can explain, given its type's unit roundoff.
+double input_resolution(double rounding);
+
 /// The Gram matrix of [X, Y] about the means, or about zero where there is no intercept.
 struct System {
   /// Throws std::invalid_argument if there are no rows, and BadValue if a column underflows.

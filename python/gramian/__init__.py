@@ -9,8 +9,10 @@ from gramian._errors import (
     GridWarning,
     NotFittedError,
 )
+from gramian._groups import GroupFits, fit_groups
 from gramian._regressor import Regressor
 from gramian._regressor_cv import RegressorCV
+from gramian._rolling import RollingFits, fit_rolling
 from gramian._tables.ols import ols
 
 __version__ = _core.version
@@ -20,9 +22,13 @@ __all__ = [
     "CollinearWarning",
     "GramianWarning",
     "GridWarning",
+    "GroupFits",
     "NotFittedError",
     "Regressor",
     "RegressorCV",
+    "RollingFits",
+    "fit_groups",
+    "fit_rolling",
     "ols",
     "show_config",
 ]

@@ -66,6 +66,48 @@ def accumulate_groups(
 ) -> list[Accumulator]:
     """The sums of each label below `groups`. A row with a negative label is left out."""
 
+def label_keys(keys: NDArray[Any], /) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """A label for each row, equal where the keys' bytes are, and each label's first row."""
+
+class FitOptions:
+    def __init__(self, fit_intercept: bool, min_norm: bool, frequency_weights: bool, /) -> None: ...
+
+class Windows:
+    min_rows: int | None
+    @staticmethod
+    def of_rows(length: int, /) -> Windows: ...
+    @staticmethod
+    def expanding() -> Windows: ...
+    @staticmethod
+    def of_ticks(times: NDArray[np.int64], span: int, /) -> Windows: ...
+    @staticmethod
+    def of_time(times: _Floats, span: float, /) -> Windows: ...
+
+def fit_groups(
+    x: _Columns,
+    y: _Columns,
+    labels: _View,
+    groups: int,
+    weights: _View | None,
+    drop: bool,
+    options: FitOptions,
+    threads: int,
+    /,
+) -> dict[str, NDArray[Any]]: ...
+def fit_sums(
+    sums: tuple[Accumulator, ...], features: int, targets: int, options: FitOptions, threads: int, /
+) -> dict[str, NDArray[Any]]: ...
+def fit_rolling(
+    x: _Columns,
+    y: _Columns,
+    windows: Windows,
+    weights: _View | None,
+    drop: bool,
+    options: FitOptions,
+    threads: int,
+    /,
+) -> dict[str, NDArray[Any]]: ...
+
 class Solution:
     """Immutable. `coef` is targets × features."""
 

@@ -69,6 +69,8 @@ struct Entries {
   bool all_ones;
 };
 
+struct LaneProblem;
+
 struct Kernels {
   const char* name;
   Index lanes;
@@ -120,6 +122,15 @@ struct Kernels {
   /// ends a panel.
   void (*scatter)(const Entries& entries, const double* panels, Index rows, Index cols,
                   const double* shift, const double* weights, DD* square, Span cross);
+
+  // moments.cpp and lane_solver.cpp: one small problem in each lane, laid out as in lanes.hpp.
+  /// to = from + one row. `to` may be `from`, and `work` has room for 4 `size` vectors.
+  void (*add_row)(double* to, const double* from, const double* row, Index size, double* work);
+  /// to = a + b, likewise.
+  void (*merge_moments)(double* to, const double* a, const double* b, Index size, double* work);
+  /// Writes each lane's estimates. `next` is a row to predict.
+  void (*solve_lanes)(const LaneProblem& problem, const double* moments, const double* next,
+                      double* work, double* estimates);
 
   // algebra.cpp
   void (*add)(Span to, ConstSpan from, Index count);

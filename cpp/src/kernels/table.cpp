@@ -16,6 +16,8 @@ void define_kernels(Kernels& table) {
   define_panel_tiles(table);
   define_exact_tiles(table);
   define_scatter(table);
+  define_moments(table);
+  define_lane_solver(table);
   define_algebra(table);
 }
 

@@ -125,6 +125,8 @@ void define_dot_tiles(Kernels& table);
 void define_panel_tiles(Kernels& table);
 void define_exact_tiles(Kernels& table);
 void define_scatter(Kernels& table);
+void define_moments(Kernels& table);
+void define_lane_solver(Kernels& table);
 void define_algebra(Kernels& table);
 
 }  // namespace GRAMIAN_ISA

@@ -1,0 +1,66 @@
+// How small problems are laid out, one to a lane. Offsets count vectors; a double-double takes two.
+//
+// A *row* is its weight, then its `size` values of [X, Y]. A weight of 0 is an absent row and one
+// of -1 a dropped row, whatever their values. *Moments* are the counts, the weight, the means, and
+// the packed Gram matrix about those means. Being centred, they merge by adding positive terms
+// alone, and need no shift that all their rows lie near.
+#pragma once
+
+#include "kernels/kernels.hpp"
+
+namespace gramian::detail {
+
+inline constexpr double dropped_weight = -1;
+
+struct LaneProblem {
+  Index features;
+  Index targets;
+  bool intercept;
+  /// For each feature, the share of its raw squares that no residual within reach of rounding has.
+  const double* resolution;
+  /// The share of a column's squares that is the arithmetic's noise.
+  double noise;
+  /// A lane is in doubt unless its raw sums of squares and its weight lie within these bounds, and
+  /// its squared condition below the last.
+  double least_squares;
+  double most_squares;
+  double least_weight;
+  double most_condition;
+};
+
+inline namespace GRAMIAN_ISA {
+
+namespace moment {
+inline constexpr Index rows = 0;
+inline constexpr Index dropped = 1;
+inline constexpr Index weight = 2;
+GRAMIAN_INLINE Index mean(Index j) { return 4 + 2 * j; }
+GRAMIAN_INLINE Index gram(Index size, Index i, Index j) { return mean(size) + i * (i + 1) + 2 * j; }
+GRAMIAN_INLINE Index vectors(Index size) { return gram(size, size, 0); }
+}  // namespace moment
+
+/// Where a fit's estimates are: first what the targets share, then each target's own.
+struct EstimateLayout {
+  Index features;
+
+  /// Below zero where only the general solver can tell.
+  static constexpr Index rank = 0;
+  /// Standard errors for a sigma of 1.
+  static constexpr Index intercept_error = 1;
+  [[nodiscard]] GRAMIAN_INLINE static Index error(Index j) { return 2 + j; }
+  [[nodiscard]] GRAMIAN_INLINE Index target(Index t) const {
+    return error(features) + t * (coef + features);
+  }
+  // These count from `target(t)`.
+  static constexpr Index rss = 0;
+  static constexpr Index tss = 1;
+  static constexpr Index intercept = 2;
+  static constexpr Index prediction = 3;
+  static constexpr Index coef = 4;
+};
+
+/// The vectors of work space that `solve_lanes` needs; enough for the other kernels too.
+GRAMIAN_INLINE Index lane_work(Index size) { return size * (size + 9); }
+
+}  // namespace GRAMIAN_ISA
+}  // namespace gramian::detail

@@ -1,0 +1,68 @@
+// Merging moments, one problem to a lane. With weights u and v and means that differ by d, the
+// Gram matrices add up and gain u v / (u + v) d d'.
+#include "kernels/wide.hpp"
+
+namespace gramian::detail {
+inline namespace GRAMIAN_ISA {
+namespace {
+
+/// to = a + the moments whose weight is `weight`, whose means are mean(j) and whose Gram entries
+/// plus_gram(entry, offset) adds.
+template <class Mean, class PlusGram>
+GRAMIAN_INLINE void merge(double* to, const double* a, Wide weight, Index size, double* work,
+                          Mean mean, PlusGram plus_gram) {
+  const Wide own = wide_at(a, moment::weight);
+  const Wide sum = own + weight;
+  // Stepping from the heavier mean keeps it exact beside no rows, or rows of negligible weight.
+  const Truth lighter = own.high < weight.high;
+  const Wide share = choose(lighter, own, weight) * reciprocal(Vec(0.0) < sum.high, sum);
+  const Wide gain = choose(lighter, weight, own) * share;
+  set_at(to, moment::weight, sum);
+  for (Index i = 0; i < size; ++i) {
+    const Wide first = wide_at(a, moment::mean(i));
+    const Wide second = mean(i);
+    const Wide heavy = choose(lighter, second, first);
+    const Wide step = choose(lighter, first, second) - heavy;
+    set_at(to, moment::mean(i), heavy + term(share, step));
+    set_at(work, 2 * i, step);
+    set_at(work, 2 * (size + i), gain * step);
+  }
+  Index at = moment::gram(size, 0, 0);
+  for (Index i = 0; i < size; ++i) {
+    const Wide scaled = wide_at(work, 2 * (size + i));
+    for (Index j = 0; j <= i; ++j, at += 2) {
+      set_at(to, at, plus_gram(wide_at(a, at), at) + term(scaled, wide_at(work, 2 * j)));
+    }
+  }
+}
+
+void add_row(double* to, const double* from, const double* row, Index size, double* work) {
+  const Vec weight = load(row);
+  const Truth present = Vec(0.0) < weight;
+  set_at(to, moment::rows, vector_at(from, moment::rows) + only_if(present, Vec(1.0)));
+  set_at(to, moment::dropped,
+         vector_at(from, moment::dropped) + only_if(weight == Vec(dropped_weight), Vec(1.0)));
+  merge(
+      to, from, widen(only_if(present, weight)), size, work,
+      [&](Index j) { return widen(only_if(present, vector_at(row, 1 + j))); },
+      [](Wide entry, Index) { return entry; });
+}
+
+void merge_moments(double* to, const double* a, const double* b, Index size, double* work) {
+  set_at(to, moment::rows, vector_at(a, moment::rows) + vector_at(b, moment::rows));
+  set_at(to, moment::dropped, vector_at(a, moment::dropped) + vector_at(b, moment::dropped));
+  merge(
+      to, a, wide_at(b, moment::weight), size, work,
+      [&](Index j) { return wide_at(b, moment::mean(j)); },
+      [&](Wide entry, Index at) { return entry + wide_at(b, at); });
+}
+
+}  // namespace
+
+void define_moments(Kernels& table) {
+  table.add_row = add_row;
+  table.merge_moments = merge_moments;
+}
+
+}  // namespace GRAMIAN_ISA
+}  // namespace gramian::detail

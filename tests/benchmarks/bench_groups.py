@@ -1,0 +1,108 @@
+"""One regression for each group, and for each window, beside polars-ds."""
+
+import numpy as np
+import polars as pl
+import polars_ds as pds
+
+import gramian
+from harness import best_time, duration, table, times
+
+# Rows, columns and groups; rows, columns and window. None is an expanding window.
+GROUPS = (
+    (2_000_000, 3, 10_000),
+    (2_000_000, 3, 10),
+    (2_000_000, 3, 1_000_000),
+    (10_000_000, 3, 1_000_000),
+    (2_000_000, 20, 10_000),
+    (1000, 3, 10),
+)
+WINDOWS = (
+    (2_000_000, 3, 250),
+    (2_000_000, 3, 10),
+    (2_000_000, 3, 100_000),
+    (2_000_000, 3, None),
+    (500_000, 20, 250),
+    (1000, 3, 50),
+)
+
+
+def problem(rng, rows, cols):
+    """The same rows as arrays and as a frame, so that each contender gets its own kind."""
+    X = rng.normal(size=(rows, cols))
+    y = X @ rng.normal(size=cols) + rng.normal(size=rows)
+    return X, y, pl.DataFrame(X).with_columns(y=y)
+
+
+def check(fits, lists, which):
+    """polars-ds puts the intercept last, and has few digits where a fit has few rows."""
+    ours = np.column_stack([fits.coef, fits.intercept])[which]
+    theirs = lists.filter(which).list.to_array(ours.shape[1]).to_numpy()
+    assert len(ours) > 0
+    np.testing.assert_allclose(ours, theirs, rtol=1e-5, atol=1e-5)
+
+
+def race_groups(rng, rows, cols, groups, text=False):
+    X, y, frame = problem(rng, rows, cols)
+    keys = pl.Series("key", rng.integers(0, groups, rows))
+    if text:
+        keys = "firm " + keys.cast(pl.String)
+    features = frame.columns[:-1]
+    fit = pds.lin_reg(*features, target="y", add_bias=True).alias("fit")
+    # polars-ds stops at a group with fewer rows than coefficients, so it is spared those.
+    keyed = frame.with_columns(key=keys).filter(pl.len().over("key") > cols)
+    fits = gramian.fit_groups(X, y, keys)
+    theirs = pl.DataFrame({"key": pl.Series(fits.keys, dtype=keys.dtype)}).join(
+        keyed.group_by("key").agg(fit), "key", "left", maintain_order="left"
+    )
+    check(fits, theirs["fit"], fits.n > 2 * cols)
+    columns = frame.select(features)
+    return (
+        best_time(lambda: gramian.fit_groups(X, y, keys)),
+        best_time(lambda: gramian.fit_groups(columns, y, keys)),
+        best_time(lambda: keyed.group_by("key").agg(fit)),
+    )
+
+
+def race_windows(rng, rows, cols, window):
+    X, y, frame = problem(rng, rows, cols)
+    features = frame.columns[:-1]
+    if window is None:
+        fit = pds.recursive_lin_reg(*features, target="y", add_bias=True, start_with=10 * cols)
+    else:
+        fit = pds.rolling_lin_reg(*features, target="y", add_bias=True, window_size=window)
+    fits = gramian.fit_rolling(X, y, window)
+    lists = frame.select(fit).to_series().struct.field("coeffs")
+    check(fits, lists, fits.ok & lists.is_not_null().to_numpy())
+    columns = frame.select(features)
+    return (
+        best_time(lambda: gramian.fit_rolling(X, y, window)),
+        best_time(lambda: gramian.fit_rolling(columns, y, window)),
+        best_time(lambda: frame.select(fit)),
+    )
+
+
+def run(options):
+    rng = np.random.default_rng(options.seed)
+    shown = slice(1 if options.quick else None)
+    heading = (
+        "gramian, array",
+        "gramian, frame",
+        "polars-ds",
+        "speed-up, array",
+        "speed-up, frame",
+    )
+
+    def cells(array, frame, peer):
+        return *map(duration, (array, frame, peer)), times(peer / array), times(peer / frame)
+
+    row = table("Unsorted groups", "rows × columns", "groups", *heading)
+    for rows, cols, groups in GROUPS[shown]:
+        row(f"{rows:,} × {cols}", f"{groups:,}", *cells(*race_groups(rng, rows, cols, groups)))
+    rows, cols, groups = GROUPS[0]
+    timed = race_groups(rng, rows, cols, groups, text=True)
+    row(f"{rows:,} × {cols}", f"{groups:,}, by text", *cells(*timed))
+
+    row = table("Rolling windows", "rows × columns", "window", *heading)
+    for rows, cols, window in WINDOWS[shown]:
+        label = "expanding" if window is None else f"{window:,}"
+        row(f"{rows:,} × {cols}", label, *cells(*race_windows(rng, rows, cols, window)))
