@@ -3,6 +3,7 @@ project(gramian VERSION 0.1.0 LANGUAGES CXX)
 
 option(GRAMIAN_BUILD_PYTHON "Build the Python extension" ${SKBUILD})
 option(GRAMIAN_BUILD_TESTS "Build the C++ tests" OFF)
+option(GRAMIAN_INSTALL "Install the C++ library and its CMake package" ${PROJECT_IS_TOP_LEVEL})
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)

@@ -1,15 +1,4 @@
-include(FetchContent)
-set(GRAMIAN_EIGEN_URL "https://gitlab.com/libeigen/eigen/-/archive/3.4.1/eigen-3.4.1.tar.gz"
-    CACHE STRING "The archive to take Eigen from where none is installed")
-# Eigen is headers alone. SOURCE_SUBDIR names no folder so that its own project is not configured.
-FetchContent_Declare(Eigen3 URL "${GRAMIAN_EIGEN_URL}" SOURCE_SUBDIR headers-only
-                     FIND_PACKAGE_ARGS CONFIG)
-FetchContent_MakeAvailable(Eigen3)
-if(TARGET Eigen3::Eigen)
-  get_target_property(GRAMIAN_EIGEN_INCLUDE Eigen3::Eigen INTERFACE_INCLUDE_DIRECTORIES)
-else()
-  set(GRAMIAN_EIGEN_INCLUDE "${eigen3_SOURCE_DIR}")
-endif()
+include(cmake/eigen.cmake)
 set(GRAMIAN_EIGEN_INCLUDE "${GRAMIAN_EIGEN_INCLUDE}" PARENT_SCOPE)
 
 find_package(Threads REQUIRED)
@@ -22,13 +11,15 @@ function(gramian_configure target eigen_name)
   target_include_directories(${target} SYSTEM PRIVATE ${GRAMIAN_EIGEN_INCLUDE})
   target_compile_definitions(${target} PRIVATE Eigen=${eigen_name} EIGEN_MPL2_ONLY EIGEN_NO_DEBUG)
   set_target_properties(${target} PROPERTIES
-    POSITION_INDEPENDENT_CODE ON INTERPROCEDURAL_OPTIMIZATION OFF)
+    POSITION_INDEPENDENT_CODE ON INTERPROCEDURAL_OPTIMIZATION OFF UNITY_BUILD OFF)
   # Error-free transformations hold only if every operation is rounded as it is written.
   if(MSVC)
     target_compile_options(${target} PRIVATE /fp:precise /W3)
   else()
     target_compile_options(${target} PRIVATE -fno-fast-math -ffp-contract=off -fno-math-errno
                            -Wall -Wextra -Wno-ignored-attributes)
+    # A parent project that names no build type would otherwise get unoptimised code.
+    target_compile_options(${target} PRIVATE $<$<CONFIG:>:-O3>)
   endif()
 endfunction()
 
@@ -36,8 +27,7 @@ file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
 add_library(gramian STATIC ${sources})
 add_library(gramian::gramian ALIAS gramian)
 gramian_configure(gramian gramian_eigen)
-target_include_directories(gramian INTERFACE
-  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
+target_include_directories(gramian INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 target_link_libraries(gramian PRIVATE Threads::Threads)
 
 file(GLOB kernel_sources CONFIGURE_DEPENDS src/kernels/*.cpp)
@@ -46,6 +36,10 @@ function(gramian_add_kernel name)
   gramian_configure(gramian_${name} gramian_eigen_${name})
   target_compile_definitions(gramian_${name} PRIVATE GRAMIAN_ISA=${name})
   target_compile_options(gramian_${name} PRIVATE ${ARGN})
+  if(NOT MSVC)
+    # Without inlining, or with link-time optimisation, their instructions could reach shared code.
+    target_compile_options(gramian_${name} PRIVATE $<$<CONFIG:Debug,MinSizeRel>:-O2> -fno-lto)
+  endif()
   target_sources(gramian PRIVATE $<TARGET_OBJECTS:gramian_${name}>)
 endfunction()
 
@@ -68,4 +62,8 @@ if(GRAMIAN_X86_64)
     target_compile_options(gramian_avx512 PRIVATE
       "$<$<CXX_COMPILER_ID:GNU>:-Wno-uninitialized;-Wno-maybe-uninitialized>")
   endif()
+endif()
+
+if(GRAMIAN_INSTALL)
+  include(cmake/install.cmake)
 endif()

@@ -8,7 +8,8 @@
 #define GRAMIAN_ISA portable
 #endif
 
-#if defined(__FMA__) || defined(__ARM_FEATURE_FMA) || defined(__AVX2__) || defined(_M_ARM64)
+// As Eigen decides it, since the kernels rely on its multiply-add being fused.
+#if defined(__FMA__) || defined(__ARM_FEATURE_FMA) || (defined(_MSC_VER) && defined(__AVX2__))
 #define GRAMIAN_HAS_FMA 1
 #else
 #define GRAMIAN_HAS_FMA 0

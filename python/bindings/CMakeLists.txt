@@ -10,5 +10,9 @@ if(NOT MSVC)
   # No arithmetic happens here, and -O2 compiles sooner than -O3.
   target_compile_options(_core PRIVATE -Wall -Wextra $<$<CONFIG:Release>:-O2>)
 endif()
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  # Export the module's entry point alone.
+  target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)
+endif()
 
 install(TARGETS _core LIBRARY DESTINATION gramian COMPONENT python)
