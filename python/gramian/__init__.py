@@ -10,6 +10,7 @@ from gramian._errors import (
     NotFittedError,
 )
 from gramian._groups import GroupFits, fit_groups
+from gramian._loading import load
 from gramian._regressor import Regressor
 from gramian._regressor_cv import RegressorCV
 from gramian._rolling import RollingFits, fit_rolling
@@ -29,6 +30,7 @@ __all__ = [
     "RollingFits",
     "fit_groups",
     "fit_rolling",
+    "load",
     "ols",
     "show_config",
 ]

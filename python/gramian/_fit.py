@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from gramian import _core
 from gramian._design import Design, Floats, blocks
 from gramian._errors import AccuracyWarning, CollinearWarning, listed, warn
-from gramian._inputs import Batch, read_batch
+from gramian._inputs import is_dask, read_batch
 from gramian._layout import Layout, plain_layout
 from gramian._settings import Settings
 
@@ -36,6 +37,11 @@ class Fit:
         self.settings = settings
         self.solved = solved
         self.warned = warned  # The aliased columns last warned of, so that a stream warns once.
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from gramian._storage import fit_of, state_of
+
+        return fit_of, (state_of(self),)
 
     @property
     def solution(self) -> _core.Solution:
@@ -73,6 +79,10 @@ class Fit:
         if other.settings is not self.settings:
             self.check_weight_kind(other.settings)
         return Fit(self.sums.merged(other.sums), self.layout, other.settings, None, self.warned)
+
+    def for_workers(self) -> Fit:
+        """Solved, and set to leave the cores to Dask."""
+        return Fit(self.sums, self.layout, self.settings.for_workers(), self.solution)
 
     def check_weight_kind(self, settings: Settings) -> None:
         if settings.weight_kind != self.settings.weight_kind:
@@ -127,32 +137,18 @@ def sum_rows(
         raise plain_layout(X.shape[1], y.shape[1:]).reword(error) from None
     if sums is not None:
         return Fit(sums, plain_layout(X.shape[1], y.shape[1:]), settings)
+    if is_dask(X):
+        from gramian._dask import reduce_partitions
+
+        task = partial(sum_rows, settings=settings.for_workers())
+        total = reduce_partitions(task, _joined, X, y=y, sample_weight=sample_weight)
+        return Fit(total.sums, total.layout, settings)
     batch = read_batch(X, y, sample_weight)
     if earlier is not None:
         earlier.layout.check_names(batch.layout)
     return Fit(batch.accumulate(drop, threads), batch.layout, settings)
 
 
-def r_squared(fit: Fit, batch: Batch) -> float:
-    """R² about y's mean, averaged over the targets, with scikit-learn's rules for a constant y."""
-    weights = np.ones(1) if batch.weights is None else batch.weights.to_numpy()[:, 0]
-    present = np.flatnonzero(weights != 0)
-    if len(present) < len(weights):
-        batch, weights = batch.take(present), weights[present]
-    try:
-        predicted = fit.predict(batch.x)
-        sums = batch._replace(x=Design([predicted])).accumulate(fit.settings.drop, 1)
-    except _core.BadValue as error:
-        if batch.weights is not None and error.row >= 0:
-            error.row = int(present[error.row])
-        raise batch.layout.reword(error) from None
-    if sums.rows < 2:
-        warn("R² is not defined for fewer than two rows", UserWarning)
-        return float("nan")
-    total = _core.solve(sums.select([])).tss
-    squares = weights[:, None] * (batch.y.to_numpy() - predicted) ** 2
-    if sums.dropped:
-        squares = squares[~np.isnan(squares).any(axis=1)]
-    residual = squares.sum(axis=0)
-    unexplained = np.divide(residual, total, out=(residual > 0) * 1.0, where=total > 0)
-    return float(1 - unexplained.mean())
+def _joined(first: Fit, second: Fit) -> Fit:
+    first.layout.check_mergeable(second.layout)
+    return first.extended(second)

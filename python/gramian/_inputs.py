@@ -43,6 +43,10 @@ class Batch(NamedTuple):
         return total
 
 
+def is_dask(data: Any) -> bool:
+    return hasattr(type(data), "__dask_graph__")
+
+
 def read_batch(X: Any, y: Any, sample_weight: Any = None) -> Batch:
     if y is None:
         raise ValueError("a regression requires y to be passed, but the target y is None")
@@ -69,6 +73,8 @@ def read_batch(X: Any, y: Any, sample_weight: Any = None) -> Batch:
 def read_features(X: Any) -> Design:
     if isinstance(X, Design):
         return X
+    if is_dask(X):
+        raise TypeError("this needs X in memory, not a Dask collection; pass X.compute()")
     x, flat = read_columns(X, "X")
     if flat:
         raise ValueError(

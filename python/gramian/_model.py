@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import copy
+import os
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,8 +13,9 @@ from gramian import _core
 from gramian._design import Array, Design, Floats
 from gramian._errors import not_fitted
 from gramian._estimator import Estimator
-from gramian._fit import Fit, r_squared
-from gramian._inputs import Batch, read_batch, read_features
+from gramian._fit import Fit
+from gramian._inputs import Batch, is_dask, read_batch, read_features
+from gramian._score import Score
 
 
 class LinearModel(Estimator):
@@ -19,8 +23,8 @@ class LinearModel(Estimator):
 
     _fit: Fit | None = None
 
-    def predict(self, X: Any) -> Floats:
-        """One prediction a row. With `missing="drop"`, a row with a missing value gets NaN."""
+    def predict(self, X: Any) -> Any:
+        """One prediction a row, lazy if X is. With `missing="drop"`, an incomplete row gets NaN."""
         fit = self._fit or self._fitted()
         layout, settings = fit.layout, fit.settings
         if layout.names is None:
@@ -31,12 +35,27 @@ class LinearModel(Estimator):
                 raise layout.reword(error) from None
             if plain is not None:
                 return plain
+        if is_dask(X):
+            return self._lazily(self._for_workers().predict, X)
         predicted = fit.predict(self._read_features(X))
         return predicted[:, 0] if layout.flat else predicted
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² of the predictions for X, as scikit-learn defines it."""
-        return r_squared(self._fitted(), self._read_batch(X, y, sample_weight))
+        if not is_dask(X):
+            return self._score(X, y, sample_weight).r_squared()
+        from gramian._dask import reduce_partitions
+
+        task = self._for_workers()._score
+        return reduce_partitions(
+            task, Score.merged, X, y=y, sample_weight=sample_weight
+        ).r_squared()
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the sums and the solution, not the rows, for `gramian.load`. It is atomic."""
+        from gramian._storage import write
+
+        write(path, self._fitted())
 
     def summary(self, *, level: float = 0.95) -> Any:
         """The regression table, a `Summary`; a list of them for several targets."""
@@ -101,6 +120,21 @@ class LinearModel(Estimator):
         if self._fit is None:
             raise not_fitted(f"this {type(self).__name__} is not fitted yet; call fit first")
         return self._fit
+
+    def _for_workers(self) -> LinearModel:
+        """A model for Dask's tasks, which later changes to this one do not reach."""
+        model = copy.copy(self)
+        model._fit = self._fitted().for_workers()
+        return model
+
+    def _lazily(self, method: Callable[[Any], Floats], X: Any) -> Any:
+        """The Dask array of a method's results. Wrong columns are refused now, on no rows."""
+        from gramian._dask import map_rows, no_rows
+
+        return map_rows(method, X, method(no_rows(X)).shape[1:])
+
+    def _score(self, X: Any, y: Any, sample_weight: Any) -> Score:
+        return Score.of(self._fitted(), self._read_batch(X, y, sample_weight))
 
     def _read_features(self, X: Any) -> Design:
         """X, refused unless it has the fitted columns."""

@@ -36,6 +36,10 @@ class Settings(NamedTuple):
             return 0
         return jobs if jobs > 0 else max(1, _core.default_threads() + 1 + jobs)
 
+    def for_workers(self) -> Settings:
+        """Dask runs a task on every core, so each takes one thread unless `n_jobs` counts more."""
+        return self._replace(n_jobs=max(self.n_jobs or 1, 1))
+
 
 def checked(*parameters: Any) -> Settings:
     """Settings from parameters in the order of its fields, or an error that names the bad one."""

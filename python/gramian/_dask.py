@@ -1,0 +1,209 @@
+"""Work on Dask arrays and frames, partition by partition, with only small results sent back."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+from itertools import accumulate, pairwise
+from typing import Any, TypeVar
+
+import dask
+import dask.array as da
+import numpy as np
+
+from gramian._core import BadValue
+
+T = TypeVar("T")
+
+# Trades the scheduler's cost a task against the results that one worker holds at once.
+_FAN_IN = 8
+
+
+def reduce_partitions(
+    function: Callable[..., T], merge: Callable[[T, T], T], X: Any, **beside: Any
+) -> T:
+    """Merges `function(rows of X, the same rows of each other input...)` over X's partitions.
+
+    The other inputs are Dask collections, arrays in memory, numbers or None; their keywords name
+    them in errors. Each partition is computed once, unless lengths have to be counted first.
+    """
+    inputs = [_whole_rows(data) for data in (X, *beside.values())]
+    task = partial(_apply, function)
+    if _look_aligned(inputs):
+        try:
+            return tree_reduce(_map_aligned(task, inputs), merge)
+        except _Misaligned:
+            pass
+    return tree_reduce(_map_recut(task, inputs, ["X", *beside]), merge)
+
+
+def tree_reduce(results: Sequence[Any], merge: Callable[[T, T], T]) -> T:
+    """Computes delayed values and merges them in their order, which fixes the result's bits."""
+    merge_all = dask.delayed(partial(reduce, merge), name="merge")
+    while len(results) > 1:
+        groups = range(0, len(results), _FAN_IN)
+        results = [merge_all(list(results[first : first + _FAN_IN])) for first in groups]
+    total: T = results[0].compute()
+    return total
+
+
+def map_rows(function: Callable[[Any], Any], X: Any, shape: tuple[int, ...]) -> Any:
+    """The lazy array of `function(partition)`, which gives floats of `shape` for each row."""
+    empty = np.empty((0, *shape))
+    if not isinstance(X, da.Array):
+        return X.map_partitions(function, meta=empty, enforce_metadata=False)
+    X = _whole_rows(X)
+    new_axes = dict(zip("kl", shape, strict=False))
+    axes = "i" + "".join(new_axes)
+    return da.blockwise(function, axes, X, "ij", new_axes=new_axes, concatenate=True, meta=empty)
+
+
+def no_rows(X: Any) -> Any:
+    """An input in memory with the columns of X."""
+    return np.empty((0, *_whole_rows(X).shape[1:])) if isinstance(X, da.Array) else X._meta
+
+
+class _Misaligned(Exception):
+    """Partitions of unknown lengths turned out not to pair up."""
+
+
+def _apply(function: Callable[..., T], number: Any, *parts: Any) -> T:
+    if len({part.shape[0] for part in parts if np.ndim(part)}) > 1:
+        raise _Misaligned
+    try:
+        return function(*parts)
+    except BadValue as error:
+        if error.row >= 0:
+            error.args = (f"in partition {np.ravel(number)[0]}, {error}",)
+        raise
+
+
+def _apply_to_frames(task: Callable[..., T], *parts: Any, partition_info: Any = None) -> T:
+    return task(partition_info["number"], *parts)
+
+
+def _whole_rows(data: Any) -> Any:
+    if isinstance(data, list | tuple):
+        return np.asarray(data)
+    if not isinstance(data, da.Array):
+        return data
+    if data.ndim not in (1, 2):
+        raise ValueError(f"a Dask array must have one or two dimensions, not shape {data.shape}")
+    if data.ndim == 2 and math.isnan(data.shape[1]):
+        return data.copy().compute_chunk_sizes().rechunk({1: -1})
+    return data.rechunk({1: -1}) if data.ndim == 2 else data
+
+
+def _has_rows(data: Any) -> bool:
+    return dask.is_dask_collection(data) or np.ndim(data) > 0
+
+
+def _known_lengths(data: Any) -> tuple[int, ...] | None:
+    if not dask.is_dask_collection(data):
+        return (data.shape[0],)
+    known = isinstance(data, da.Array) and not math.isnan(data.shape[0])
+    return tuple(data.chunks[0]) if known else None
+
+
+def _look_aligned(inputs: list[Any]) -> bool:
+    rowed = [data for data in inputs if _has_rows(data)]
+    return (
+        all(map(dask.is_dask_collection, rowed))
+        and len({data.npartitions for data in rowed}) == 1
+        and len({_known_lengths(data) for data in rowed} - {None}) <= 1
+    )
+
+
+def _map_aligned(task: Callable[..., Any], inputs: list[Any]) -> list[Any]:
+    """Dask's own maps let it fuse the reading of a partition with the task, on one worker."""
+    arrays = [isinstance(data, da.Array) for data in inputs if _has_rows(data)]
+    X = inputs[0]
+    if all(arrays):
+        numbers = da.arange(X.npartitions, chunks=1)
+        indexed = [(data, "ijk"[: data.ndim] if _has_rows(data) else None) for data in inputs]
+        arguments = [item for pair in indexed for item in pair]
+        mapped = da.blockwise(
+            *(task, "i", numbers, "i", *arguments),
+            align_arrays=False,
+            concatenate=True,
+            token="gramian",
+            meta=np.empty(0, object),
+        )
+        return list(mapped.to_delayed())
+    if not any(arrays):
+        mapped = X.map_partitions(
+            partial(_apply_to_frames, task),
+            *inputs[1:],
+            meta=(None, object),
+            enforce_metadata=False,
+            transform_divisions=False,
+            align_dataframes=False,
+        )
+        return list(mapped.to_delayed())
+    columns = [_partitions(data) if _has_rows(data) else [data] * X.npartitions for data in inputs]
+    return _map_delayed(task, columns)
+
+
+def _map_recut(task: Callable[..., Any], inputs: list[Any], roles: list[str]) -> list[Any]:
+    """Cuts the other inputs where X is cut."""
+    rowed = {role: data for role, data in zip(roles, inputs, strict=True) if _has_rows(data)}
+    partitions = {role: _partitions(data) for role, data in rowed.items()}
+    (lengths,) = dask.compute(
+        {
+            role: _known_lengths(data) or [part.shape[0] for part in partitions[role]]
+            for role, data in rowed.items()
+        }
+    )
+    for role in rowed:
+        if sum(lengths[role]) != sum(lengths["X"]):
+            raise ValueError(f"X has {sum(lengths['X'])} rows, but {role} has {sum(lengths[role])}")
+    columns = [
+        _recut(partitions[role], lengths[role], lengths["X"])
+        if role in rowed
+        else [data] * len(lengths["X"])
+        for role, data in zip(roles, inputs, strict=True)
+    ]
+    return _map_delayed(task, columns)
+
+
+def _map_delayed(task: Callable[..., Any], columns: list[list[Any]]) -> list[Any]:
+    delayed = dask.delayed(task, name="gramian")
+    return [delayed(number, *parts) for number, parts in enumerate(zip(*columns, strict=True))]
+
+
+def _partitions(data: Any) -> list[Any]:
+    if not dask.is_dask_collection(data):
+        return [data]
+    # Optimised apart, inputs that come from one source would each compute it.
+    partitions = data.to_delayed(optimize_graph=False)
+    return list(partitions.ravel() if isinstance(data, da.Array) else partitions)
+
+
+def _recut(parts: list[Any], lengths: Sequence[int], wanted: Sequence[int]) -> list[Any]:
+    if tuple(lengths) == tuple(wanted):
+        return parts
+    edges = np.array([0, *accumulate(lengths)])
+    cut = dask.delayed(_cut) if dask.is_dask_collection(parts[0]) else _cut
+    result = []
+    for start, stop in pairwise([0, *accumulate(wanted)]):
+        first = min(int(np.searchsorted(edges, start, "right")), len(parts)) - 1
+        last = max(int(np.searchsorted(edges, stop, "left")), first + 1)
+        pieces = [
+            cut(parts[k], max(start - int(edges[k]), 0), stop - int(edges[k]))
+            for k in range(first, last)
+        ]
+        result.append(pieces[0] if len(pieces) == 1 else dask.delayed(_joined)(pieces))
+    return result
+
+
+def _cut(part: Any, start: int, stop: int) -> Any:
+    return getattr(part, "iloc", part)[start:stop]
+
+
+def _joined(pieces: list[Any]) -> Any:
+    if hasattr(pieces[0], "iloc"):
+        import pandas
+
+        return pandas.concat(pieces)
+    return np.ma.concatenate(pieces) if np.ma.isMaskedArray(pieces[0]) else np.concatenate(pieces)
