@@ -64,7 +64,7 @@ Basis::Basis(const State& state, const InferenceOptions& options, double ridge)
       inverse_squares(size()) {
   const System system(sums, intercept);
   const Index features = sums.features;
-  const std::vector<double>& resolution = ridge > 0 ? system.noise : system.resolution;
+  const std::vector<double>& resolution = system.resolution_under(ridge);
   const Factor factor(system.gram.from(), features, ridge, resolution, options.execution);
   rank = size() - first() - static_cast<Index>(factor.aliased().size());
   std::vector<DDVector> slopes = residuals(factor, 0, options.execution);
@@ -177,14 +177,20 @@ bool Basis::determined(const DDVector& a) const {
   });
 }
 
+Form Basis::prediction(Index target) const {
+  Form form(size());
+  for (Index k = 0; k < size(); ++k) {
+    kernels().add_scaled(form.to(), fitted[target][k], columns[k].from(), k + 1);
+  }
+  return form;
+}
+
 Form Basis::residual(Index target) const {
   const Index y = size() + target;
   Form form(y + 1);
   form.high[0] = sums.shift[y];
   form.high[y] = 1;
-  for (Index k = 0; k < size(); ++k) {
-    kernels().add_scaled(form.to(), -fitted[target][k], columns[k].from(), k + 1);
-  }
+  kernels().add_scaled(form.to(), {-1, 0}, prediction(target).from(), size());
   return form;
 }
 

@@ -55,7 +55,8 @@ struct Basis {
   [[nodiscard]] DDVector spread(const DDVector& a) const;
   /// Whether all the solutions that `collinear` admits agree on this combination.
   [[nodiscard]] bool determined(const DDVector& a) const;
-  /// The target less its fit.
+  /// The target's fit, and the target less that.
+  [[nodiscard]] Form prediction(Index target) const;
   [[nodiscard]] Form residual(Index target) const;
   /// The weighted sum of products of two columns of [1, X, Y] about their means.
   [[nodiscard]] DD centered(Index i, Index j) const;

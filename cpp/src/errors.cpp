@@ -6,6 +6,9 @@ namespace gramian {
 namespace {
 
 std::string describe(Fault fault, Operand operand, Index row, Index column) {
+  if (operand == Operand::clusters) {
+    return "row " + std::to_string(row) + " is a part of the fit, but has no cluster";
+  }
   const std::string name = operand == Operand::x ? "x" : operand == Operand::y ? "y" : "weights";
   const std::string whole = "column " + std::to_string(column) + " of " + name;
   const std::string cell = name + "(" + std::to_string(row) + ", " + std::to_string(column) + ")";

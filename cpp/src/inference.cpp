@@ -199,6 +199,8 @@ Inference::Inference(const Accumulator& sums, const InferenceOptions& options) {
 
 Index Inference::coefficients() const { return basis_->size() - basis_->first(); }
 
+double Inference::df_resid() const { return basis_->df_resid(); }
+
 Summary Inference::summary(Index target, const Covariance& covariance,
                            const Execution& execution) const {
   const Basis& basis = *basis_;

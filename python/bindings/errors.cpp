@@ -15,7 +15,7 @@ void bind_errors(py::module_& module) {
   // NOLINTNEXTLINE(performance-unnecessary-value-param): pybind11 fixes the signature.
   py::register_local_exception_translator([](std::exception_ptr thrown) {
     constexpr std::array faults{"missing", "infinite", "negative", "too_large", "too_small"};
-    constexpr std::array operands{"X", "y", "sample_weight"};
+    constexpr std::array operands{"X", "y", "sample_weight", "cluster"};
     try {
       if (thrown) std::rethrow_exception(thrown);
     } catch (const BadValue& bad) {

@@ -98,6 +98,7 @@ void bind_inference(py::module_& module) {
                              [](const Covariance& c) { return owning_array(c.clusters); });
   py::class_<Inference>(module, "Inference")
       .def(py::init(&infer))
+      .def_property_readonly("df_resid", &Inference::df_resid)
       .def("summary", &summary)
       .def("matrix", &matrix)
       .def("f_test", &f_test)

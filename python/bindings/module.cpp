@@ -9,5 +9,6 @@ PYBIND11_MODULE(_core, module) {
   bind_solution(module);
   bind_path(module);
   bind_inference(module);
+  bind_second_pass(module);
   bind_groups(module);
 }

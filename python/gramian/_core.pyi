@@ -18,7 +18,7 @@ max_features: int
 
 class BadValue(ValueError):
     fault: Literal["missing", "infinite", "negative", "too_large", "too_small"]
-    operand: Literal["X", "y", "sample_weight"]
+    operand: Literal["X", "y", "sample_weight", "cluster"]
     row: int
     column: int
 
@@ -175,6 +175,8 @@ class Inference:
     def __init__(
         self, sums: Accumulator, intercept: bool, min_norm: bool, frequency: bool, threads: int, /
     ) -> None: ...
+    @property
+    def df_resid(self) -> float: ...
     def summary(self, target: int, covariance: Covariance, threads: int, /) -> dict[str, Any]: ...
     def matrix(self, target: int, covariance: Covariance, threads: int, /) -> _Floats: ...
     def f_test(
@@ -186,3 +188,54 @@ def normal_equation(
     sums: Accumulator, fit_intercept: bool, alpha: float, threads: int, /
 ) -> tuple[_Floats, _Floats, _Floats, _Floats, _Floats]:
     """XᵀX, Xᵀy, the inverse, the means, and the covariances with the first feature."""
+
+no_cluster: int
+
+def alone_in_cell(first: NDArray[np.int64], second: NDArray[np.int64], /) -> NDArray[np.uint8]: ...
+def predict_interval(
+    fit: Inference,
+    x: _Columns,
+    weights: _View | None,
+    drop: bool,
+    threads: int,
+    prediction: bool,
+    multiplier: float,
+    /,
+) -> _Floats:
+    """Rows × targets × 2."""
+
+class RobustSums:
+    """Changed in place. The kinds are HC0 to HC3, then one and two ways of clustering."""
+
+    def __init__(self, kind: int, /) -> None: ...
+    def add(
+        self,
+        fit: Inference,
+        x: _Columns,
+        y: _Columns,
+        weights: _View | None,
+        drop: bool,
+        threads: int,
+        first: NDArray[np.int64] | None,
+        second: NDArray[np.int64] | None,
+        alone: NDArray[np.uint8] | None,
+        /,
+    ) -> None: ...
+    def merge(self, other: RobustSums, /) -> None: ...
+    def finish(self, fit: Inference, threads: int, /) -> list[Covariance]: ...
+
+class Influence:
+    """Changed in place."""
+
+    def add(
+        self,
+        fit: Inference,
+        x: _Columns,
+        y: _Columns,
+        weights: _View | None,
+        drop: bool,
+        threads: int,
+        /,
+    ) -> None: ...
+    def take(self, fit: Inference, /) -> list[_Floats]:
+        """Verifies the rows, and hands over the fields of the C++ struct in their order."""

@@ -57,17 +57,22 @@ def read_batch(X: Any, y: Any, sample_weight: Any = None) -> Batch:
     if target.cols == 0:
         raise ValueError(f"y has no columns (shape={target.shape})")
     check_aligned(X, y, "y", x.rows, target.rows)
-    weights = None
-    if isinstance(sample_weight, int | float | np.number):
-        weights = Design([np.broadcast_to(np.float64(sample_weight), x.rows)])
-    elif sample_weight is not None:
-        weights, _ = read_columns(sample_weight, "sample_weight")
-        if weights.cols != 1:
-            raise ValueError(f"sample_weight must be one column, but has shape {weights.shape}")
-        check_aligned(X, sample_weight, "sample_weight", x.rows, weights.rows)
-        check_aligned(y, sample_weight, "sample_weight", x.rows, weights.rows, "y")
+    weights = read_weights(sample_weight, X, x.rows)
+    check_aligned(y, sample_weight, "sample_weight", x.rows, x.rows, "y")
     layout = Layout(x.cols, target.cols, flat, x.names, target.names, x.labels)
     return Batch(x, target, weights, layout)
+
+
+def read_weights(sample_weight: Any, X: Any, rows: int) -> Design | None:
+    if sample_weight is None:
+        return None
+    if isinstance(sample_weight, int | float | np.number):
+        return Design([np.broadcast_to(np.float64(sample_weight), rows)])
+    weights, _ = read_columns(sample_weight, "sample_weight")
+    if weights.cols != 1:
+        raise ValueError(f"sample_weight must be one column, but has shape {weights.shape}")
+    check_aligned(X, sample_weight, "sample_weight", rows, weights.rows)
+    return weights
 
 
 def read_features(X: Any) -> Design:

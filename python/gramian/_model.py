@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import os
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,8 +14,11 @@ from gramian._design import Array, Design, Floats
 from gramian._errors import not_fitted
 from gramian._estimator import Estimator
 from gramian._fit import Fit
-from gramian._inputs import Batch, is_dask, read_batch, read_features
+from gramian._inputs import Batch, is_dask, read_batch, read_features, read_weights
 from gramian._score import Score
+
+if TYPE_CHECKING:
+    from gramian._diagnostics import Diagnostics
 
 
 class LinearModel(Estimator):
@@ -57,11 +60,43 @@ class LinearModel(Estimator):
 
         write(path, self._fitted())
 
-    def summary(self, *, level: float = 0.95) -> Any:
-        """The regression table, a `Summary`; a list of them for several targets."""
-        from gramian._summary import summarise
+    def summary(
+        self,
+        X: Any = None,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        cov: str = "classical",
+        cluster: Any = None,
+        level: float = 0.95,
+    ) -> Any:
+        """The regression table, a `Summary`; a list of them for several targets.
 
-        return summarise(self._fitted(), level)
+        Classical errors need no data. `cov="HC0"` to `"HC3"`, and `cluster` with one or two columns
+        of labels, read the fitted rows again.
+        """
+        from gramian._robust import summarise_rows
+
+        batch = None if X is None else self._read_batch(X, y, sample_weight)
+        return summarise_rows(self._fitted(), batch, cov, cluster, level, (X, y))
+
+    def predict_interval(
+        self, X: Any, level: float = 0.95, kind: str = "prediction", *, sample_weight: Any = None
+    ) -> Floats:
+        """Rows × 2, or rows × targets × 2: for a new observation, or with "confidence" its mean.
+
+        `sample_weight` is the precision of each new observation, 1 unless given.
+        """
+        from gramian._diagnostics import intervals
+
+        x = self._read_features(X)
+        return intervals(self._fitted(), x, level, kind, read_weights(sample_weight, X, x.rows))
+
+    def diagnostics(self, X: Any, y: Any, sample_weight: Any = None) -> Diagnostics:
+        """Leverage, studentised residuals and Cook's distance of the fitted rows, and the VIFs."""
+        from gramian._diagnostics import diagnose
+
+        return diagnose(self._fitted(), self._read_batch(X, y, sample_weight))
 
     @property
     def coef_(self) -> Floats:

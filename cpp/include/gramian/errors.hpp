@@ -8,7 +8,7 @@
 
 namespace gramian {
 
-enum class Operand : std::uint8_t { x, y, weights };
+enum class Operand : std::uint8_t { x, y, weights, clusters };
 
 enum class Fault : std::uint8_t {
   missing,    ///< NaN, a null or a masked cell.

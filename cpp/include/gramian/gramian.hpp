@@ -3,6 +3,7 @@
 
 #include "gramian/accumulator.hpp"
 #include "gramian/columns.hpp"
+#include "gramian/diagnostics.hpp"
 #include "gramian/errors.hpp"
 #include "gramian/execution.hpp"
 #include "gramian/fits.hpp"
@@ -10,6 +11,7 @@
 #include "gramian/inference.hpp"
 #include "gramian/path.hpp"
 #include "gramian/predict.hpp"
+#include "gramian/robust.hpp"
 #include "gramian/rolling.hpp"
 #include "gramian/solve.hpp"
 #include "gramian/view.hpp"

@@ -84,6 +84,7 @@ class Inference {
   [[nodiscard]] const Solution& solution() const { return *solution_; }
   /// The features, and one more with an intercept.
   [[nodiscard]] Index coefficients() const;
+  [[nodiscard]] double df_resid() const;
 
   [[nodiscard]] Summary summary(Index target = 0, const Covariance& covariance = {},
                                 const Execution& execution = {}) const;

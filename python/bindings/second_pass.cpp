@@ -1,0 +1,140 @@
+#include <pybind11/stl.h>
+
+#include "arrays.hpp"
+#include "execution.hpp"
+#include "gramian/diagnostics.hpp"
+#include "gramian/robust.hpp"
+#include "topics.hpp"
+
+namespace gramian::python {
+namespace {
+
+template <class T>
+using Column = py::array_t<T, py::array::c_style>;
+using Labels = Column<std::int64_t>;
+
+double work_of(const Columns& x) {
+  const auto size = static_cast<double>(x.cols() + 2);
+  return (static_cast<double>(x.rows()) + size) * size * size;
+}
+
+template <class T>
+const T* data_of(const std::optional<Column<T>>& column, Index rows) {
+  if (column && column->size() != rows) throw py::value_error("there must be one label a row");
+  return column ? column->data() : nullptr;
+}
+
+/// Calls job(x, options) for a batch as Python gives it.
+template <class Job>
+void run_batch(py::handle x, py::handle weights, bool drop, int threads, const Job& job) {
+  const Columns columns = columns_of(x);
+  const std::optional<View> view = optional_view_of(weights);
+  run(work_of(columns), threads, [&](const Execution& execution) {
+    job(columns, AddOptions{view, missing_of(drop), execution});
+  });
+}
+
+void add_robust(RobustSums& sums, const Inference& fit, py::handle x, py::handle y,
+                py::handle weights, bool drop, int threads, const std::optional<Labels>& first,
+                const std::optional<Labels>& second,
+                const std::optional<Column<std::uint8_t>>& alone) {
+  const Columns targets = columns_of(y);
+  const Index rows = targets.rows();
+  const Clusters clusters{data_of(first, rows), data_of(second, rows), data_of(alone, rows)};
+  run_batch(x, weights, drop, threads, [&](const Columns& columns, const AddOptions& options) {
+    sums.add(fit, columns, targets, options, clusters);
+  });
+}
+
+std::vector<Covariance> finish(const RobustSums& sums, const Inference& fit, int threads) {
+  return run(min_work_to_release, threads,
+             [&](const Execution& execution) { return sums.finish(fit, execution); });
+}
+
+py::object alone(const Labels& first, const Labels& second) {
+  const std::int64_t* paired = data_of<std::int64_t>(second, first.size());
+  return owning_array(run(static_cast<double>(first.size()), 1, [&](const Execution&) {
+    return alone_in_cell(first.data(), paired, first.size());
+  }));
+}
+
+py::tuple state_of(const py::object& self) {
+  const RobustState& state = self.cast<const RobustSums&>().state();
+  const Scores& scores = state.scores;
+  return py::make_tuple(static_cast<int>(state.kind), state.tally.rows, state.tally.sums,
+                        state.products, state.pinned, state.alone, scores.targets,
+                        scores.dense_columns, scores.sparse_columns, scores.compensated,
+                        owning_array(scores.cells.keys), owning_array(scores.cells.sums),
+                        owning_array(scores.entries.keys), owning_array(scores.entries.sums));
+}
+
+RobustSums from_state(const py::tuple& fields) {
+  const auto table = [&](std::size_t k) {
+    return KeyedSums{vector_of<std::int64_t>(fields[k]), vector_of<double>(fields[k + 1])};
+  };
+  return RobustSums(
+      RobustState{static_cast<Robust>(fields[0].cast<std::uint8_t>()),
+                  {fields[1].cast<std::int64_t>(), vector_of<double>(fields[2])},
+                  fields[3].cast<std::vector<Accumulator>>(),
+                  fields[4].cast<std::vector<Accumulator>>(),
+                  {fields[6].cast<Index>(), vector_of<Index>(fields[7]),
+                   vector_of<Index>(fields[8]), fields[9].cast<bool>(), table(10), table(12)},
+                  fields[5].cast<std::int64_t>()});
+}
+
+RobustSums of_kind(std::uint8_t kind) {
+  RobustState state;
+  state.kind = static_cast<Robust>(kind);
+  return RobustSums(std::move(state));
+}
+
+py::object intervals(const Inference& fit, py::handle x, py::handle weights, bool drop, int threads,
+                     bool prediction, double multiplier) {
+  py::array_t<double> out({static_cast<Index>(py::len(x)), fit.solution().targets, Index{2}});
+  double* data = out.mutable_data();
+  const Interval kind = prediction ? Interval::prediction : Interval::confidence;
+  run_batch(x, weights, drop, threads, [&](const Columns& columns, const AddOptions& options) {
+    predict_interval(fit, columns, kind, multiplier, data, options);
+  });
+  return std::move(out);
+}
+
+void add_influence(Influence& influence, const Inference& fit, py::handle x, py::handle y,
+                   py::handle weights, bool drop, int threads) {
+  const Columns targets = columns_of(y);
+  run_batch(x, weights, drop, threads, [&](const Columns& columns, const AddOptions& options) {
+    influence.add(fit, columns, targets, options);
+  });
+}
+
+py::list take_influence(Influence& influence, const Inference& fit) {
+  influence.verify(fit);
+  Influence taken = std::exchange(influence, {});
+  py::list arrays;
+  for (auto* values : {&taken.leverage, &taken.residual, &taken.standardized, &taken.studentized,
+                       &taken.cooks_distance}) {
+    arrays.append(owning_array(std::move(*values)));
+  }
+  return arrays;
+}
+
+}  // namespace
+
+// These two classes change in place, without the GIL: each belongs to one thread at a time.
+void bind_second_pass(py::module_& module) {
+  module.attr("no_cluster") = no_cluster;
+  module.def("alone_in_cell", &alone);
+  module.def("predict_interval", &intervals);
+  py::class_<RobustSums>(module, "RobustSums")
+      .def(py::init(&of_kind))
+      .def(py::pickle(&state_of, &from_state))
+      .def("add", &add_robust)
+      .def("merge", [](RobustSums& sums, const RobustSums& other) { sums.merge(other); })
+      .def("finish", &finish);
+  py::class_<Influence>(module, "Influence")
+      .def(py::init<>())
+      .def("add", &add_influence)
+      .def("take", &take_influence);
+}
+
+}  // namespace gramian::python

@@ -1,0 +1,71 @@
+"""Cluster labels of any type, as the integers that the core takes."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable
+from hashlib import blake2b
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from gramian._core import no_cluster
+from gramian._design import Array
+from gramian._inputs import check_aligned
+
+
+def stable_keys(names: Iterable[str], codes: Array) -> Array:
+    """Keys for the labels `names[codes]` that agree between batches and processes, with no table to
+    share: a 64-bit hash of the name. A code of -1 is a missing label."""
+    digests = b"".join(blake2b(name.encode(), digest_size=8).digest() for name in names)
+    return np.append(np.frombuffer(digests, "<i8"), no_cluster).take(codes)
+
+
+def read_clusters(cluster: Any, rows: int, beside: tuple[Any, Any]) -> list[Array]:
+    """Keys for each way of clustering, given the labels of all rows. `beside` is X and y."""
+    columns = _columns(cluster, rows)
+    if len(columns) not in (1, 2):
+        raise ValueError(f"cluster must be one or two columns of labels, not {len(columns)}")
+    for column in columns:
+        for role, other in zip("Xy", beside, strict=True):
+            check_aligned(other, column, "cluster", rows, len(column), role)
+    return list(map(_keys, columns))
+
+
+def _columns(cluster: Any, rows: int) -> list[Any]:
+    if isinstance(cluster, list | tuple):
+        if all(np.ndim(item) == 1 and len(item) == rows for item in cluster):
+            return list(cluster)
+        cluster = np.array(cluster, dtype=object)
+    if not isinstance(cluster, np.ndarray):
+        import narwhals.stable.v2 as nw
+
+        frame = nw.from_native(cluster, allow_series=True, pass_through=True)
+        if isinstance(frame, nw.DataFrame):
+            return [column.to_native() for column in frame.iter_columns()]
+    if np.ndim(cluster) not in (1, 2):
+        raise ValueError(f"cluster must hold one label for each row, but is {cluster!r:.60}")
+    return list(cluster.T) if np.ndim(cluster) == 2 else [cluster]
+
+
+def _keys(column: Any) -> Array:
+    dtype = getattr(column, "dtype", None)
+    if isinstance(dtype, np.dtype) and dtype.kind in "biumM" and not np.ma.is_masked(column):
+        return np.ascontiguousarray(column, np.int64)  # NaT has the value of no_cluster.
+    pandas = sys.modules.get("pandas")
+    if pandas and isinstance(column, pandas.Series):
+        codes = column.factorize()[0]
+        return np.where(codes < 0, no_cluster, codes)
+    listing = next(
+        (name for name in ("tolist", "to_pylist", "to_list") if hasattr(column, name)), ""
+    )
+    labels = getattr(column, listing)() if listing else column
+    firsts: dict[Any, int] = {}
+    keys = np.fromiter(map(firsts.setdefault, labels, count()), np.int64, len(labels))
+    null = getattr(pandas, "NA", None)
+    gaps = [
+        key for label, key in firsts.items() if label is None or label is null or label != label
+    ]
+    keys[np.isin(keys, gaps)] = no_cluster
+    return keys

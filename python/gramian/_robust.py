@@ -1,0 +1,100 @@
+"""Robust and clustered errors, from a second pass over the fitted rows."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from gramian import _core
+from gramian._clusters import read_clusters
+from gramian._design import Array, Design, blocks
+from gramian._fit import Fit
+from gramian._inference import checked_level, inference_of, penalty_of
+from gramian._inputs import Batch
+from gramian._settings import choice
+from gramian._summary import Summaries, Summary, summarise
+
+_BY_ROW = ("HC0", "HC1", "HC2", "HC3")
+
+
+def cov_type(cov: object, clustered: bool) -> str:
+    """ "classical", "HC0" to "HC3" or "cluster", from what the user asked for."""
+    cov = choice("cov", cov, ("classical", *_BY_ROW, "cluster"))
+    if clustered and cov in ("HC0", "HC2", "HC3"):
+        raise ValueError(f'clustered errors have a correction of their own; leave out cov="{cov}"')
+    if cov == "cluster" and not clustered:
+        raise ValueError('cov="cluster" needs the labels, as cluster=')
+    return "cluster" if clustered else cov
+
+
+class RobustSums:
+    """The second pass of one fit, over any batches in any order. It can be pickled.
+
+    `add` and `merge` change it in place, for one thread at a time. It does not hold the fit, so
+    that the sums of many partitions stay small.
+    """
+
+    def __init__(self, cov: str, ways: int = 0) -> None:
+        """`cov` is "HC0" to "HC3", or "cluster" with 1 or 2 `ways`."""
+        self.cov = cov
+        self._sums = _core.RobustSums(len(_BY_ROW) - 1 + ways if ways else _BY_ROW.index(cov))
+
+    def add(
+        self,
+        fit: Fit,
+        x: Design,
+        y: Design,
+        weights: Design | None = None,
+        clusters: Sequence[Array] = (),
+        alone: Array | None = None,
+    ) -> RobustSums:
+        """`clusters` has contiguous int64 keys for each way, such as those of `stable_keys`."""
+        inference, settings = inference_of(fit), fit.settings
+        for rows in blocks(x, y, weights):
+            first, second = [*(keys[rows] for keys in clusters), None, None][:2]
+            try:
+                self._sums.add(
+                    inference,
+                    x[rows],
+                    y[rows],
+                    None if weights is None else weights[rows],
+                    settings.drop,
+                    settings.threads,
+                    first,
+                    second,
+                    None if alone is None else alone[rows],
+                )
+            except _core.BadValue as error:
+                fit.layout.reword(error, rows.start)
+                if error.operand == "cluster":
+                    error.args = (
+                        f"cluster[{error.row}] is missing, but that row was fitted; give it a "
+                        "label, or fit without it",
+                    )
+                raise
+        return self
+
+    def merge(self, other: RobustSums) -> RobustSums:
+        self._sums.merge(other._sums)
+        return self
+
+    def finish(self, fit: Fit) -> list[_core.Covariance]:
+        """One a target, for `summarise`. Refused unless all the fitted rows were added, once."""
+        return self._sums.finish(inference_of(fit), fit.settings.threads)
+
+
+def summarise_rows(
+    fit: Fit, batch: Batch | None, cov: str, cluster: Any, level: float, inputs: tuple[Any, Any]
+) -> Summary | Summaries:
+    """`inputs` are the X and y that `batch` was read from."""
+    cov, level = cov_type(cov, cluster is not None), checked_level(level)
+    if cov == "classical" and (batch is None or penalty_of(fit.settings)):
+        return summarise(fit, level)
+    if batch is None:
+        raise ValueError(f"{cov} errors read the fitted rows again; call summary(X, y, ...)")
+    clusters = [] if cluster is None else read_clusters(cluster, batch.x.rows, inputs)
+    alone = _core.alone_in_cell(*clusters) if len(clusters) == 2 else None
+    # Classical errors need no rows, but rows that are given must be the fitted ones.
+    sums = RobustSums("HC0" if cov == "classical" else cov, len(clusters))
+    covariances = sums.add(fit, batch.x, batch.y, batch.weights, clusters, alone).finish(fit)
+    return summarise(fit, level, None if cov == "classical" else covariances, cov)
