@@ -11,6 +11,13 @@ from typing import Any, TypeVar
 import dask
 import dask.array as da
 import numpy as np
+from dask.base import tokenize
+from dask.core import get_deps
+from dask.delayed import Delayed
+from dask.highlevelgraph import HighLevelGraph
+from dask.optimization import cull
+from dask.task_spec import Alias, GraphNode, Task
+from dask.utils import ensure_dict
 
 from gramian._core import BadValue
 
@@ -18,6 +25,8 @@ T = TypeVar("T")
 
 # Trades the scheduler's cost a task against the results that one worker holds at once.
 _FAN_IN = 8
+# A partition that takes more tasks than this is worth spreading over the workers.
+_MAX_FUSED = 32
 
 
 def reduce_partitions(
@@ -40,6 +49,9 @@ def reduce_partitions(
 
 def tree_reduce(results: Sequence[Any], merge: Callable[[T, T], T]) -> T:
     """Computes delayed values and merges them in their order, which fixes the result's bits."""
+    # Fusing drops annotations, and this is the setting by which users keep them.
+    if dask.config.get("optimization.fuse.active", None) is not False:
+        results = _fused(results)
     merge_all = dask.delayed(partial(reduce, merge), name="merge")
     while len(results) > 1:
         groups = range(0, len(results), _FAN_IN)
@@ -81,6 +93,33 @@ def _apply(function: Callable[..., T], number: Any, *parts: Any) -> T:
 
 def _apply_to_frames(task: Callable[..., T], *parts: Any, partition_info: Any = None) -> T:
     return task(partition_info["number"], *parts)
+
+
+def _fused(results: Sequence[Any]) -> list[Any]:
+    """Joins each result with the tasks that serve it alone, so that their rows stay on one worker.
+
+    Dask fuses only chains, and X and y cut from one source are not a chain.
+    """
+    keys = [result.key for result in results]
+    graphs = {id(result.dask): result.dask for result in results}
+    graph, _ = cull(ensure_dict(HighLevelGraph.merge(*graphs.values())), keys)
+    needs, serves = get_deps(graph)
+    for key in keys:
+        private = [key]
+        for member in private:
+            private += [
+                needed
+                for needed in needs[member] - set(private)
+                if isinstance(graph[needed], Task | Alias) and serves[needed] <= set(private)
+            ]
+            if len(private) > _MAX_FUSED:
+                break
+        else:
+            if all(getattr(graph[member], "key", None) == member for member in private):
+                graph[key] = GraphNode.fuse(*map(graph.pop, private), key=key)
+    name = f"gramian-{tokenize(keys)}"
+    layered = HighLevelGraph.from_collections(name, graph)
+    return [Delayed(key, layered, layer=name) for key in keys]
 
 
 def _whole_rows(data: Any) -> Any:

@@ -197,8 +197,8 @@ def test_only_sums_cross_the_network(client):
         return sum(transfer["total"] for transfer in dask_worker.transfer_incoming_log)
 
     before = sum(client.run(received).values())
-    features = da.random.default_rng(0).random((2_000_000, 5), chunks=(100_000, 5))
-    target = features.map_blocks(lambda block: np.sin(block[:, 0]), drop_axis=1, dtype=float)
+    data = da.random.default_rng(0).random((2_000_000, 5), chunks=(100_000, 5))
+    features, target = data[:, :4], data[:, 4] + data[:, :4] @ np.arange(4)
     model = Regressor().fit(features, target)
     assert 0 < sum(client.run(received).values()) - before < 20 * 5000
     local = dask.compute(features, target, scheduler="threads")
