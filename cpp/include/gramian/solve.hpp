@@ -19,12 +19,12 @@ struct SolveOptions {
   bool fit_intercept = true;
   /// Ridge: minimise RSS + alpha |coef|^2. The intercept is never penalised.
   double alpha = 0;
+  /// With `l1` or `positive` it is always `drop`.
+  Collinear collinear = Collinear::min_norm;
   /// Lasso: add 2 W l1 |coef|_1, where W is the sum of the weights.
   double l1 = 0;
   /// Keep the coefficients from being negative.
   bool positive = false;
-  /// With `l1` or `positive` it is always `drop`.
-  Collinear collinear = Collinear::min_norm;
   Execution execution = {};
 };
 
