@@ -1,5 +1,6 @@
 """Regressor on a local Dask cluster: against the cost of making the rows, and against peers."""
 
+import functools
 import resource
 import time
 import warnings
@@ -18,9 +19,14 @@ PARTITION_ROWS = 1_000_000
 COEF = np.arange(1.0, COLUMNS + 1)
 
 
+@functools.cache
+def noise():
+    return np.random.default_rng(0).normal(0, 0.1, PARTITION_ROWS)
+
+
 def response(block):
-    """Its noise is a function of the row, so that X is all the data that has to be generated."""
-    return np.einsum("ij,j", block, COEF) + (block[:, 0] - 0.5) * (block[:, 1] - 0.5)
+    """Partitions share their noise, so that making y adds little to making X."""
+    return block @ COEF + noise()[: len(block)]
 
 
 def generated(rows, seed):
@@ -28,8 +34,8 @@ def generated(rows, seed):
     return X, X.map_blocks(response, drop_axis=1, dtype=float)
 
 
-def check(coef, rows):
-    np.testing.assert_allclose(coef, COEF, atol=5 / np.sqrt(rows))
+def check(coef, rows, rtol=0):
+    np.testing.assert_allclose(coef, COEF, rtol, atol=5 / np.sqrt(rows))
 
 
 def peak_bytes():
@@ -84,7 +90,7 @@ def persisted(rows, seed):
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             first, coef = timed(fit)
-            check(coef, rows)
+            check(coef, rows, rtol=1e-2 if "dask-ml" in name else 0)  # It iterates, to a tolerance.
             seconds = first if first > 3 else best_time(fit, runs=3, seconds=3)
         ours = ours or seconds
         row(name, duration(seconds), times(seconds / ours))
