@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import dask
 import dask.array as da
 import numpy as np
+from dask.array.dispatch import concatenate_lookup
 from dask.base import tokenize
 from dask.core import get_deps
 from dask.delayed import Delayed
@@ -245,4 +246,4 @@ def _joined(pieces: list[Any]) -> Any:
         import pandas
 
         return pandas.concat(pieces)
-    return np.ma.concatenate(pieces) if np.ma.isMaskedArray(pieces[0]) else np.concatenate(pieces)
+    return concatenate_lookup.dispatch(type(pieces[0]))(pieces)

@@ -47,7 +47,9 @@ def fit_of(state: Mapping[str, Any]) -> Fit:
     _check_version(state["version"], "this pickle")
     sums = _core.Accumulator.from_state(state["sums"])
     solved = None if state["solution"] is None else _core.Solution.from_state(state["solution"])
-    columns = {k: tuple(v) if isinstance(v, list) else v for k, v in state["columns"].items()}
+    columns: dict[str, Any] = {
+        k: tuple(v) if isinstance(v, list) else v for k, v in state["columns"].items()
+    }
     layout = Layout(**columns)
     shapes = {(part.features, part.targets) for part in (sums, layout, solved or sums)}
     names = layout.labels or layout.feature_names(), layout.response_names()
