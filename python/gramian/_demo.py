@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from textwrap import indent
 
 import numpy as np
 
@@ -23,7 +24,7 @@ def _three_houses() -> None:
     size = Design([np.array([1, 2, 3])], ["size"])
     price = Design([np.array([15, 20, 25])], ["price"])
     model = Regressor().fit(size, price)
-    print(f"price = {model.coef_[0]:g} × size + {model.intercept_:g}")
+    print(indent(str(model.explain()), "   "))
 
 
 def _six_points() -> None:

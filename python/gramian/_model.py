@@ -18,7 +18,10 @@ from gramian._inputs import Batch, is_dask, read_batch, read_features, read_weig
 from gramian._score import Score
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from gramian._diagnostics import Diagnostics
+    from gramian._explain import Explanation
 
 
 class LinearModel(Estimator):
@@ -97,6 +100,19 @@ class LinearModel(Estimator):
         from gramian._diagnostics import diagnose
 
         return diagnose(self._fitted(), self._read_batch(X, y, sample_weight))
+
+    def explain(self) -> Explanation:
+        """The normal equation, step by step. It has `xtx`, `xty`, `xtx_inv` and `theta`."""
+        from gramian._explain import Explanation
+
+        return Explanation(self._fitted())
+
+    def plot(self, X: Any, y: Any, sample_weight: Any = None, *, target: int = 0) -> Figure:
+        """For one feature, these rows with the line and its bands. For more, actual against fitted,
+        residuals, their Q-Q plot and the coefficients. `target` picks a column of y."""
+        from gramian._plot import draw
+
+        return draw(self._fitted(), self._read_batch(X, y, sample_weight), target)
 
     @property
     def coef_(self) -> Floats:
