@@ -6,6 +6,8 @@ import sys
 from collections.abc import Iterable
 from hashlib import blake2b
 from itertools import count
+from math import floor
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -31,6 +33,27 @@ def read_clusters(cluster: Any, rows: int, beside: tuple[Any, Any]) -> list[Arra
         for role, other in zip("Xy", beside, strict=True):
             check_aligned(other, column, "cluster", rows, len(column), role)
     return list(map(_keys, columns))
+
+
+def read_partition_clusters(ways: Iterable[Any], rows: int, beside: tuple[Any, Any]) -> list[Array]:
+    """The same for some of the rows: equal labels get equal keys in every partition."""
+    columns = [column for way in ways for column in _columns(way, rows)]
+    return list(map(_keys_anywhere, columns, read_clusters(columns, rows, beside)))
+
+
+def _keys_anywhere(column: Any, local_keys: Array) -> Array:
+    labels = np.asarray(column)
+    if labels.dtype.kind in "biu" and np.array_equal(labels, local_keys):
+        return local_keys
+    distinct, firsts, codes = np.unique(local_keys, return_index=True, return_inverse=True)
+    labels = np.asarray(column, dtype=object)[firsts].tolist()
+    names = (f"{isinstance(label, str)} {label}" for label in labels)
+    keys = stable_keys(names, np.where(distinct == no_cluster, -1, np.arange(len(labels))))
+    for k, label in enumerate(labels):
+        # A whole number is its own key, also in a partition that holds it as a float.
+        if isinstance(label, Real) and abs(float(label)) < 2**63 and label == floor(label):
+            keys[k] = no_cluster if distinct[k] == no_cluster else floor(label)
+    return np.ascontiguousarray(keys[codes])
 
 
 def _columns(cluster: Any, rows: int) -> list[Any]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import os
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -78,20 +79,25 @@ class LinearModel(Estimator):
         Classical errors need no data. `cov="HC0"` to `"HC3"`, and `cluster` with one or two columns
         of labels, read the fitted rows again.
         """
-        from gramian._robust import summarise_rows
+        from gramian._robust import summarise_partitions, summarise_rows
 
+        if is_dask(X):
+            return summarise_partitions(self._fitted(), X, y, sample_weight, cov, cluster, level)
         batch = None if X is None else self._read_batch(X, y, sample_weight)
         return summarise_rows(self._fitted(), batch, cov, cluster, level, (X, y))
 
     def predict_interval(
         self, X: Any, level: float = 0.95, kind: str = "prediction", *, sample_weight: Any = None
-    ) -> Floats:
+    ) -> Any:
         """Rows × 2, or rows × targets × 2: for a new observation, or with "confidence" its mean.
 
         `sample_weight` is the precision of each new observation, 1 unless given.
         """
         from gramian._diagnostics import intervals
 
+        if is_dask(X) and np.ndim(sample_weight) == 0:
+            options = {"level": level, "kind": kind, "sample_weight": sample_weight}
+            return self._lazily(partial(self._for_workers().predict_interval, **options), X)
         x = self._read_features(X)
         return intervals(self._fitted(), x, level, kind, read_weights(sample_weight, X, x.rows))
 

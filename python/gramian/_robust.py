@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
+import numpy as np
+
 from gramian import _core
-from gramian._clusters import read_clusters
+from gramian._clusters import read_clusters, read_partition_clusters
 from gramian._design import Array, Design, blocks
 from gramian._fit import Fit
 from gramian._inference import checked_level, inference_of, penalty_of
-from gramian._inputs import Batch
+from gramian._inputs import Batch, read_batch
 from gramian._settings import choice
 from gramian._summary import Summaries, Summary, summarise
 
@@ -98,3 +102,34 @@ def summarise_rows(
     sums = RobustSums("HC0" if cov == "classical" else cov, len(clusters))
     covariances = sums.add(fit, batch.x, batch.y, batch.weights, clusters, alone).finish(fit)
     return summarise(fit, level, None if cov == "classical" else covariances, cov)
+
+
+def summarise_partitions(
+    fit: Fit, X: Any, y: Any, sample_weight: Any, cov: str, cluster: Any, level: float
+) -> Summary | Summaries:
+    """The same from a Dask X: each partition is summed where it lies."""
+    from gramian._dask import reduce_partitions
+
+    cov, level = cov_type(cov, cluster is not None), checked_level(level)
+    if cov == "classical" and penalty_of(fit.settings):
+        return summarise(fit, level)
+    if isinstance(cluster, list | tuple) and not all(map(np.ndim, cluster)):
+        cluster = np.array(cluster, dtype=object)
+    ways = cluster if isinstance(cluster, list | tuple) else [cluster] * (cluster is not None)
+    task = partial(_sum_partition, fit.for_workers(), "HC0" if cov == "classical" else cov)
+    labels = {f"cluster {way + 1}": column for way, column in enumerate(ways)}
+    sums = reduce_partitions(task, _merged, X, y=y, sample_weight=sample_weight, **labels)
+    covariances = sums.finish(fit)
+    return summarise(fit, level, None if cov == "classical" else covariances, cov)
+
+
+def _sum_partition(fit: Fit, cov: str, X: Any, y: Any, weights: Any, *ways: Any) -> RobustSums:
+    batch = read_batch(X, y, weights)
+    fit.layout.check_rows(batch.layout._replace(target_names=None), "the model")
+    clusters = read_partition_clusters(ways, batch.x.rows, (X, y)) if ways else []
+    return RobustSums(cov, len(clusters)).add(fit, batch.x, batch.y, batch.weights, clusters)
+
+
+def _merged(first: RobustSums, second: RobustSums) -> RobustSums:
+    # Dask may use a task's inputs again, so they must not change.
+    return copy.deepcopy(first).merge(second)

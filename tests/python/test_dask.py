@@ -113,6 +113,46 @@ def test_the_accuracy_promise_holds(rng, kind):
     assert exact.digits(model.summary().sigma, reference.sigma) >= 11
 
 
+FIRMS = np.arange(600) * 7 % 23
+TOWNS = np.array([f"town {row // 50}" for row in range(600)], dtype=object)
+
+
+@pytest.mark.parametrize("kind", ["empty partitions", "different frames"])
+@pytest.mark.parametrize(
+    ("cov", "local", "spread"),
+    [
+        *((cov, None, None) for cov in ["classical", "HC1", "HC3"]),
+        ("cluster", TOWNS, TOWNS.tolist()),
+        ("cluster", TOWNS, frame(pd.Series(TOWNS).astype("category"), 9, 591)),
+        ("cluster", FIRMS, da.concatenate([array(FIRMS[:9], 9), array(FIRMS[9:] * 1.0, 591)])),
+        ("cluster", [FIRMS, TOWNS], [array(FIRMS, 300, 300), frame(pd.Series(TOWNS), 9, 591)]),
+        ("cluster", [FIRMS, TOWNS], frame(pd.DataFrame({"f": FIRMS, "t": TOWNS}), 9, 591)),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_robust_errors_equal_those_in_memory(kind, cov, local, spread):
+    inputs = INPUTS[kind]()
+    summary = Regressor().fit(*inputs).summary(*inputs, cov=cov, cluster=spread)
+    expected = Regressor().fit(X, y, WEIGHTS).summary(X, y, WEIGHTS, cov=cov, cluster=local)
+    assert_allclose(summary.std_err, expected.std_err, rtol=1e-7)
+    assert_allclose(summary.p_value, expected.p_value, rtol=1e-6)
+
+
+def test_a_label_is_one_cluster_whatever_type_a_partition_gives_it():
+    parts = [pd.Series(FIRMS[:250]), pd.Series(FIRMS[250:] * 1.0, range(250, 600))]
+    labels = dd.from_delayed(list(map(dask.delayed, parts)), meta=(None, float), verify_meta=False)
+    model = Regressor().fit(X, y)
+    summary = model.summary(array(X, 250, 350), y, cluster=labels)
+    assert_allclose(summary.std_err, model.summary(X, y, cluster=FIRMS).std_err, rtol=1e-7)
+
+
+def test_intervals_are_lazy():
+    model = Regressor().fit(X, np.c_[y, -y])
+    lazy = model.predict_interval(array(X, 250, 0, 350), 0.9)
+    assert lazy.shape == (600, 2, 2)
+    assert_allclose(lazy.compute(), model.predict_interval(X, 0.9), rtol=1e-12)
+
+
 computed = Counter()
 
 
@@ -213,6 +253,14 @@ def test_workers_give_the_bits_of_the_local_scheduler(client, kind):
         expected = local.predict(features).compute()
     assert_array_equal(Regressor().fit(features, target, weights).coef_, local.coef_)
     assert_array_equal(local.predict(features).compute(), expected)
+
+
+def test_clustered_errors_on_workers(client):
+    table = frame(TABLE.assign(town=TOWNS), 0, 130, 470)
+    inputs = columns_of(table)
+    summary = Regressor().fit(*inputs).summary(*inputs, cluster=table["town"])
+    expected = Regressor().fit(X, y, WEIGHTS).summary(X, y, WEIGHTS, cluster=TOWNS)
+    assert_allclose(summary.std_err, expected.std_err, rtol=1e-7)
 
 
 def test_a_worker_killed_mid_fit_loses_and_repeats_no_row(client, tmp_path):
