@@ -59,9 +59,9 @@ def fit_groups(
     """
     settings = many_settings(fit_intercept, collinear, missing, weight_kind, n_jobs)
     batch = read_batch(X, y, sample_weight)
-    (keys, labels), names = _read_groups(groups, settings)
-    check_aligned(X, groups, "groups", batch.x.rows, len(labels))
-    check_aligned(y, groups, "groups", batch.x.rows, len(labels), "y")
+    (keys, labels), names = _read_groups(groups, batch, settings)
+    for role, data in (("X", X), ("y", y)):
+        check_aligned(data, groups, "groups", batch.x.rows, len(labels), role)
     options, drop, threads = fit_options(settings), settings.drop, settings.threads
     try:
         arrays = _core.fit_groups(
@@ -82,7 +82,7 @@ class GroupSums:
 
     @classmethod
     def of(cls, batch: Batch, groups: Any, settings: Settings) -> GroupSums:
-        (keys, labels), _ = _read_groups(groups, settings)
+        (keys, labels), _ = _read_groups(groups, batch, settings)
         try:
             sums = _core.accumulate_groups(
                 batch.x, batch.y, labels, len(keys), batch.weights, settings.drop, settings.threads
@@ -110,9 +110,15 @@ class GroupSums:
         return fits
 
 
-def _read_groups(groups: Any, settings: Settings) -> tuple[Labelled, tuple[str, ...]]:
+def _read_groups(groups: Any, batch: Batch, settings: Settings) -> tuple[Labelled, tuple[str, ...]]:
     labelled, names = read_keys(groups)
+    check_aligned(None, None, "groups", batch.x.rows, len(labelled.labels))
     if not settings.drop and labelled.labels.min(initial=0) < 0:
-        row = np.argmax(labelled.labels < 0)
-        raise ValueError(f'groups[{row}] is NaN or missing; pass missing="drop" to skip such rows')
+        rows = np.flatnonzero(labelled.labels < 0)
+        if batch.weights is not None:
+            rows = rows[batch.weights[rows].to_numpy()[:, 0] != 0]
+        if len(rows):
+            raise ValueError(
+                f'groups[{rows[0]}] is NaN or missing; pass missing="drop" to skip such rows'
+            )
     return labelled, names

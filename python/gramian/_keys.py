@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import sys
+from collections import defaultdict
 from collections.abc import Collection, Sequence
+from contextlib import suppress
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -59,48 +62,56 @@ def key_array(keys: Collection[Any]) -> Array:
 
 def sorted_order(keys: Sequence[Any]) -> list[int]:
     """Keys that cannot be compared, such as numbers and text, are sorted by type first."""
-    try:
-        return sorted(range(len(keys)), key=keys.__getitem__)
-    except TypeError:
-        return sorted(range(len(keys)), key=lambda k: (type(keys[k]).__name__, repr(keys[k])))
+    places = range(len(keys))
+    with suppress(TypeError):
+        return sorted(places, key=keys.__getitem__)
+    with suppress(TypeError):
+        return sorted(places, key=lambda k: (type(keys[k]).__name__, keys[k]))
+    return sorted(places, key=lambda k: repr(keys[k]))
 
 
 def _label_series(series: Any) -> Labelled:
     import narwhals.stable.v2 as nw
 
+    native = series.to_native()
     if series.implementation.is_pandas():
-        native = series.to_native()
         if isinstance(native.dtype, np.dtype) and native.dtype != object:
             return _label_array(native.to_numpy())
         labels, distinct = native.factorize()
         return _sorted(np.asarray(distinct), labels)
-    if series.dtype in (nw.Categorical, nw.Enum):
-        series = series.cast(nw.String)
-    if series.dtype == nw.String or (series.dtype.is_integer() and series.null_count()):
-        distinct = series.drop_nulls().unique()
-        if len(distinct):
-            labels = series.replace_strict(
-                distinct.to_list(), range(len(distinct)), return_dtype=nw.Int64
-            )
-            return _sorted(distinct.to_numpy(), labels.fill_null(-1).to_numpy())
-    return _label_array(series.to_numpy())
+    if series.null_count():
+        return _with_gaps(_label_series(series.drop_nulls()), series.is_null().to_numpy())
+    if series.dtype not in (nw.String, nw.Categorical, nw.Enum):
+        return _label_array(series.to_numpy())
+    # Text becomes numbers where it lies, since making Python strings of it all takes far longer.
+    if series.implementation.is_polars():
+        codes = series.cast(nw.Categorical) if series.dtype == nw.String else series
+        codes = codes.to_native().to_physical()
+    else:
+        codes = series.to_arrow().dictionary_encode().indices
+    labels, firsts = _core.label_keys(codes.to_numpy())
+    return _sorted(np.array(series[firsts].to_list(), object), labels)
+
+
+def _with_gaps(present: Labelled, gaps: Array) -> Labelled:
+    labels = np.full(len(gaps), -1)
+    labels[~gaps] = present.labels
+    return Labelled(present.keys, labels)
 
 
 def _label_array(values: Array) -> Labelled:
+    if values.ndim != 1:
+        raise ValueError("groups holds nested values; give each part of the key its own column")
     if type(values) is not np.ndarray and hasattr(values, "mask"):
-        present = ~np.ma.getmaskarray(values)
-        keys, some = _label_array(np.asarray(values)[present])
-        labels = np.full(len(values), -1)
-        labels[present] = some
-        return Labelled(keys, labels)
+        gaps = np.ma.getmaskarray(values)
+        return _with_gaps(_label_array(np.asarray(values)[~gaps]), gaps)
     if values.dtype.hasobject:
-        seen: dict[Any, int] = {}
-        cells = values.tolist()
-        labels = np.array([seen.setdefault(cell, len(seen)) for cell in cells], np.intp)
+        seen: dict[Any, int] = defaultdict(count().__next__)
+        labels = np.fromiter(map(seen.__getitem__, values), np.intp, len(values))
         return _sorted(np.fromiter(seen, object, len(seen)), labels)
     if values.dtype.kind in "iu" and values.itemsize > 2 and len(values):
         least, most = values.min(), values.max()
-        if (span := int(most) - int(least) + 1) <= _DENSE_RANGE * len(values):
+        if (span := int(most) - int(least) + 1) <= min(_DENSE_RANGE * len(values), 2**31):
             return _label_range(values - least if least else values, span, least)
     labels, firsts = _core.label_keys(values)
     return _sorted(values[firsts], labels)

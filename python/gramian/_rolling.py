@@ -111,8 +111,8 @@ def _read_windows(window: Any, times: Any) -> _core.Windows:
     if isinstance(window, np.timedelta64) or not isinstance(window, Real) or not float(window) > 0:
         raise ValueError(f"times are numbers, so window must be a positive one, not {window!r}")
     if np.can_cast(values.dtype, np.int64):
-        span = math.ceil(window) if window < _LONGEST else _LONGEST
-        return _core.Windows.of_ticks(np.ascontiguousarray(values, np.int64), span)
+        span: Any = min(window, _LONGEST)
+        return _core.Windows.of_ticks(np.ascontiguousarray(values, np.int64), math.ceil(span))
     return _core.Windows.of_time(np.ascontiguousarray(values, np.float64), float(window))
 
 

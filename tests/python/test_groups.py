@@ -13,7 +13,7 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose, assert_array_equal
 
 import exact
-from gramian import AccuracyWarning, _core, fit_groups
+from gramian import AccuracyWarning, Regressor, _core, fit_groups
 from gramian._design import Design, Indicator
 from gramian._groups import GroupSums
 from gramian._inputs import read_batch
@@ -62,6 +62,28 @@ def test_widths_and_targets_agree_with_statsmodels(features, rng):
         expected = np.column_stack([peer.params, peer.bse, peer.tvalues, peer.pvalues])
         assert_allclose(rows[["coef", "std_err", "t", "p_value"]], expected, 1e-8, 1e-12)
         assert_allclose(rows.r2, peer.rsquared, 1e-9)
+
+
+def test_weights_that_decay_to_nothing(rng, kernel):
+    X, y = ordinary(rng, 540)
+    weights = 0.25 ** np.arange(540.0)[::-1]
+    fits = fit_groups(X, y, np.zeros(540, int), weights)
+    assert exact.Fit(X[-60:], y[-60:], weights[-60:]).coef_digits(fits.coef[0]) >= 11
+
+
+@pytest.mark.filterwarnings("ignore::gramian.GramianWarning")
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_rank_is_that_of_a_regressor_on_either_side_of_rounding(dtype, intercept, rng):
+    groups = np.arange(6000) // 20
+    X, y = ordinary(rng, len(groups))
+    X += 10.0 ** rng.integers(0, 4, 300)[groups, None]
+    X[:, 2] = X[:, 0] - X[:, 1] + np.logspace(-17, -1, 300)[groups] * rng.normal(size=6000)
+    X = X.astype(dtype)
+    fits = fit_groups(X, y, groups, fit_intercept=intercept)
+    model = Regressor(fit_intercept=intercept)
+    ranks = [model.fit(X[groups == k], y[groups == k]).rank_ for k in range(300)]
+    assert list(fits.rank) == ranks and set(ranks) == {2, 3}
 
 
 def test_frequency_weights_repeat_rows(rng):
@@ -151,6 +173,7 @@ SORTED_KEYS = {
     "pandas zoned": pd.Series(pd.to_datetime(DAYS).tz_localize("Asia/Tokyo")),
     "polars text": pl.Series(["a", "b", "é"]),
     "polars categories": pl.Series(["a", "b", "c"], dtype=pl.Categorical),
+    "polars enum": pl.Series(["a", "b", "c"], dtype=pl.Enum(["c", "unused", "b", "a"])),
     "polars dates": pl.Series(DAYS),
     "arrow text": pa.chunked_array([["a"], ["b", "c"]]),
     "arrow dictionary": pa.chunked_array([pa.array(["a", "b", "c"]).dictionary_encode()]),
@@ -204,6 +227,7 @@ def test_missing_keys(groups):
     with pytest.raises(ValueError, match=r"groups\[2\] is NaN or missing"):
         fit_groups(X, y, groups)
     assert list(fit_groups(X, y, groups, missing="drop").n) == [2, 1]
+    assert list(fit_groups(X, y, groups, [1, 1, 0, 1]).n) == [2, 1]
 
 
 def test_frames_keep_their_names(rng):

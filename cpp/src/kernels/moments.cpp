@@ -6,6 +6,9 @@ namespace gramian::detail {
 inline namespace GRAMIAN_ISA {
 namespace {
 
+/// Lesser weights have no reciprocal to work with, and count for nothing in a fit that is in range.
+constexpr double negligible_weight = 1e-280;
+
 /// to = a + the moments whose weight is `weight`, whose means are mean(j) and whose Gram entries
 /// plus_gram(entry, offset) adds.
 template <class Mean, class PlusGram>
@@ -15,7 +18,8 @@ GRAMIAN_INLINE void merge(double* to, const double* a, Wide weight, Index size, 
   const Wide sum = own + weight;
   // Stepping from the heavier mean keeps it exact beside no rows, or rows of negligible weight.
   const Truth lighter = own.high < weight.high;
-  const Wide share = choose(lighter, own, weight) * reciprocal(Vec(0.0) < sum.high, sum);
+  const Wide share =
+      choose(lighter, own, weight) * reciprocal(Vec(negligible_weight) < sum.high, sum);
   const Wide gain = choose(lighter, weight, own) * share;
   set_at(to, moment::weight, sum);
   for (Index i = 0; i < size; ++i) {
