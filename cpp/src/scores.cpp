@@ -1,8 +1,10 @@
 #include "scores.hpp"
 
+#include <array>
 #include <cmath>
 #include <numeric>
 #include <stdexcept>
+#include <utility>
 
 #include "keyed_sums.hpp"
 
@@ -63,8 +65,7 @@ void add_rows(Scores& scores, const Basis& basis, const SecondPass& pass, const 
   const Index cols = count_of(scores.dense_columns);
   const Index width = cell_width(scores);
   const Entries entries = block.entries();
-  const auto add = [&](Index i, std::int64_t a, std::int64_t b) {
-    const Index cell = row_of(scores.cells, a, b, width);
+  const auto add = [&](Index i, Index cell) {
     double* sum = &scores.cells.sums[cell * width];
     const double* row = block.column(0) + i;
     for (Index t = 0; t < scores.targets; ++t, sum += cols * parts) {
@@ -93,6 +94,9 @@ void add_rows(Scores& scores, const Basis& basis, const SecondPass& pass, const 
       }
     }
   };
+  // Finding all cells first lets the cache misses of several rows overlap.
+  std::array<std::pair<Index, Index>, 2 * block_rows> visits;
+  Index count = 0;
   const double* weights = SecondPass::weights(block);
   for (Index i = 0; i < block.rows(); ++i) {
     if (weights[i] == 0) continue;
@@ -102,9 +106,11 @@ void add_rows(Scores& scores, const Basis& basis, const SecondPass& pass, const 
       throw BadValue(Fault::missing, Operand::clusters, first + i, a == no_cluster ? 0 : 1);
     }
     const bool alone = clusters.alone != nullptr && clusters.alone[first + i] != 0;
-    add(i, a, alone ? no_cluster : b);
-    if (alone) add(i, no_cluster, b);
+    visits[count++] = {i, row_of(scores.cells, a, alone ? no_cluster : b, 0)};
+    if (alone) visits[count++] = {i, row_of(scores.cells, no_cluster, b, 0)};
   }
+  scores.cells.sums.resize(rows_of(scores.cells) * width);
+  for (Index k = 0; k < count; ++k) add(visits[k].first, visits[k].second);
 }
 
 /// One target's entries, as the arrays of a sparse matrix with a row for each cell.

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterable
 from hashlib import blake2b
-from itertools import count
 from math import floor
 from numbers import Real
 from typing import Any
@@ -15,6 +13,7 @@ import numpy as np
 from gramian._core import no_cluster
 from gramian._design import Array
 from gramian._inputs import check_aligned
+from gramian._keys import read_keys
 
 
 def stable_keys(names: Iterable[str], codes: Array) -> Array:
@@ -76,19 +75,5 @@ def _keys(column: Any) -> Array:
     dtype = getattr(column, "dtype", None)
     if isinstance(dtype, np.dtype) and dtype.kind in "biumM" and not np.ma.is_masked(column):
         return np.ascontiguousarray(column, np.int64)  # NaT has the value of no_cluster.
-    pandas = sys.modules.get("pandas")
-    if pandas and isinstance(column, pandas.Series):
-        codes = column.factorize()[0]
-        return np.where(codes < 0, no_cluster, codes)
-    listing = next(
-        (name for name in ("tolist", "to_pylist", "to_list") if hasattr(column, name)), ""
-    )
-    labels = getattr(column, listing)() if listing else column
-    firsts: dict[Any, int] = {}
-    keys = np.fromiter(map(firsts.setdefault, labels, count()), np.int64, len(labels))
-    null = getattr(pandas, "NA", None)
-    gaps = [
-        key for label, key in firsts.items() if label is None or label is null or label != label
-    ]
-    keys[np.isin(keys, gaps)] = no_cluster
-    return keys
+    labels = read_keys(column)[0].labels
+    return np.where(labels < 0, np.int64(no_cluster), labels.astype(np.int64, copy=False))

@@ -19,10 +19,12 @@ from gramian._settings import choice
 from gramian._summary import Summaries, Summary, summarise
 
 _BY_ROW = ("HC0", "HC1", "HC2", "HC3")
+# Summing rows that are alone in their cell apart saves their memory, but takes one more reading.
+_MIN_ALONE = 1 / 16
 
 
 def cov_type(cov: object, clustered: bool) -> str:
-    """ "classical", "HC0" to "HC3" or "cluster", from what the user asked for."""
+    """One of "classical", "HC0" to "HC3" and "cluster", from what the user asked for."""
     cov = choice("cov", cov, ("classical", *_BY_ROW, "cluster"))
     if clustered and cov in ("HC0", "HC2", "HC3"):
         raise ValueError(f'clustered errors have a correction of their own; leave out cov="{cov}"')
@@ -98,6 +100,8 @@ def summarise_rows(
         raise ValueError(f"{cov} errors read the fitted rows again; call summary(X, y, ...)")
     clusters = [] if cluster is None else read_clusters(cluster, batch.x.rows, inputs)
     alone = _core.alone_in_cell(*clusters) if len(clusters) == 2 else None
+    if alone is not None and np.count_nonzero(alone) < _MIN_ALONE * len(alone):
+        alone = None
     # Classical errors need no rows, but rows that are given must be the fitted ones.
     sums = RobustSums("HC0" if cov == "classical" else cov, len(clusters))
     covariances = sums.add(fit, batch.x, batch.y, batch.weights, clusters, alone).finish(fit)
