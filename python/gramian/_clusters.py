@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from hashlib import blake2b
 from math import floor
 from numbers import Real
 from typing import Any
@@ -19,8 +18,10 @@ from gramian._keys import read_keys
 def stable_keys(names: Iterable[str], codes: Array) -> Array:
     """Keys for the labels `names[codes]` that agree between batches and processes, with no table to
     share: a 64-bit hash of the name. A code of -1 is a missing label."""
-    digests = b"".join(blake2b(name.encode(), digest_size=8).digest() for name in names)
-    return np.append(np.frombuffer(digests, "<i8"), no_cluster).take(codes)
+    from pandas.util import hash_array
+
+    hashes = hash_array(np.fromiter(names, object), categorize=False).view(np.int64)
+    return np.append(hashes, no_cluster).take(codes)
 
 
 def read_clusters(cluster: Any, rows: int, beside: tuple[Any, Any]) -> list[Array]:

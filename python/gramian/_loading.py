@@ -6,6 +6,7 @@ import os
 from typing import Any
 
 from gramian._regressor import Regressor
+from gramian._tables import require_tables
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -13,6 +14,15 @@ def load(path: str | os.PathLike[str]) -> Any:
     from gramian._storage import read
 
     saved = read(path)
+    if saved.formula is not None:
+        require_tables()
+        from gramian._tables.model import FormulaModel
+        from gramian._tables.saving import restore
+
+        try:
+            return FormulaModel(restore(saved.fit, saved.formula))
+        except (ValueError, TypeError, LookupError) as error:
+            raise ValueError(f"{os.fspath(path)} holds a damaged formula: {error}") from error
     model = Regressor(**saved.fit.settings._asdict())
     model._fit = saved.fit
     return model

@@ -6,7 +6,7 @@ import difflib
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 from typing import Literal, TypeAlias
@@ -85,6 +85,10 @@ class Batch:
     rows: int
     place: Place
 
+    def labels(self, name: str) -> Labels:
+        column = self.columns[name]
+        return column if isinstance(column, Labels) else labels_of(column)
+
 
 def batch_rows(columns: int) -> int:
     """How many rows of this many columns to handle at a time."""
@@ -140,6 +144,33 @@ def to_labels(array: pa.Array, *, numeric: bool = False) -> Labels:
         values, moved = values.filter(pc.invert(absent)), absent.to_numpy(zero_copy_only=False)
         codes = np.append(np.where(moved, -1, np.cumsum(~moved) - 1), -1)[codes]
     return Labels(codes, values, ordered, numeric or kind_of("", values.type) == "number")
+
+
+def labels_of(numbers: Numbers) -> Labels:
+    """Computed numbers as categories. Whole ones become integers, whatever they were read as."""
+    labels = to_labels(pa.array(numbers + 0.0))  # Adding 0 turns -0.0 into 0.0.
+    return replace(labels, values=pa.array(labels.names, pa.string()))
+
+
+def cross(
+    columns: Sequence[Labels], used: NDArray[np.bool_]
+) -> tuple[NDArray[np.signedinteger], dict[tuple[str, ...], int]]:
+    """One code a row for several columns together, and the code of each combination of their
+    values that occurs in a `used` row. Those rows must have no missing value."""
+    shape = [max(len(column.values), 1) for column in columns]
+    codes, combinations = columns[0].codes, np.arange(shape[0])
+    if len(columns) > 1:
+        flat = np.ravel_multi_index([column.codes for column in columns], shape, mode="clip")
+        encoded = to_labels(pa.array(flat, mask=~used))
+        codes, combinations = encoded.codes, encoded.values.to_numpy()
+    present = np.zeros(len(combinations), bool)
+    present[codes if used.all() else codes[used]] = True
+    found = np.flatnonzero(present)
+    levels = np.unravel_index(combinations[found], shape)
+    names = [
+        map(c.names.__getitem__, level.tolist()) for c, level in zip(columns, levels, strict=True)
+    ]
+    return codes, dict(zip(zip(*names, strict=True), found.tolist(), strict=True))
 
 
 def to_numbers(array: pa.Array) -> Numbers:

@@ -180,6 +180,8 @@ class CsvFile:
     def _explain(self, message: str, layout: Layout) -> ValueError:
         if "Invalid unicode" in message:
             return self._encoding_error()
+        if "GZIP" in message:
+            return ValueError(f"{self.name} is damaged or cut short")
         line = re.search(r"Error on Line: (\d+)", message)
         where = f"{self.name}, line {line[1]}" if line else self.name
         if found := re.search(r"Expected Number of Columns: (\d+) Found: (\d+)", message):

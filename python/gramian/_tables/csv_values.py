@@ -39,6 +39,8 @@ _QUANTITY = r"^[-+(]?\p{Sc}?\s?[-+]?[\d.,]*\d\)?\s?(\D{1,8}\d?)?$"
 # A column of "12 kg" or "$5" with more distinct values than this is measurements, not categories.
 _MAX_QUANTITY_LEVELS = 12
 
+# The distinct values of a batch that tell whether its labels are numbers, booleans or codes.
+_JUDGED_LABELS = 1000
 # Among such labels, NA may well be North America or Namibia.
 _REGION_CODE = r"^([A-Z]{2}|EMEA|APAC|LATAM)$"
 
@@ -260,22 +262,26 @@ class CellReader:
     def _labels(self, name: str, position: int, text: pa.Array, place: Place) -> Labels:
         """Encode first and tidy the few distinct values, then join those that became equal."""
         raw = to_labels(text)
-        values = pc.utf8_normalize(self.clean(raw.values, labels=True), "NFC")
+        values = self.clean(raw.values, labels=True)
+        if pc.string_is_ascii(values).false_count:
+            values = pc.utf8_normalize(values, "NFC")
+        first = values[:_JUDGED_LABELS].drop_null()
         unsure = self.options.na is None and pc.equal(raw.values, "NA").true_count
-        if unsure and _is_most(_matches(values.drop_null(), _REGION_CODE)):
+        if unsure and _is_most(_matches(first, _REGION_CODE)):
             problem = (
                 f"could be a code like the others or a missing value; pass {option('na', '')} to"
                 f" keep it or {option('na', 'NA')} to drop it"
             )
             self._refuse(name, text, pc.equal(text, "NA"), place, problem)
-        numeric = _matches(values, _ANY_NUMBER).false_count == 0
-        truth = pc.is_in(pc.utf8_lower(values), _BOOLEANS)
-        if position not in self._spellings and values.null_count < len(values):
-            self._spellings[position] = (numeric, truth.false_count == values.null_count)
+        numeric = _matches(first, _ANY_NUMBER).false_count == 0
+        if position not in self._spellings and len(first):
+            truths = pc.is_in(pc.utf8_lower(first), _BOOLEANS)
+            self._spellings[position] = (numeric, truths.false_count == 0)
         as_numbers, as_booleans = self._spellings.get(position, (False, False))
         if as_numbers:
             values = pc.replace_substring_regex(values, r"^(-?\d+)[.,]00?$", r"\1")
         elif as_booleans:
+            truth = pc.is_in(pc.utf8_lower(values), _BOOLEANS)
             values = pc.if_else(truth, pc.utf8_capitalize(values), values)
         if values.equals(raw.values):
             return Labels(raw.codes, values, numeric=numeric)

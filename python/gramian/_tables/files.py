@@ -56,6 +56,7 @@ class FileSource(Source):
         self.has_text_files = any(isinstance(file, CsvFile) for file in self._files)
         # A fit reads them by name, so that not even its last bits depend on the order given.
         self._sorted = sorted(self._files, key=lambda file: file.name)
+        self.name = self._sorted[0].name
 
     def _spool(self, pipe: BinaryIO) -> Path:
         """Keep a pipe's bytes on disk, where they can be read more than once."""

@@ -4,11 +4,18 @@ from __future__ import annotations
 
 import unicodedata
 from collections import defaultdict
+from dataclasses import replace
 
+import pyarrow as pa
+
+from gramian._clusters import stable_keys
+from gramian._design import Array, Design
 from gramian._errors import listed
-from gramian._settings import Settings
-from gramian._tables.model import FormulaModel
-from gramian._tables.recipe import plan
+from gramian._inference import inference_of
+from gramian._robust import RobustSums
+from gramian._tables.batch import Batch, Labels
+from gramian._tables.estimate import Estimate
+from gramian._tables.recipe import Recipe
 from gramian._tables.source import Source
 from gramian._tables.sums import Levels, Sums
 
@@ -16,7 +23,7 @@ from gramian._tables.sums import Levels, Sums
 _MIN_IDENTIFIER_ROWS = 10
 
 
-def _check_bare_levels(levels: Levels, rows: int, source: Source) -> None:
+def check_bare_levels(levels: Levels, rows: int, source: Source) -> None:
     """Refuse a text column that is an identifier or, in a file, spells one level in two ways."""
     for name, (factor, seen) in levels.seen.items():
         if factor.wrapped:
@@ -24,7 +31,7 @@ def _check_bare_levels(levels: Levels, rows: int, source: Source) -> None:
         if len(seen) == rows >= _MIN_IDENTIFIER_ROWS:
             raise ValueError(
                 f"{name} has a different value in every row, so it looks like an identifier;"
-                f" leave it out, as in '. - {name}'"
+                f" leave it out, as in '. - {name}', or write C({name})"
             )
         spellings = defaultdict(list)
         for level in sorted(seen) if source.has_text_files else ():
@@ -37,19 +44,31 @@ def _check_bare_levels(levels: Levels, rows: int, source: Source) -> None:
             )
 
 
-def fit_formula(
-    formula: str, source: Source, settings: Settings, weights: str | None
-) -> FormulaModel:
-    recipe = plan(formula, source, weights, [])
-    for node in recipe.expansions:
-        if node.basis.needs_pass:
-            source.check_repeatable(node.key)
-    recipe = recipe.learn(source)
-    settings = settings._replace(fit_intercept=recipe.formula.intercept)
-    sums = source.reduce(
-        recipe.kinds,
-        lambda batch: Sums.of(recipe, recipe.rows(batch), settings.threads),
-        Sums.merged,
+def sum_source(recipe: Recipe, source: Source) -> Sums:
+    threads = source.threads
+    return source.reduce(
+        recipe.kinds, lambda batch: Sums.of(recipe, recipe.rows(batch), threads), Sums.merged
     )
-    _check_bare_levels(sums.levels, sums.accumulator.rows, source)
-    return FormulaModel(sums, settings)
+
+
+def _cluster_keys(labels: Labels) -> Array:
+    names = labels.values.cast(pa.large_string()).to_numpy(zero_copy_only=False)
+    return stable_keys(names, labels.codes)
+
+
+def with_robust_errors(estimate: Estimate, source: Source, cov: str) -> Estimate:
+    """The second pass. The recipe's keys are the clusters."""
+    recipe = estimate.sums.levels.recipe
+    inference_of(estimate.fit)  # Factored once here, rather than by each thread.
+    shared = estimate.for_workers() if source.has_workers else estimate
+
+    def of_batch(batch: Batch) -> RobustSums:
+        rows = recipe.rows(batch)
+        assert rows.y is not None
+        weights = None if rows.weights is None else Design([rows.weights])
+        clusters = [_cluster_keys(batch.labels(name)) for name in recipe.keys]
+        sums = RobustSums(cov, len(clusters))
+        return sums.add(shared.fit, shared.design(rows), Design([rows.y]), weights, clusters)
+
+    (covariance,) = source.reduce(recipe.kinds, of_batch, RobustSums.merge).finish(estimate.fit)
+    return replace(estimate, cov_type=cov, covariance=covariance)

@@ -21,7 +21,7 @@ from formulaic.parser.algos.tokenize import tokenize
 from formulaic.parser.types import ASTNode, Token
 
 from gramian._tables.batch import Kind, fold
-from gramian._tables.expression import QUOTED, Factor, Variable, read_factor
+from gramian._tables.expression import QUOTED, Expand, Factor, Variable, read_factor, walk
 
 _MAX_POWER = 5
 
@@ -32,6 +32,10 @@ class Block(NamedTuple):
     factors: tuple[Factor, ...]
     reduced: tuple[bool, ...]
     """For each factor, whether its base level is left out."""
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(factor.name for factor in self.factors)
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,17 @@ class Formula:
     def factors(self) -> list[Factor]:
         """Those of the right-hand side, once each."""
         return list({factor.name: factor for term in self.terms for factor in term}.values())
+
+    @property
+    def variables(self) -> list[str]:
+        """The columns in use, the response's first."""
+        return list(dict.fromkeys(n for f in [self.response, *self.factors] for n in f.variables))
+
+    @property
+    def expansions(self) -> list[Expand]:
+        """What has to learn from the data, innermost first."""
+        nodes = (node for f in [self.response, *self.factors] for node in walk(f.node))
+        return list({node.key: node for node in nodes if isinstance(node, Expand)}.values())
 
     def blocks(self, kinds: Mapping[str, Kind]) -> tuple[Block, ...]:
         """The terms, with just the base levels left out that would make them collinear."""

@@ -39,9 +39,9 @@ class FrameSource(Source):
 
     in_memory = True
 
-    def __init__(self, frame: nw.DataFrame[Any], place: Place | None = None) -> None:
+    def __init__(self, frame: nw.DataFrame[Any], name: str = "") -> None:
         self._frame = frame
-        self._place = place or Place()
+        self._name = name
         self._converted: dict[str, pa.ChunkedArray] = {}
 
     def _column(self, name: str) -> pa.ChunkedArray:
@@ -62,7 +62,7 @@ class FrameSource(Source):
         columns = {name: self._column(name) for name in kinds}
         for start in range(0, total, step):
             arrays = {name: _whole(column.slice(start, step)) for name, column in columns.items()}
-            yield to_batch(arrays, kinds, min(step, total - start), Place(self._place.file, start))
+            yield to_batch(arrays, kinds, min(step, total - start), Place(self._name, start))
 
 
 def _stream_batches(

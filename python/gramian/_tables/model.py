@@ -2,68 +2,131 @@
 
 from __future__ import annotations
 
+import os
+import threading
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
-import numpy as np
-
+from gramian import _storage
 from gramian._design import Design, Floats
-from gramian._regressor import Regressor
-from gramian._settings import Settings
+from gramian._diagnostics import intervals
+from gramian._errors import warn
+from gramian._fit import Fit
 from gramian._summary import Summary
+from gramian._tables import saving
+from gramian._tables.estimate import Estimate, FormulaSummary
+from gramian._tables.fitting import sum_source
+from gramian._tables.merging import aligned
 from gramian._tables.opening import open_source
 from gramian._tables.source import Source
 from gramian._tables.sums import Sums
 
 
-class FormulaModel:
-    """What `gramian.ols` returns."""
+def _predict(fit: Fit, x: Design) -> Floats:
+    return fit.predict(x)[:, 0]
 
-    def __init__(self, sums: Sums, settings: Settings) -> None:
-        levels = sums.levels
-        if sums.accumulator.rows == 0:
-            dropped = sums.accumulator.dropped
-            why = f"all {dropped:,} have a missing value" if dropped else "every weight is 0"
-            raise ValueError(f"there are no rows to fit: {why}")
-        self._sums = sums
-        self._recipe = levels.recipe
-        self._regressor = Regressor(**settings._asdict())._adopt(
-            sums.columns(levels.fitted), levels.names, [self._recipe.formula.response.name]
-        )
-        self._regressor._fitted().solve()
+
+class FormulaModel:
+    """What `gramian.ols` returns. Methods that take data take all that `ols` does, and its
+    keywords for CSV files."""
+
+    def __init__(self, estimate: Estimate, source: Source | None = None) -> None:
+        self._estimate = estimate
+        self._source = source if source is not None and source.repeatable else None
+        self._extending = threading.Lock()
+
+    def __repr__(self) -> str:
+        return f"<FormulaModel {self.formula!r} of {self._estimate.fit.sums.rows:,} rows>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        estimate = self._estimate
+        return _unpickle, (_storage.state_of(estimate.fit), saving.describe(estimate))
 
     @property
     def formula(self) -> str:
-        return self._recipe.formula.text
+        return self._estimate.sums.levels.recipe.formula.text
 
     @property
     def levels(self) -> dict[str, list[str]]:
         """The levels of each categorical factor, the base first."""
-        return {name: list(levels) for name, levels in self._sums.levels.ordered.items()}
+        return {name: list(levels) for name, levels in self._estimate.sums.levels.ordered.items()}
 
     @property
     def params(self) -> dict[str, float]:
         """The coefficients by name."""
-        fitted = self._regressor
-        first = {"Intercept": float(fitted.intercept_)} if fitted.fit_intercept else {}
-        return first | dict(zip(self._sums.levels.names, fitted.coef_.tolist(), strict=True))
+        fit = self._estimate.fit
+        first = (
+            {"Intercept": float(fit.solution.intercept[0])} if fit.settings.fit_intercept else {}
+        )
+        return first | dict(
+            zip(fit.layout.feature_names(), fit.solution.coef[0].tolist(), strict=True)
+        )
 
     def summary(self, *, level: float = 0.95) -> Summary:
-        """The regression table."""
-        return Summary(self._regressor._fitted(), level=level)
+        """The regression table, with the errors that `ols` was asked for."""
+        return FormulaSummary(self._estimate, level)
 
-    def predict(self, data: Any, **csv: Any) -> Floats:
-        """One prediction for each row of `data`; NaN where a row has a missing value."""
-        pieces = self._apply(open_source(data, csv), self._regressor.predict)
-        return np.concatenate([np.empty(0), *pieces])
+    def predict(self, data: Any, **csv: Any) -> Any:
+        """One prediction for each row, NaN where it has a missing value. Lazy for a Dask frame."""
+        return self._map(data, csv, _predict, ())
 
-    def _apply(self, source: Source, function: Callable[[Design], Floats]) -> Iterator[Floats]:
-        """A function of the design, batch by batch."""
-        levels, recipe = self._sums.levels, self._recipe
-        for batch in source.batches(recipe.predictors, every_row=True):
-            rows = recipe.rows(batch, fitting=False)
-            levels.check_seen(rows)
-            parts = rows.design(recipe.blocks, levels.fitted).parts
-            result = function(Design(parts, levels.names, batch.rows))
-            result[~rows.used] = np.nan
-            yield result
+    def predict_interval(
+        self, data: Any, level: float = 0.95, kind: str = "prediction", **csv: Any
+    ) -> Any:
+        """Rows × 2, from the classical errors: for a new observation of weight 1, or with
+        "confidence" for its mean."""
+        return self._map(data, csv, partial(intervals, level=level, kind=kind), (2,))
+
+    def partial_fit(self, data: Any, *, progress: bool | None = None, **csv: Any) -> FormulaModel:
+        """Adds rows, which may bring new levels. Centres and knots stay as they were learned."""
+        estimate = self._estimate
+        source = open_source(data, csv, progress, estimate.fit.settings.threads)
+        return self._extend(sum_source(estimate.sums.levels.recipe, source), estimate)
+
+    def merge(self, other: FormulaModel) -> FormulaModel:
+        """Adds the rows of another fit of the same formula, whatever levels it saw."""
+        if not isinstance(other, FormulaModel):
+            raise TypeError(f"can only merge another formula model, not a {type(other).__name__}")
+        ours, theirs = self._estimate, other._estimate
+        theirs.fit.check_weight_kind(ours.fit.settings)
+        return self._extend(aligned(theirs.sums, ours.sums.levels.recipe), theirs)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the formula, its levels and the sums, not the rows, for `gramian.load`."""
+        estimate = self._estimate
+        _storage.write(path, estimate.fit, saving.describe(estimate))
+
+    def _extend(self, sums: Sums, origin: Estimate) -> FormulaModel:
+        with self._extending:
+            earlier = self._estimate
+            if earlier.covariance is not None or origin.covariance is not None:
+                warn("robust errors need all rows at once, so this model now has classical ones")
+            self._estimate = Estimate.of(earlier.sums.merged(sums), earlier.fit.settings)
+            self._source = None
+        return self
+
+    def _map(
+        self,
+        data: Any,
+        csv: dict[str, Any],
+        function: Callable[[Fit, Design], Floats],
+        shape: tuple[int, ...],
+    ) -> Any:
+        source = open_source(data, csv, threads=self._estimate.fit.settings.threads)
+        estimate = self._estimate.for_workers() if source.has_workers else self._estimate
+        kinds = estimate.sums.levels.recipe.predictors
+        return source.map(kinds, partial(estimate.apply, function), shape)
+
+    def _stream(
+        self, data: Any, csv: dict[str, Any], function: Callable[[Fit, Design], Floats]
+    ) -> Iterator[Floats]:
+        """The same batch by batch, so that memory does not grow with the rows."""
+        estimate = self._estimate
+        kinds = estimate.sums.levels.recipe.predictors
+        for batch in open_source(data, csv).batches(kinds, every_row=True):
+            yield estimate.apply(function, batch)
+
+
+def _unpickle(state: dict[str, Any], description: dict[str, Any]) -> FormulaModel:
+    return FormulaModel(saving.restore(_storage.fit_of(state), description))

@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import Any
 
 from gramian._settings import checked
 from gramian._tables import require_tables
 
-if TYPE_CHECKING:
-    from gramian._tables.model import FormulaModel
+
+def _column_names(option: str, value: object, most: int | None = None) -> tuple[str, ...]:
+    names = () if value is None else value if isinstance(value, list | tuple) else [value]
+    if not all(isinstance(name, str) for name in names):
+        raise TypeError(f"{option} takes the name of a column of the data, not its values")
+    if most is not None and len(names) > most:
+        raise ValueError(f"{option} takes at most {most} of the data's columns, not {len(names)}")
+    return tuple(dict.fromkeys(map(str, names)))
 
 
 def ols(
@@ -16,6 +23,9 @@ def ols(
     data: Any,
     *,
     weights: str | None = None,
+    cov: str = "classical",
+    cluster: str | Sequence[str] | None = None,
+    by: str | Sequence[str] | None = None,
     progress: bool | None = None,
     weight_kind: str = "precision",
     alpha: float = 0.0,
@@ -23,10 +33,11 @@ def ols(
     positive: bool = False,
     n_jobs: int | None = None,
     **csv: Any,
-) -> FormulaModel:
+) -> Any:
     """Fits a formula, such as "log(wage) ~ educ + I(exper**2) + region", in bounded memory.
 
     Rows with a missing value and aliased columns are dropped, and the summary says so.
+    Returns a `FormulaModel`; with `by`, a `GroupFits` as `fit_groups` does.
 
     Parameters
     ----------
@@ -43,8 +54,34 @@ def ols(
     """
     settings = checked(True, alpha, l1, positive, "drop", "drop", weight_kind, n_jobs)
     require_tables()
-    from gramian._tables.fitting import fit_formula
+    from gramian._inference import penalty_of
+    from gramian._robust import cov_type
+    from gramian._tables.estimate import Estimate
+    from gramian._tables.fitting import check_bare_levels, sum_source, with_robust_errors
+    from gramian._tables.grouping import fit_by
+    from gramian._tables.model import FormulaModel
     from gramian._tables.opening import open_source
+    from gramian._tables.planning import plan
+
+    (weights,) = _column_names("weights", weights, 1) or [None]
+    clusters, groups = _column_names("cluster", cluster, 2), _column_names("by", by)
+    cov, penalty = cov_type(cov, bool(clusters)), penalty_of(settings)
+    robust = "" if cov == "classical" else "cluster" if clusters else f"cov={cov!r}"
+    if groups and (robust or penalty):
+        raise ValueError(
+            f"by gives least squares with classical errors, so it cannot take {robust or penalty}"
+        )
+    if robust and penalty:
+        raise ValueError(f"a fit with {penalty} has no standard errors, so it cannot take {robust}")
 
     source = open_source(data, csv, progress, settings.threads)
-    return fit_formula(formula, source, settings, weights)
+    if robust:
+        source.check_repeatable(robust)
+    recipe = plan(formula, source, weights, clusters or groups)
+    settings = settings._replace(fit_intercept=recipe.formula.intercept)
+    if groups:
+        return fit_by(recipe, source, settings)
+    sums = sum_source(recipe, source)
+    check_bare_levels(sums.levels, sums.accumulator.rows, source)
+    estimate = Estimate.of(sums, settings)
+    return FormulaModel(with_robust_errors(estimate, source, cov) if robust else estimate, source)

@@ -10,6 +10,7 @@ import narwhals as nw
 import pandas as pd
 
 from gramian._errors import require
+from gramian._inputs import is_dask
 from gramian._tables.csv_layout import CsvOptions
 from gramian._tables.frames import FrameSource, QuerySource, StreamSource
 from gramian._tables.source import Source
@@ -25,6 +26,10 @@ def _open(data: Any, options: CsvOptions, threads: int) -> Source:
         from gramian._tables.files import FileSource
 
         return FileSource(paths, CsvReader(options, threads))
+    if is_dask(data) and hasattr(data, "columns"):
+        from gramian._tables.dask_frame import DaskSource
+
+        return DaskSource(data)
     if isinstance(data, Mapping):
         data = pd.DataFrame({k: [v] if pd.api.types.is_scalar(v) else v for k, v in data.items()})
     frame = nw.from_native(data, pass_through=True)
@@ -47,5 +52,5 @@ def open_source(
     if unknown := csv.keys() - CsvOptions.__dataclass_fields__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     source = _open(data, CsvOptions(**{k: v for k, v in csv.items() if v is not None}), threads)
-    source.progress, source.threads = progress, threads
+    source.progress, source.threads = progress, threads or int(source.has_workers)
     return source

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, reduce
 from typing import Any, TypeAlias
@@ -12,18 +12,16 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from gramian._design import Array, Design, Floats, Indicator, Part
-from gramian._tables.batch import Batch, Kind, Labels, Place, find_column, to_labels
+from gramian._design import Array, Design, Indicator, Part
+from gramian._tables.batch import Batch, Kind, Labels, Place, cross, labels_of
 from gramian._tables.expression import (
     Expand,
     Factor,
     Variable,
     evaluate,
     evaluate_numbers,
-    walk,
 )
-from gramian._tables.formula import Block, Formula, other_columns, parse, variables
-from gramian._tables.source import Source
+from gramian._tables.formula import Block, Formula
 
 Cell: TypeAlias = tuple[str, ...]
 """One level of each categorical factor of a block."""
@@ -59,34 +57,14 @@ class Rows:
     used: Array
     """Which rows are complete and have a weight other than 0."""
     place: Place
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "_crossed", {})
+    _crossed: dict[tuple[str, ...], tuple[Array, dict[Cell, int]]] = field(default_factory=dict)
 
     def cross(self, factors: Iterable[Factor]) -> tuple[Array, dict[Cell, int]] | None:
         """One code a row for the categorical factors, and the code of each cell that is in use."""
         names = tuple(f.name for f in factors if isinstance(self.values[f.name], Labels))
-        cache: dict[tuple[str, ...], Any] = self.__dict__["_crossed"]
-        if names and names not in cache:
-            cache[names] = self._cross([self.values[name] for name in names])
-        return cache.get(names)
-
-    def _cross(self, columns: Sequence[Labels]) -> tuple[Array, dict[Cell, int]]:
-        shape = [max(len(column.values), 1) for column in columns]
-        codes = columns[0].codes
-        combinations: Array = np.arange(shape[0])
-        if len(columns) > 1:
-            flat = np.ravel_multi_index([column.codes for column in columns], shape, mode="clip")
-            encoded = to_labels(pa.array(flat, mask=~self.used))
-            codes, combinations = encoded.codes, encoded.values.to_numpy()
-        present = np.zeros(len(combinations), bool)
-        present[codes if self.used.all() else codes[self.used]] = True
-        found = np.flatnonzero(present)
-        levels = np.unravel_index(combinations[found], shape)
-        names = [
-            [column.names[i] for i in level] for column, level in zip(columns, levels, strict=True)
-        ]
-        return codes, dict(zip(zip(*names, strict=True), found.tolist(), strict=True))
+        if names and names not in self._crossed:
+            self._crossed[names] = cross([self.values[name] for name in names], self.used)
+        return self._crossed.get(names)
 
     def cells(self, block: Block) -> list[Cell]:
         crossed = self.cross(block.factors)
@@ -132,9 +110,11 @@ def _check_stray_word(factor: Factor, labels: Labels, place: Place) -> None:
 class Recipe:
     formula: Formula
     kinds: Mapping[str, Kind]
-    """Every column that the formula or the weights use."""
+    """Every column that the formula, the weights or the keys use."""
     weights: str | None = None
     learned: Mapping[str, Any] = field(default_factory=dict)
+    keys: tuple[str, ...] = ()
+    """The columns of clusters or groups."""
 
     @cached_property
     def blocks(self) -> tuple[Block, ...]:
@@ -146,9 +126,10 @@ class Recipe:
         return {name: self.kinds[name] for f in self.formula.factors for name in f.variables}
 
     @property
-    def expansions(self) -> list[Expand]:
-        nodes = (n for f in [self.formula.response, *self.formula.factors] for n in walk(f.node))
-        return list({node.key: node for node in nodes if isinstance(node, Expand)}.values())
+    def dates(self) -> list[str]:
+        return [
+            name for name, kind in self.kinds.items() if kind == "date" and name not in self.keys
+        ]
 
     def is_categorical(self, factor: Factor) -> bool:
         return factor.kind(self.kinds) in ("label", "boolean")
@@ -189,10 +170,11 @@ class Recipe:
         return Rows(values, y, weights, used, batch.place)
 
     def _numbers(self, factor: Factor, batch: Batch) -> Array:
-        node = factor.node
-        if isinstance(node, Variable) and not isinstance(batch.columns[node.name], Labels):
-            return batch.columns[node.name]  # type: ignore[return-value]
-        return evaluate_numbers(node, batch, self.learned)  # type: ignore[no-any-return]
+        """A bare column keeps its type, since rank depends on the input's rounding."""
+        column = batch.columns[factor.node.name] if isinstance(factor.node, Variable) else None
+        if column is None or isinstance(column, Labels):
+            return np.asarray(evaluate_numbers(factor.node, batch, self.learned))
+        return column
 
     def _evaluate(self, factor: Factor, batch: Batch, used: Array) -> Labels | Array:
         if not self.is_categorical(factor):
@@ -206,8 +188,7 @@ class Recipe:
         value = self._finite(factor, value, batch, used)
         if replace(factor, wrapped=False).kind(self.kinds) == "boolean":
             return Labels(np.where(used, value, -1).astype(np.int8), _TRUTH, ordered=True)
-        labels = to_labels(pa.array(value + 0.0, mask=~used))
-        return replace(labels, values=pa.array(labels.names, pa.string()))
+        return labels_of(value)
 
     def _finite(self, factor: Factor, value: Array, batch: Batch, used: Array) -> Array:
         """Refuse an infinite or undefined value in a row that counts; blank it in the others."""
@@ -222,55 +203,3 @@ class Recipe:
             cause = "" if isinstance(factor.node, Variable) else f", where {cause}"
             raise ValueError(f"{factor.name} is {state} in {batch.place.row(row)}{cause}")
         return np.where(finite, value, np.nan) if np.isinf(value).any() else value
-
-    def learn(self, source: Source) -> Recipe:
-        """Make the passes that centring, polynomials and splines need."""
-        learned: dict[str, Any] = {}
-        for node in self.expansions:
-            one_pass = partial(_reduce_argument, source, self.kinds, node, dict(learned))
-            try:
-                learned[node.key] = node.basis.learn(one_pass, in_memory=source.in_memory)
-            except (ValueError, TypeError) as error:
-                raise ValueError(f"{node.key}: {error}") from error
-        return replace(self, learned=learned)
-
-
-def _reduce_argument(
-    source: Source,
-    kinds: Mapping[str, Kind],
-    node: Expand,
-    learned: Mapping[str, Any],
-    summarise: Callable[[Floats], Any],
-    merge: Callable[[Any, Any], Any],
-) -> Any:
-    def of_batch(batch: Batch) -> Any:
-        x = evaluate_numbers(node.argument, batch, learned)
-        return summarise(x[np.isfinite(x)])
-
-    return source.reduce(kinds, of_batch, merge)
-
-
-def plan(text: str, source: Source, weights: str | None, keys: Sequence[str]) -> Recipe:
-    """A recipe for this data that has yet to learn. `keys` are the columns that group its rows."""
-    taken = [*keys, *([] if weights is None else [weights])]
-    named = variables(text)
-    header = source.header([*named, *taken])
-    formula = parse(text, other_columns(text, header, taken))
-    factors = [formula.response, *formula.factors]
-    names = list(dict.fromkeys(name for factor in factors for name in factor.variables))
-    only_wrapped = set(names) - {
-        name
-        for factor in factors
-        if not (factor.wrapped and isinstance(factor.node, Variable))
-        for name in factor.variables
-    }
-    names += [weights] if weights is not None and weights not in names else []
-    found = source.kinds(names)
-    for name in [*named, *keys]:
-        find_column(name, header, "the data")
-    kinds: dict[str, Kind] = {
-        name: "label" if name in only_wrapped and name != weights else found[name] for name in names
-    }
-    if formula.response.wrapped:
-        raise ValueError(f"the response {formula.response.name} must be numbers, not categories")
-    return Recipe(formula, kinds, weights)

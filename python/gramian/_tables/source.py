@@ -6,11 +6,13 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
+import numpy as np
 from tqdm import tqdm
 
 from gramian import _core
+from gramian._design import Floats
 from gramian._tables.batch import Batch, Kind
 
 T = TypeVar("T")
@@ -42,10 +44,13 @@ def _map_ahead(
 class Source(ABC):
     """Rows that can be read in batches."""
 
+    name = "the data"
     repeatable = True
     """False for a stream that can be read only once."""
     in_memory = False
     has_text_files = False
+    has_workers = False
+    """Whether Dask shares out the work, and with it the cores."""
     threads = 0
     """As the core counts them: 0 is all."""
     progress: bool | None = None
@@ -76,7 +81,25 @@ class Source(ABC):
         summarise: Callable[[Batch], T],
         merge: Callable[[T, T], T],
     ) -> T:
-        """One pass: summarise the batches, while reading on, and merge the summaries in order."""
+        """One pass: summarise the batches and merge the summaries in order."""
+        total = self._reduce(kinds, summarise, merge)
+        if total is None:
+            raise ValueError(f"{self.name} has no rows")
+        return total
+
+    def map(
+        self, kinds: Mapping[str, Kind], function: Callable[[Batch], Floats], shape: tuple[int, ...]
+    ) -> Any:
+        """An array with the function's result, of this shape, for every row."""
+        pieces = _map_ahead(function, self.batches(kinds, every_row=True), self.threads)
+        return np.concatenate([np.empty((0, *shape)), *(piece for _, piece in pieces)])
+
+    def _reduce(
+        self,
+        kinds: Mapping[str, Kind],
+        summarise: Callable[[Batch], T],
+        merge: Callable[[T, T], T],
+    ) -> T | None:
         total = None
         with tqdm(
             unit=" rows",
@@ -88,6 +111,4 @@ class Source(ABC):
             for rows, part in _map_ahead(summarise, self.batches(kinds), self.threads):
                 total = part if total is None else merge(total, part)
                 bar.update(rows)
-        if total is None:
-            raise ValueError("the data has no rows")
         return total

@@ -9,7 +9,8 @@ from __future__ import annotations
 import itertools
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -18,6 +19,7 @@ import pyarrow as pa
 
 from gramian import _core
 from gramian._errors import listed
+from gramian._layout import Layout
 from gramian._tables.batch import Labels
 from gramian._tables.expression import Factor
 from gramian._tables.recipe import MAX_COLUMNS, Cell, Recipe, Rows, check_levels
@@ -63,11 +65,11 @@ class Ordering(NamedTuple):
         return re.sub(r"[\x00-\x1f\x7f]", lambda control: repr(control[0])[1:-1], level)
 
 
-def _keys(recipe: Recipe, cells: Cells) -> list[tuple[int, int, Cell]]:
+def _keys(recipe: Recipe, cells: Cells) -> list[tuple[tuple[str, ...], int, Cell]]:
     """What identifies each column of `Rows.design`."""
     return [
-        (block, product, cell)
-        for block, (width, kept) in enumerate(zip(recipe.widths, cells, strict=True))
+        (block.names, product, cell)
+        for block, width, kept in zip(recipe.blocks, recipe.widths, cells, strict=True)
         for product in range(width)
         for cell in kept
     ]
@@ -76,7 +78,7 @@ def _keys(recipe: Recipe, cells: Cells) -> list[tuple[int, int, Cell]]:
 def _check_width(recipe: Recipe, counts: Sequence[int]) -> None:
     sizes = [width * count for width, count in zip(recipe.widths, counts, strict=True)]
     if sum(sizes) > MAX_COLUMNS:
-        widest = ":".join(f.name for f in recipe.blocks[sizes.index(max(sizes))].factors)
+        widest = ":".join(recipe.blocks[sizes.index(max(sizes))].names)
         raise ValueError(
             f"the formula needs at least {sum(sizes):,} columns, {max(sizes):,} of them for"
             f" {widest}, and a model has at most {MAX_COLUMNS:,}"
@@ -159,10 +161,33 @@ class Levels:
                 )
         return names
 
-    def positions(self, cells: Cells) -> list[int]:
-        """Where the columns of `cells` are among these levels' columns; -1 where they are not."""
-        position = {key: j for j, key in enumerate(_keys(self.recipe, self.cells))}
-        return [position.get(key, -1) for key in _keys(self.recipe, cells)]
+    @property
+    def layout(self) -> Layout:
+        response = self.recipe.formula.response.name
+        return Layout(len(self.names), names=tuple(self.names), target_names=(response,))
+
+    @property
+    def keys(self) -> list[tuple[tuple[str, ...], int, Cell]]:
+        return _keys(self.recipe, self.cells)
+
+    def positions(self, recipe: Recipe, cells: Cells) -> list[int]:
+        """Where another design's columns are among these levels'; -1 where they are not."""
+        position = {key: j for j, key in enumerate(self.keys)}
+        return [position.get(key, -1) for key in _keys(recipe, cells)]
+
+    @contextmanager
+    def naming_errors(self) -> Iterator[None]:
+        """Word what the core refuses by its term. `Recipe.rows` has caught all but overflow."""
+        try:
+            yield
+        except _core.BadValue as error:
+            name = (
+                self.recipe.formula.response.name if error.operand == "y" else self.recipe.weights
+            )
+            if error.operand == "X":
+                name = ":".join(self.keys[error.column][0])
+            size = "small" if error.fault == "too_small" else "large"
+            raise ValueError(f"{name} is too {size} to square; rescale it") from None
 
     def check_seen(self, rows: Rows) -> None:
         """Refuse rows with a level, or a combination of levels, that has no estimate."""
@@ -190,23 +215,14 @@ class Sums:
         levels = Levels.of(recipe, rows)
         assert rows.y is not None
         x = rows.design(recipe.blocks, levels.cells)
-        try:
+        with levels.naming_errors():
             return Sums(levels, _core.accumulate(x, rows.y, rows.weights, True, threads))
-        except _core.BadValue as error:
-            name = recipe.formula.response.name if error.operand == "y" else recipe.weights
-            if error.operand == "X":
-                block = recipe.blocks[_keys(recipe, levels.cells)[error.column][0]]
-                name = ":".join(factor.name for factor in block.factors)
-            size = "small" if error.fault == "too_small" else "large"
-            raise ValueError(
-                f"the values of {name} are too {size} to square; rescale them"
-            ) from None
 
     def columns(self, cells: Cells) -> _core.Accumulator:
         """The sums of the design with just these cells."""
         if cells == self.levels.cells:
             return self.accumulator
-        return self.accumulator.select(self.levels.positions(cells))
+        return self.accumulator.select(self.levels.positions(self.levels.recipe, cells))
 
     def merged(self, other: Sums) -> Sums:
         levels = self.levels.merged(other.levels)

@@ -1,0 +1,167 @@
+"""The command line's grammar and help."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from gramian import _core
+from gramian._inference import checked_level
+from gramian.cli import _commands
+
+_FIT_EXAMPLES = """\
+examples:
+  gramian fit "price ~ size + district" houses.csv
+  gramian fit "log(wage) ~ educ + I(exper**2)" "waves/*.parquet" --cluster person
+  gramian fit "sales ~ . - id" january.csv --save january.gram
+  gramian fit "sales ~ price" sales.csv --by store > stores.csv
+
+In a formula, a:b is an interaction, a*b is a + b + a:b, C(x) makes numbers categories,
+I(...) holds arithmetic, 0 removes the intercept, . is every other column, and `backticks`
+quote a name with spaces (put single quotes around such a formula in the shell)."""
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"gramian: error: {message}; see {self.prog} --help\n")
+
+
+def _output(text: str) -> Path:
+    """Checked before the work, so that a long fit is not lost to a typing mistake."""
+    path = Path(text)
+    if path.is_dir() or not path.parent.is_dir():
+        problem = "is a folder" if path.is_dir() else "is in a folder that does not exist"
+        raise argparse.ArgumentTypeError(f"{text} {problem}")
+    return path
+
+
+def _level(text: str) -> float:
+    try:
+        return checked_level(float(text))
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text} is not between 0 and 1") from None
+
+
+def _add_data(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "data",
+        nargs="*",
+        metavar="FILE",
+        help="CSV (gzipped too) or Parquet files, globs or folders; - or none is standard input",
+    )
+    add = parser.add_argument_group("CSV files", "An error says when one is needed.").add_argument
+    add(
+        "--sep",
+        type=lambda text: text.replace("\\t", "\t"),
+        metavar="CHAR",
+        help="the separator; \\t is a tab",
+    )
+    add("--decimal", choices=".,", metavar="MARK", help="the decimal mark: . or ,")
+    add("--skip", type=int, metavar="N", help="the number of rows above the header")
+    add("--encoding", metavar="NAME", help="such as cp1252 or utf-16 (default: utf-8)")
+    add("--na", action="append", metavar="TEXT", help="what marks a missing value; may be repeated")
+    add("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y")
+
+
+def _add_report(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON instead of a table")
+    parser.add_argument(
+        "--level", type=_level, default=0.95, help="of the intervals (default: 0.95)"
+    )
+
+
+def _add_fit(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = _FIT_EXAMPLES
+    add = parser.add_argument
+    add("formula", metavar="FORMULA", help='such as "y ~ x + group"')
+    _add_data(parser)
+    add("--weights", metavar="COLUMN", help="weigh each row by this column")
+    add(
+        "--weight-kind",
+        choices=["precision", "frequency"],
+        default="precision",
+        help="with frequency, a weight repeats its row (default: precision)",
+    )
+    add(
+        "--cov",
+        choices=["classical", "HC0", "HC1", "HC2", "HC3"],
+        default="classical",
+        help="the kind of standard errors (default: classical)",
+    )
+    add("--cluster", action="append", metavar="COLUMN", help="cluster the errors; once or twice")
+    add(
+        "--by",
+        action="append",
+        metavar="COLUMN",
+        help="one fit for each value, printed as CSV; may be repeated",
+    )
+    add("--alpha", type=float, default=0.0, help="the ridge penalty")
+    add("--l1", type=float, default=0.0, help="the lasso penalty")
+    add("--positive", action="store_true", help="keep the coefficients from being negative")
+    add(
+        "--totals",
+        choices=["drop", "keep"],
+        help="what to do with a last row that looks like totals",
+    )
+    _add_report(parser)
+    add("--plot", type=_output, metavar="FILE", help="draw the fit, as .png, .svg or .pdf")
+    add("--save", type=_output, metavar="MODEL", help="save the model, for predict and merge")
+
+
+def _add_predict(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a file from fit --save or merge")
+    _add_data(parser)
+    parser.add_argument(
+        "--interval",
+        choices=["prediction", "confidence"],
+        help="add the bounds for a new observation, or for the mean",
+    )
+    _add_report(parser)
+
+
+def _add_merge(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("models", nargs="+", metavar="MODEL", help="saved fits of one formula")
+    parser.add_argument(
+        "-o",
+        "--output",
+        type=_output,
+        required=True,
+        metavar="MODEL",
+        help="where to save the result; it may be one of the inputs",
+    )
+    _add_report(parser)
+
+
+def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
+    parser = _Parser(prog="gramian", description="Linear regression on files of any size.")
+    parser.add_argument("--version", action="version", version=f"gramian {_core.version}")
+    parser.set_defaults(run=lambda _: parser.print_help())
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
+
+    def command(run: Callable[[argparse.Namespace], None]) -> argparse.ArgumentParser:
+        """Named and described by its function."""
+        purpose = run.__doc__ or ""
+        subparser = commands.add_parser(
+            run.__name__,
+            help=purpose[:1].lower() + purpose[1:-1],
+            description=purpose,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+        )
+        subparser.set_defaults(run=run)
+        return subparser
+
+    _add_fit(command(_commands.fit))
+    _add_predict(command(_commands.predict))
+    _add_merge(command(_commands.merge))
+    command(_commands.demo)
+
+    # argparse takes a list of files only in one piece, but users put options among them.
+    options, rest = parser.parse_known_args(arguments)
+    files = getattr(options, "data", getattr(options, "models", None))
+    for argument in rest:
+        if files is None or (argument.startswith("-") and argument != "-"):
+            parser.error(f"unknown argument {argument}")
+        files.append(argument)
+    return options

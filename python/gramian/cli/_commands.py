@@ -1,0 +1,108 @@
+"""What each command does. Their docstrings are their help."""
+
+from __future__ import annotations
+
+import sys
+from argparse import Namespace
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import gramian
+from gramian._design import Design, Floats
+from gramian._diagnostics import intervals
+from gramian._errors import require
+from gramian._fit import Fit
+from gramian._tables import require_tables
+from gramian.cli._output import print_groups, print_rows, print_summary
+
+
+def _data(options: Namespace) -> list[str]:
+    if not options.data and sys.stdin.isatty():
+        raise ValueError("give a data file, or pipe one to standard input")
+    return list(options.data) or ["-"]
+
+
+def _keywords(options: Namespace, *names: str) -> dict[str, Any]:
+    """The named options and those of CSV files, as `ols` takes them."""
+    csv = ("sep", "decimal", "skip", "encoding", "na", "date_format")
+    return {name: getattr(options, name) for name in (*names, *csv)}
+
+
+def fit(options: Namespace) -> None:
+    """Fit a formula to files and print the regression table."""
+    if options.by and (options.save or options.plot):
+        raise ValueError("--by gives many fits, so it cannot take --save or --plot")
+    if options.plot:
+        formats = require("matplotlib.backend_bases", "plot").FigureCanvasBase.filetypes
+        if options.plot.suffix[1:].lower() not in formats:
+            raise ValueError(f"cannot draw {options.plot}; end its name in .png, .svg or .pdf")
+    names = ("weights", "weight_kind", "cov", "cluster", "by", "alpha", "l1", "positive", "totals")
+    model = gramian.ols(options.formula, _data(options), **_keywords(options, *names))
+    if options.by:
+        print_groups(model, options)
+        return
+    if options.save:
+        model.save(options.save)
+    print_summary(model, options)
+    if options.plot:
+        model.plot().savefig(options.plot)
+
+
+def _predicted(options: Namespace, fit: Fit, x: Design) -> Floats:
+    """For each target its prediction, and the bounds if they were asked for."""
+    columns = fit.predict(x)[:, :, None]
+    if options.interval:
+        bounds = intervals(fit, x, options.level, options.interval)
+        columns = np.dstack([columns, bounds.reshape(x.rows, fit.layout.targets, 2)])
+    return columns.reshape(x.rows, -1)
+
+
+def _regressor_rows(options: Namespace, fit: Fit) -> Iterator[Floats]:
+    """A Regressor's features are plain columns, matched by name as a formula's are."""
+    from gramian._tables.opening import open_source
+
+    names = fit.layout.feature_names()
+    fit = Fit(fit.sums, fit.layout, fit.settings._replace(missing="drop"), fit.solution)
+    source = open_source(_data(options), _keywords(options))
+    kinds = {n: "number" if kind == "label" else kind for n, kind in source.kinds(names).items()}
+    for batch in source.batches(kinds, every_row=True):
+        yield _predicted(options, fit, Design(np.asarray(batch.columns[name]) for name in names))
+
+
+def predict(options: Namespace) -> None:
+    """Print a saved model's prediction for each row, as CSV."""
+    require_tables()
+    model = gramian.load(options.model)
+    header = ["prediction", "lower", "upper"] if options.interval else ["prediction"]
+    if isinstance(model, gramian.Regressor):
+        layout = model._fitted().layout
+        if layout.targets > 1:
+            header = [f"{column} of {y}" for y in layout.response_names() for column in header]
+        pieces = _regressor_rows(options, model._fitted())
+    else:
+        pieces = model._stream(_data(options), _keywords(options), partial(_predicted, options))
+    print_rows(header, pieces, options)
+
+
+def merge(options: Namespace) -> None:
+    """Combine saved models into the fit of all their rows."""
+    first, *others = options.models
+    model = gramian.load(first)
+    for path in others:
+        other = gramian.load(path)
+        try:
+            model.merge(other)
+        except (ValueError, TypeError) as error:
+            raise ValueError(f"{first} and {path}: {error}") from error
+    model.save(options.output)
+    print_summary(model, options)
+
+
+def demo(options: Namespace) -> None:
+    """Show worked examples and time a large fit."""
+    from gramian._demo import run_demo
+
+    run_demo()
