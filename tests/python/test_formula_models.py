@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
+from matplotlib import pyplot
 from sklearn.linear_model import Lasso
 
 import gramian
@@ -81,6 +82,21 @@ def test_intervals_are_those_of_statsmodels(kind, prefix):
     expected = frame[[f"{prefix}_ci_lower", f"{prefix}_ci_upper"]].to_numpy(copy=True)
     expected[3] = np.nan
     np.testing.assert_allclose(ols(FORMULA, HOUSES).predict_interval(GAPS[:5], 0.9, kind), expected)
+
+
+def test_plot_shows_the_complete_rows_against_their_fit(data, monkeypatch):
+    model = ols(FORMULA, data)
+    expected = reference(FORMULA, GAPS)
+    points = np.column_stack([expected.fittedvalues, expected.model.endog])
+    np.testing.assert_allclose(model.plot().axes[0].collections[0].get_offsets(), points)
+    monkeypatch.setattr("gramian._tables.plotting._MAX_VALUES", 450)
+    figure = model.plot(dd.from_pandas(GAPS, npartitions=3))
+    shown = figure.axes[0].collections[0].get_offsets()
+    assert figure.get_supxlabel() == f"a random {len(shown)} of 198 rows"
+    np.testing.assert_allclose(shown[:, 0], [points[points[:, 1] == y, 0][0] for y in shown[:, 1]])
+    pyplot.close("all")
+    with pytest.raises(ValueError, match=r"plot\(data\)"):
+        pickle.loads(pickle.dumps(model)).plot()
 
 
 def test_the_summary_states_the_unit_of_dates():

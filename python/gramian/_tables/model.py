@@ -6,7 +6,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gramian import _storage
 from gramian._design import Design, Floats
@@ -21,6 +21,9 @@ from gramian._tables.merging import aligned
 from gramian._tables.opening import open_source
 from gramian._tables.source import Source
 from gramian._tables.sums import Sums
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 def _predict(fit: Fit, x: Design) -> Floats:
@@ -78,11 +81,25 @@ class FormulaModel:
         "confidence" for its mean."""
         return self._map(data, csv, partial(intervals, level=level, kind=kind), (2,))
 
+    def plot(self, data: Any = None, **csv: Any) -> Figure:
+        """As `Regressor.plot`, of the fitted rows unless others are given."""
+        from gramian._tables.plotting import plot
+
+        source = self._source if data is None else open_source(data, csv)
+        if source is None:
+            raise ValueError(
+                "this model was loaded, extended or read from a stream, so it cannot read its rows"
+                " again; pass them as plot(data)"
+            )
+        return plot(self._estimate, source)
+
     def partial_fit(self, data: Any, *, progress: bool | None = None, **csv: Any) -> FormulaModel:
         """Adds rows, which may bring new levels. Centres and knots stay as they were learned."""
         estimate = self._estimate
         source = open_source(data, csv, progress, estimate.fit.settings.threads)
-        return self._extend(sum_source(estimate.sums.levels.recipe, source), estimate)
+        return self._extend(
+            sum_source(estimate.sums.levels.recipe.without_keys(), source), estimate
+        )
 
     def merge(self, other: FormulaModel) -> FormulaModel:
         """Adds the rows of another fit of the same formula, whatever levels it saw."""

@@ -127,9 +127,13 @@ class Recipe:
 
     @property
     def dates(self) -> list[str]:
-        return [
-            name for name, kind in self.kinds.items() if kind == "date" and name not in self.keys
-        ]
+        return [name for name in self.formula.variables if self.kinds[name] == "date"]
+
+    def without_keys(self) -> Recipe:
+        used = {*self.formula.variables, self.weights}
+        return replace(
+            self, kinds={n: kind for n, kind in self.kinds.items() if n in used}, keys=()
+        )
 
     def is_categorical(self, factor: Factor) -> bool:
         return factor.kind(self.kinds) in ("label", "boolean")

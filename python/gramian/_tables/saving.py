@@ -16,7 +16,7 @@ from gramian._tables.sums import Levels, Ordering, Sums
 def describe(estimate: Estimate) -> dict[str, Any]:
     """As JSON values and arrays. Users' names are never keys, which the container reserves."""
     levels, covariance = estimate.sums.levels, estimate.covariance
-    recipe = levels.recipe
+    recipe = levels.recipe.without_keys()
     return {
         "text": recipe.formula.text,
         "dot": recipe.formula.dot,
