@@ -22,6 +22,8 @@ from gramian._inference import (
 )
 from gramian._render import Cells, count, html_table, html_text, text_rows
 
+# Smaller p-values underflow.
+_LEAST_P = 1e-300
 _REASONS = {
     "aliased": "collinear columns leave the value open",
     "no_freedom": "there are no degrees of freedom left",
@@ -40,7 +42,10 @@ class FTest(NamedTuple):
 
     def __repr__(self) -> str:
         test = f"F({self.df[0]}, {count(self.df[1])}) = {self.statistic:.8g}"
-        return f"{test}: {self.reason}" if self.reason else f"{test}, p = {self.p_value:.3g}"
+        if self.reason:
+            return f"{test}: {self.reason}"
+        p = f"< {_LEAST_P}" if self.p_value < _LEAST_P else f"= {self.p_value:.3g}"
+        return f"{test}, p {p}"
 
 
 class Summary:
@@ -195,7 +200,7 @@ class Summary:
             rows, self.std_err, self.t, self.p_value, self.conf_int(), strict=True
         ):
             t_text = f"{t:.2f}" if abs(t) < 1e6 else f"{t:.2e}"
-            p_text = "<1e-300" if p < 1e-300 else f"{p:.1e}" if p < 1e-3 else f"{p:.3f}"
+            p_text = f"<{_LEAST_P}" if p < _LEAST_P else f"{p:.1e}" if p < 1e-3 else f"{p:.3f}"
             row += [f"{error:.6g}", t_text, p_text, f"{lower:.6g}", f"{upper:.6g}"]
         return [["", "coef", "std err", "t", "p", f"{tail:.6g}%", f"{100 - tail:.6g}%"], *rows]
 

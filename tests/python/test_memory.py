@@ -21,14 +21,18 @@ ALLOWED = 16e6
 
 
 def extra_bytes(X, y, **parameters):
+    Regressor(**parameters).partial_fit(X[:99], y[:99])  # Imports are not the fit's.
+    return peak_during(lambda: Regressor(**parameters).fit(X, y))
+
+
+def peak_during(call):
     def status(field):
         return 1024 * int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1])
 
-    Regressor(**parameters).partial_fit(X[:99], y[:99])  # Imports are not the fit's.
     ctypes.CDLL(None).malloc_trim(0)  # Or a copy could hide in memory that was freed earlier.
     Path("/proc/self/clear_refs").write_text("5")
     before = status("VmRSS")
-    Regressor(**parameters).fit(X, y)
+    call()
     return status("VmHWM") - before
 
 
@@ -84,6 +88,23 @@ def test_sparse_input_is_not_expanded(data, rng):
     _, y = data
     entries = rng.random(ROWS), rng.integers(0, 200, ROWS), np.arange(ROWS + 1)
     assert extra_bytes(scipy.sparse.csr_array(entries), y) < ALLOWED
+
+
+@pytest.mark.parametrize("form", ["row-major", "Arrow"])
+def test_robust_errors_copy_no_rows(data, form):
+    X, y = FORMS[form](data[0]), data[1]
+    model, labels = Regressor(missing="drop").fit(X, y), np.arange(ROWS) % 100
+    model.summary()
+    assert peak_during(lambda: model.summary(X, y, cov="HC3")) < ALLOWED
+    assert peak_during(lambda: model.summary(X, y, cluster=labels)) < ALLOWED
+
+
+def test_two_way_clusters_of_single_rows_keep_no_sums_for_them():
+    X = np.random.default_rng(0).random((200_000, 100))
+    y, labels = X[:, 0] ** 2, np.divmod(np.arange(len(X)), 500)
+    model = Regressor().fit(X, y)
+    model.summary()
+    assert peak_during(lambda: model.summary(X, y, cluster=labels)) < X.nbytes / 4
 
 
 def test_a_copy_would_be_noticed(data):
