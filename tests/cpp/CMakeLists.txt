@@ -13,3 +13,11 @@ foreach(source IN LISTS tests)
   add_dependencies(gramian_tests ${name})
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
+
+# Sanitizers add initialisers of their own.
+if(GRAMIAN_X86_64 AND NOT MSVC AND NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+  foreach(isa avx2 avx512)
+    add_test(NAME isolation_${isa} COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DISA=${isa}
+      "-DOBJECTS=$<TARGET_OBJECTS:gramian_${isa}>" -P ${CMAKE_CURRENT_SOURCE_DIR}/isolation.cmake)
+  endforeach()
+endif()
