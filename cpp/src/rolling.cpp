@@ -4,7 +4,7 @@
 #include "gramian/rolling.hpp"
 
 #include <algorithm>
-#include <cmath>
+#include <atomic>
 #include <limits>
 #include <string>
 
@@ -68,8 +68,9 @@ class RunFitter {
         window_(moment::vectors(size_)),
         fitter_(job.batch, job.options, job.out) {}
 
-  /// Takes at most one run for each lane.
-  void fit(const Run* runs, Index count, const std::function<void()>& poll) {
+  /// Takes at most one run for each lane, and gives up once go_on() is false.
+  template <class GoOn>
+  void fit(const Run* runs, Index count, GoOn go_on) {
     runs_.assign(runs, runs + count);
     const Index leaving =
         summer_.load(behind_, ranges([](const Run& run) { return run.leaving; }), true);
@@ -88,7 +89,7 @@ class RunFitter {
       return Range{run.entering.first, std::min(job_.batch.rows, run.entering.last + 1)};
     };
     summer_.load(ahead_, ranges(and_next), false, steps + 1);
-    for (Index k = 0; k < steps; ++k) {
+    for (Index k = 0; k < steps && go_on(); ++k) {
       summer_.add_row(prefix_[0], prefix_[0], k);
       summer_.merge(window_[0], prefix_[0], suffixes(k));
       fitter_.solve(window_[0], summer_.row(k + 1));
@@ -96,7 +97,6 @@ class RunFitter {
         const Range windows = runs_[lane].entering;
         if (k < windows.size()) write(windows.first + k, lane);
       }
-      if (poll) poll();
     }
   }
 
@@ -155,6 +155,34 @@ class RunFitter {
   Ranges ranges_;
 };
 
+/// A wide problem's tasks are too long to wait for, so a cancelled call stops between windows.
+void fit_runs(const Job& job, const std::vector<Run>& runs, const Segments& tasks,
+              const Execution& execution) {
+  std::atomic<bool> cancelled{false};
+  const Execution watched{execution.threads, [&] {
+                            try {
+                              if (execution.poll) execution.poll();
+                            } catch (...) {
+                              cancelled = true;
+                              throw;
+                            }
+                          }};
+  const bool wide = job.run_length < block_rows;
+  const Index lanes = kernels().lanes;
+  const int threads = tasks.threads(execution);
+  std::vector<std::optional<RunFitter>> fitters(threads);
+  parallel_for(tasks.count, threads, watched, [&](Index task, int thread) {
+    std::optional<RunFitter>& fitter = fitters[thread];
+    if (!fitter) fitter.emplace(job);
+    for (Index first = tasks.first(task); first < tasks.last(task); first += lanes) {
+      fitter->fit(&runs[first], std::min(lanes, tasks.rows - first), [&] {
+        if (wide && thread == 0) watched.poll();
+        return !cancelled;
+      });
+    }
+  });
+}
+
 }  // namespace
 }  // namespace detail
 
@@ -176,7 +204,7 @@ void fit_rolling(const Columns& x, const Columns& y, const Windows& windows, con
 
   const auto count = static_cast<Index>(runs.size());
   const double cycles =
-      static_cast<double>(batch.rows) * static_cast<double>(100 + doubles * (size + 16) / 8);
+      static_cast<double>(batch.rows) * static_cast<double>(800 + doubles * (size + 16)) / 8;
   const Index runs_a_task =
       round_up(1 + static_cast<Index>(task_cycles / cycles * static_cast<double>(count)), lanes);
   const Segments tasks{count, runs_a_task, (count + runs_a_task - 1) / runs_a_task, cycles};
@@ -188,18 +216,7 @@ void fit_rolling(const Columns& x, const Columns& y, const Windows& windows, con
   Job job{batch, windows, options, out, predictions, length};
   if (long_cores) job.tree = MomentTree(batch, reading.execution);
   std::fill_n(predictions, batch.targets, detail::nan);
-  const int threads = tasks.threads(reading.execution);
-  std::vector<std::optional<RunFitter>> fitters(threads);
-  const std::function<void()> no_poll;
-  parallel_for(tasks.count, threads, reading.execution, [&](Index task, int thread) {
-    std::optional<RunFitter>& fitter = fitters[thread];
-    if (!fitter) fitter.emplace(job);
-    // Only wide problems, whose runs are shortened, have tasks too long to wait for.
-    const auto& poll = thread == 0 && length < block_rows ? reading.execution.poll : no_poll;
-    for (Index first = tasks.first(task); first < tasks.last(task); first += lanes) {
-      fitter->fit(&runs[first], std::min(lanes, count - first), poll);
-    }
-  });
+  fit_runs(job, runs, tasks, reading.execution);
 }
 
 RollingFits fit_rolling(const Columns& x, const Columns& y, const Windows& windows,
