@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.24...4.1)
 project(gramian VERSION 0.1.0 LANGUAGES CXX)
 
-option(GRAMIAN_BUILD_PYTHON "Build the Python extension" ${SKBUILD})
+option(GRAMIAN_BUILD_PYTHON "Build the Python extension" OFF)
 option(GRAMIAN_BUILD_TESTS "Build the C++ tests" OFF)
 option(GRAMIAN_INSTALL "Install the C++ library and its CMake package" ${PROJECT_IS_TOP_LEVEL})
 
