@@ -76,6 +76,17 @@ BadValue Batch::bad_value(Fault fault, Index row, Index place) const {
   return bad_value_at(fault, row, place, features);
 }
 
+Layout layout_of(const View& view) {
+  const Index size = view.dtype == Dtype::float64 ? 8 : view.dtype == Dtype::float32 ? 4 : 0;
+  if (size == 0 || view.byte_swapped || view.mask.data != nullptr ||
+      view.validity.bits != nullptr) {
+    return Layout::other;
+  }
+  if (view.row_stride == size) return Layout::columns;
+  return view.col_stride == size && view.row_stride >= view.cols * size ? Layout::rows
+                                                                        : Layout::other;
+}
+
 BadValue bad_value_at(Fault fault, Index row, Index place, Index features) {
   if (place == 0) return {fault, Operand::weights, row, 0};
   if (place <= features) return {fault, Operand::x, row, place - 1};

@@ -49,6 +49,10 @@ class Batch {
   void list_runs(const View& view);
 };
 
+/// Whether a view is plain float32 or float64 that kernels can read in place, and along what.
+enum class Layout : std::uint8_t { rows, columns, other };
+Layout layout_of(const View& view);
+
 /// The error for the value at `row` and `place` in [weights, X, Y].
 BadValue bad_value_at(Fault fault, Index row, Index place, Index features);
 

@@ -9,7 +9,10 @@ namespace gramian::detail {
 namespace {
 
 /// Vectors that packing moves in one step.
-constexpr double packed_per_step = 8;
+constexpr double packed_per_step = 3;
+
+/// Fetching runs this much faster than it must, so that it is done in time.
+constexpr double haste = 1.25;
 
 }  // namespace
 
@@ -20,29 +23,34 @@ Block::Block(const Batch& batch, Index spare_cols, double tile_steps)
       always_screen_(batch.missing == Missing::drop || !batch.sparse.empty()) {
   double bytes = 0;
   for (const Lookahead::Run& run : batch.runs) bytes += static_cast<double>(run.row_stride);
-  const double lines = bytes * static_cast<double>(kernels().lanes) / 64;
   const double steps = tile_steps + static_cast<double>(batch.dense_cols()) / packed_per_step;
-  ahead_.pace = static_cast<int>(std::ceil(lines / steps));
+  const double pace = haste * bytes * static_cast<double>(kernels().lanes) / (2 * steps);
+  ahead_.pace = static_cast<Index>(std::min(64.0, std::ceil(pace)));
 }
 
-void Block::read(Index first, Index rows, const double* shift, Scale scale) {
-  const Kernels& kernel = kernels();
+bool Block::start(Index first, Index rows, Scale scale) {
   first_ = first;
   rows_ = rows;
   ahead_.first_row = first + rows;
   ahead_.rows = std::min(rows, batch_.rows - ahead_.first_row);
   ahead_.last = batch_.runs.data() + batch_.runs.size();
   ahead_.next = ahead_.rows > 0 ? batch_.runs.data() : ahead_.last;
-  ahead_.lines_left = 0;
+  ahead_.at = ahead_.end = nullptr;
+  return weigh(scale) || always_screen_;
+}
 
-  const bool some_absent = weigh(scale);
+void Block::pack(const Batch::DensePart& part, const double* shift, const double* scales) {
+  double* out = column(part.column);
+  kernels().pack(*part.view, first_, rows_, shift != nullptr ? shift + part.column : nullptr,
+                 scales, out, ahead_);
+  apply_masks(*part.view, first_, rows_, out);
+}
+
+void Block::read(Index first, Index rows, const double* shift, Scale scale) {
+  const bool must_screen = start(first, rows, scale);
   const double* scales = weights() != nullptr && scale != Scale::roots_apart ? column(0) : nullptr;
-  for (const auto& [view, j] : batch_.dense) {
-    kernel.pack(*view, first, rows, shift != nullptr ? shift + j : nullptr, scales, column(j),
-                ahead_);
-    apply_masks(*view, first, rows, column(j));
-  }
-  if (always_screen_ || some_absent) screen();
+  for (const Batch::DensePart& part : batch_.dense) pack(part, shift, scales);
+  if (must_screen) screen();
 }
 
 /// Fills column 0, and tells whether any row has a weight of 0.
@@ -90,7 +98,6 @@ void Block::screen() {
   for (Index k = 0; k < count; ++k) clear_row(found[k]);
 }
 
-/// Throws unless a row with this value may be left out.
 void Block::reject(Index row, Index place, double value) {
   if (column(0)[row] == 0) return;
   if (std::isnan(value)) {
@@ -100,7 +107,7 @@ void Block::reject(Index row, Index place, double value) {
   throw batch_.bad_value(Fault::infinite, first_ + row, place);
 }
 
-void Block::clear_row(Index row) {
+void Block::uncount(Index row) {
   if (column(0)[row] != 0) {
     --kept_;
     ++dropped_;
@@ -109,6 +116,10 @@ void Block::clear_row(Index row) {
       w[row] = 0;
     }
   }
+}
+
+void Block::clear_row(Index row) {
+  uncount(row);
   for (Index j = 0; j < batch_.dense_cols(); ++j) column(j)[row] = 0;
 }
 

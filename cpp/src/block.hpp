@@ -45,13 +45,22 @@ class Block {
   [[nodiscard]] Entries entries() const { return sparse_.entries(); }
   Lookahead& ahead() { return ahead_; }
 
+ protected:
+  /// Begins a read: fills column 0, and tells whether the rows must be screened.
+  bool start(Index first, Index rows, Scale scale);
+  void pack(const Batch::DensePart& part, const double* shift, const double* scales);
+  /// Throws unless a row with this value may be left out.
+  void reject(Index row, Index place, double value);
+  /// Counts a row as dropped, unless it is absent already.
+  void uncount(Index row);
+
+  const Batch& batch_;  // NOLINT(*-non-private-member-variables-in-classes)
+
  private:
   bool weigh(Scale scale);
   void screen();
-  void reject(Index row, Index place, double value);
   void clear_row(Index row);
 
-  const Batch& batch_;
   Buffer storage_;
   EntryReader sparse_;
   Lookahead ahead_{};

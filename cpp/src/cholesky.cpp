@@ -52,9 +52,10 @@ void Cholesky::factor(double least_pivot, const Execution& execution) {
                  execution, [&](Index band, int) {
                    const Index first = (bands - 1 - band) * depth;
                    Lookahead none{};
-                   kernel.panel_tiles(block.data() + depth * column_stride, depth, first,
-                                      std::min(rest, first + depth),
-                                      corner + depth * stride_ + depth, stride_, none);
+                   const Index last = std::min(rest, first + depth);
+                   kernel.panel_tiles(block.data() + depth * column_stride, depth,
+                                      {first, last, 0, last}, corner + depth * stride_ + depth,
+                                      stride_, none);
                  });
   }
 }

@@ -120,15 +120,17 @@ State sum_shared(const Batch& batch, const Execution& execution) {
   }
   std::vector<DDVector> rooms(threads);
   for_rounds(
-      batch.rows, size, threads, execution, readers,
+      batch.rows, cut_into_patches(size, cached_rows, size), threads, execution, readers,
       [&](ExactReader& reader, Index first, Index rows) {
         reader.read(first, rows);
         reader.aim(total.shift);
       },
-      [&](ExactReader& reader, Index, Index first, Index last, int thread) {
+      [&](Patch patch, Index, Index blocks, int thread) {
         Lookahead none{};
-        reader.add_to(total, first, last, rooms[thread], none);
-        if (first == 0) reader.block().count_into(total);
+        for (Index k = 0; k < blocks; ++k) {
+          readers[k].add_to(total, patch.first, patch.last, rooms[thread], none);
+          if (patch.first == 0) readers[k].block().count_into(total);
+        }
       });
   return total;
 }

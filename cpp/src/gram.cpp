@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/kernels.hpp"
+#include "machine.hpp"
 
 namespace gramian::detail {
 namespace {
@@ -27,12 +28,20 @@ std::vector<double> shared_shift(const State& a, const State& b) {
 
 }  // namespace
 
+std::vector<double> zeros(Index size) {
+  std::vector<double> values;
+  values.reserve(size);
+  prefer_huge_pages(values.data(), size);
+  values.resize(size);
+  return values;
+}
+
 State zero_state(Index size) {
   State state;
   state.shift.resize(size);
   state.rounding.resize(size);
-  state.high.resize(row_start(size));
-  state.low.resize(row_start(size));
+  state.high = zeros(row_start(size));
+  state.low = zeros(row_start(size));
   return state;
 }
 

@@ -13,12 +13,15 @@ namespace gramian::detail {
 inline Index row_start(Index i) { return i * (i + 1) / 2; }
 inline Index packed(Index i, Index j) { return i >= j ? row_start(i) + j : row_start(j) + i; }
 
+/// A vector that may be large.
+std::vector<double> zeros(Index size);
+
 struct DDVector {
   std::vector<double> high;
   std::vector<double> low;
 
   DDVector() = default;
-  explicit DDVector(Index size) : high(size), low(size) {}
+  explicit DDVector(Index size) : high(zeros(size)), low(zeros(size)) {}
 
   [[nodiscard]] Index size() const { return static_cast<Index>(high.size()); }
   DD operator[](Index i) const { return {high[i], low[i]}; }

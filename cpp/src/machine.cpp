@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <fstream>
 #include <limits>
+#include <memory>
 #include <thread>
 
 #ifdef _WIN32
@@ -18,6 +19,7 @@
 #endif
 #ifdef __linux__
 #include <sched.h>
+#include <sys/mman.h>
 #endif
 
 #include "gramian/execution.hpp"
@@ -69,6 +71,17 @@ std::string detail::gigabytes(double bytes) {
   std::array<char, 64> text{};
   std::snprintf(text.data(), text.size(), "%.1f GB", bytes / 1e9);  // NOLINT(*-vararg,cert-*)
   return text.data();
+}
+
+void detail::prefer_huge_pages([[maybe_unused]] double* values, [[maybe_unused]] Index count) {
+#ifdef MADV_HUGEPAGE
+  constexpr std::size_t huge_page = 1 << 21;
+  void* start = values;
+  std::size_t bytes = count * sizeof(double);
+  if (bytes >= 2 * huge_page && std::align(huge_page, huge_page, start, bytes) != nullptr) {
+    madvise(start, bytes / huge_page * huge_page, MADV_HUGEPAGE);
+  }
+#endif
 }
 
 double detail::memory_limit() {

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "gramian/errors.hpp"
+#include "gramian/view.hpp"
 
 namespace gramian::detail {
 
@@ -21,5 +22,8 @@ void require_memory(double bytes, Describe describe) {
                           " of memory, and this process may use " + gigabytes(memory_limit()));
   }
 }
+
+/// Spares a large array that is not yet touched most of its page faults, where the system can.
+void prefer_huge_pages(double* values, Index count);
 
 }  // namespace gramian::detail

@@ -28,6 +28,17 @@ Segments Segments::for_sums(Index rows, double cycles_per_row, Index size) {
                    std::max(shortest, std::min(longest, rows / wanted_segments)));
 }
 
+std::vector<Patch> cut_into_patches(Index size, Index height, Index width) {
+  std::vector<Patch> patches;
+  for (Index first = (size - 1) / height * height; first >= 0; first -= height) {
+    const Index last = std::min(size, first + height);
+    for (Index from = 0; from < last; from += width) {
+      patches.push_back({first, last, from, std::min(last, from + width)});
+    }
+  }
+  return patches;
+}
+
 void refuse_bad_sums(const Batch& batch, const State& state, const std::vector<Index>& places,
                      Index first, Index last) {
   for (Index j = 0; j < static_cast<Index>(places.size()); ++j) {

@@ -69,35 +69,35 @@ auto sum_segments(const Segments& segments, const Execution& execution, Make mak
 /// its own, which lets them run without meeting.
 inline constexpr Index shared_columns = 768;
 
-/// A pass in rounds, for a Gram matrix of `size` columns that threads share. Each round calls
-/// read(scratch, first, rows) for a few blocks, then multiply(scratch, block, first, last, thread)
-/// for each of them in order and each band of Gram rows.
-template <class Scratch, class Read, class Multiply>
-void for_rounds(Index rows, Index size, int threads, const Execution& execution,
-                std::vector<Scratch>& blocks, Read read, Multiply multiply) {
-  constexpr Index band_rows = 96;  // Taller bands share fewer tasks; shorter ones reuse less.
-  const Index bands = (size + band_rows - 1) / band_rows;
-  const auto round_rows = static_cast<Index>(blocks.size()) * block_rows;
+/// Blocks that threads read between two meetings. It is a power of two, at most `longest_round`.
+inline constexpr Index longest_round = 32;
+inline Index round_blocks(Index rows, int threads) {
+  Index blocks = 4;
+  while (blocks < std::min<Index>(threads, longest_round)) blocks *= 2;
+  return std::min(blocks, (rows + block_rows - 1) / block_rows);
+}
+
+/// A pass in rounds, for a Gram matrix that threads share. Each round calls read(reader, first,
+/// rows) for as many blocks as there are readers, then multiply(patch, first, blocks, thread) for
+/// each patch; `first` is the round's first row.
+template <class Reader, class Read, class Multiply>
+void for_rounds(Index rows, const std::vector<Patch>& patches, int threads,
+                const Execution& execution, std::vector<Reader>& readers, Read read,
+                Multiply multiply) {
+  const auto round_rows = static_cast<Index>(readers.size()) * block_rows;
   for (Index start = 0; start < rows; start += round_rows) {
-    const Index count = (std::min(round_rows, rows - start) + block_rows - 1) / block_rows;
-    parallel_for(count, threads, execution, [&](Index k, int) {
+    const Index blocks = (std::min(round_rows, rows - start) + block_rows - 1) / block_rows;
+    parallel_for(blocks, threads, execution, [&](Index k, int) {
       const Index first = start + k * block_rows;
-      read(blocks[k], first, std::min(block_rows, rows - first));
+      read(readers[k], first, std::min(block_rows, rows - first));
     });
-    parallel_for(bands, threads, execution, [&](Index task, int thread) {
-      const Index first = (bands - 1 - task) * band_rows;  // The longest first.
-      for (Index k = 0; k < count; ++k) {
-        multiply(blocks[k], start / block_rows + k, first, std::min(size, first + band_rows),
-                 thread);
-      }
-    });
+    parallel_for(static_cast<Index>(patches.size()), threads, execution,
+                 [&](Index k, int thread) { multiply(patches[k], start, blocks, thread); });
   }
 }
 
-/// The blocks that a round of `for_rounds` reads.
-inline Index round_blocks(Index rows, int threads) {
-  return std::min<Index>(std::max(4, threads), (rows + block_rows - 1) / block_rows);
-}
+/// The lower triangle of `size` columns in patches of at most this shape, the last rows first.
+std::vector<Patch> cut_into_patches(Index size, Index height, Index width);
 
 /// Sums stay this far below overflow, so that no merge and no product of the solver can reach it.
 inline constexpr double largest_squares = 1e280;

@@ -2,24 +2,13 @@
 // double, long sums in double-double.
 #pragma once
 
-#include <cstdint>
 #include <vector>
 
 #include "batch.hpp"
 #include "gram.hpp"
+#include "plain_reader.hpp"
 
 namespace gramian::detail {
-
-/// What is left of a column once the columns before it have explained what they can: the sum of
-/// coef[k] times the shifted column index[k]. The last of them is the column itself, times 1.
-struct Residual {
-  std::vector<std::int32_t> index;
-  std::vector<double> coef;
-  /// The share of the column's squares that is expected to be left.
-  double share = 0;
-
-  [[nodiscard]] Index column() const { return index.back(); }
-};
 
 /// Sums of the shifted columns, and of the residuals as further columns after them.
 struct PlainSums {

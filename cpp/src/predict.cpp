@@ -13,6 +13,9 @@ namespace gramian {
 namespace detail {
 namespace {
 
+/// Predictions that are built up together. They stay in the first-level cache.
+constexpr Index swept_rows = 2048;
+
 /// A solution, sorted as a batch's blocks hold their columns.
 class Predictor {
  public:
@@ -20,11 +23,11 @@ class Predictor {
       : batch_(batch),
         targets_(fit.targets),
         size_(batch.dense_cols()),
-        shift_(size_),
+        shift_(size_ + max_lanes),
         index_(size_) {
     std::iota(index_.begin(), index_.end(), 0);
     for (Index j = 1; j < size_; ++j) shift_[j] = fit.center[batch.dense_places[j] - 1];
-    dense_.reserve(size_ * targets_);
+    dense_.reserve(size_ * targets_ + max_lanes);
     for (Index t = 0; t < targets_; ++t) {
       const double* coef = fit.coef.data() + t * fit.features;
       DD level{fit.level[t], 0};
@@ -34,6 +37,28 @@ class Predictor {
       }
       dense_.push_back(level.high);
       for (Index j = 1; j < size_; ++j) dense_.push_back(coef[batch.dense_places[j] - 1]);
+    }
+    dense_.resize(dense_.size() + max_lanes);
+  }
+
+  /// Whether `predict_in_place` will do. Packing pays where it serves several targets.
+  [[nodiscard]] bool reads_in_place() const {
+    return targets_ == 1 && batch_.sparse.empty() &&
+           std::all_of(batch_.dense.begin(), batch_.dense.end(), [](const Batch::DensePart& part) {
+             return layout_of(*part.view) != Layout::other;
+           });
+  }
+
+  void predict_in_place(Index first, Index last, double* out) const {
+    const Kernels& kernel = kernels();
+    for (; first < last; first += swept_rows) {
+      const Index rows = std::min(swept_rows, last - first);
+      double* values = out + first;
+      kernel.fill(values, rows, dense_[0]);
+      for (const auto& [view, j] : batch_.dense) {
+        kernel.add_linear(*view, first, rows, &shift_[j], &dense_[j], values);
+      }
+      if (!kernel.all_finite(values, rows)) Block::refuse_bad_values(batch_, first, first + rows);
     }
   }
 
@@ -46,9 +71,7 @@ class Predictor {
       const Combination terms{index_.data() + 1, coef + 1, size_ - 1, {coef[0], 0}};
       kernel.combine(block.column(0), rows, terms, false, values, block.ahead());
       if (batch_.sparse_cols() > 0) add_sparse(block.entries(), rows, t, values);
-      Index found[block_rows + 1];  // NOLINT(*-avoid-c-arrays)
-      if (kernel.screen(values, rows, 1, found) > 0)
-        Block::refuse_bad_values(batch_, first, first + rows);
+      if (!kernel.all_finite(values, rows)) Block::refuse_bad_values(batch_, first, first + rows);
       for (Index i = 0; i < rows && batch_.missing == Missing::drop; ++i) {
         if (block.column(0)[i] == 0) values[i] = std::numeric_limits<double>::quiet_NaN();
       }
@@ -103,6 +126,14 @@ void predict(const Solution& fit, const Columns& x, double* out, const PredictOp
   const Predictor predictor(fit, batch);
   const auto size = static_cast<double>(batch.dense_cols());
   const auto targets = static_cast<double>(fit.targets);
+  if (predictor.reads_in_place()) {
+    const Segments segments = Segments::for_sums(batch.rows, size / 4, 0);
+    parallel_for(segments.count, segments.threads(options.execution), options.execution,
+                 [&](Index k, int) {
+                   predictor.predict_in_place(segments.first(k), segments.last(k), out);
+                 });
+    return;
+  }
   const double cycles = size * (0.5 + targets / 8) + 20 * static_cast<double>(batch.sparse.size());
   const Segments segments = Segments::for_sums(batch.rows, cycles, 0);
   for_segments(

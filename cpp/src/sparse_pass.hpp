@@ -4,7 +4,8 @@
 
 namespace gramian::detail {
 
-/// Completes the sums of a batch's dense columns with its sparse ones, which are not shifted.
-State add_sparse_columns(const Batch& batch, const State& dense, const Execution& execution);
+/// The sums of a batch that has sparse columns. They are not shifted, and what they explain is not
+/// known while the dense ones are summed, so every product is compensated.
+State sum_with_sparse(const Batch& batch, const Execution& execution);
 
 }  // namespace gramian::detail

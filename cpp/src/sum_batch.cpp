@@ -33,20 +33,23 @@ std::optional<State> sum_without_compensation(const Batch& batch, const Executio
 
   PlainSums sums = sum_plainly(batch, shift, *residuals, execution);
   refuse_bad_sums(batch, sums.state, batch.dense_places, 0, batch.rows);
-  if (!keeps_promise(sums, *residuals, batch.targets, execution)) {
+  if (residuals->empty() || !keeps_promise(sums, *residuals, batch.targets, execution)) {
     residuals = find_residuals(sums.state, batch.targets, false, execution);
-    if (!residuals || residuals->empty()) return std::nullopt;
+    if (!residuals) return std::nullopt;
+    if (residuals->empty()) return std::move(sums.state);
     sums.residual_rows = sum_residuals(batch, shift, *residuals, execution);
-    if (!keeps_promise(sums, *residuals, batch.targets, execution)) return std::nullopt;
+    // The only target's residual is at right angles to columns that have just been found strong.
+    const bool lone_target = batch.targets == 1 && residuals->front().column() == size - 1;
+    if (!lone_target && !keeps_promise(sums, *residuals, batch.targets, execution)) {
+      return std::nullopt;
+    }
   }
   return restore(std::move(sums), *residuals);
 }
 
 State sum_columns(const Batch& batch, const Execution& execution) {
   const Index size = batch.dense_cols();
-  // What sparse columns explain is not known while the dense ones are summed.
-  if (!batch.sparse.empty())
-    return add_sparse_columns(batch, sum_exactly(batch, execution), execution);
+  if (!batch.sparse.empty()) return sum_with_sparse(batch, execution);
   const double work = static_cast<double>(batch.rows) * static_cast<double>(size * size);
   if (work > nearly_free && batch.rows > size) {
     if (std::optional<State> state = sum_without_compensation(batch, execution)) {

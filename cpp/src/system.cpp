@@ -13,6 +13,9 @@ namespace {
 /// usually been rounded once, from doubles.
 constexpr double least_input_rounding = 16 * 0x1p-53;
 constexpr double roundings = 2;
+/// Rows may have been added one at a time, with roundings that all lean one way. Beyond this many,
+/// that could outgrow the arithmetic's noise.
+constexpr double steady_rows = 2048;
 /// Results below this share of what they were computed from are noise, and are reported as 0.
 constexpr double lost_share = 0x1p-96;
 
@@ -44,6 +47,7 @@ System::System(const State& state, bool intercept)
   refuse_underflow(state);
   const Kernels& kernel = kernels();
   const Index size = features + targets;
+  const double drift = std::sqrt(std::max(1.0, static_cast<double>(state.rows) / steady_rows));
   DDVector sums(size);
   DDVector shift(size);
   for (Index i = 0; i < size; ++i) {
@@ -55,7 +59,7 @@ System::System(const State& state, bool intercept)
     std::copy_n(&state.low[row_start(i + 1) + 1], i + 1, row.low);
     const double raw = std::sqrt(raw_squares(state, i + 1));
     noise[i] = arithmetic_noise * std::max(std::sqrt(std::abs(row.high[i])), intercept ? 0 : raw);
-    resolution[i] = noise[i] + raw * input_resolution(state.rounding[i + 1]);
+    resolution[i] = noise[i] * drift + raw * input_resolution(state.rounding[i + 1]);
     if (intercept) {
       const DD offset = sum / weight;
       mean.set(i, offset + shift.high[i]);

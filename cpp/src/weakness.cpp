@@ -1,6 +1,7 @@
 #include "weakness.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
 
@@ -12,8 +13,9 @@ namespace {
 /// The largest 1 / eigenvalue that is safe. Plain sums err by a few 1e-15 at worst, on data whose
 /// roundings all lean one way; the promise is 1e-11.
 constexpr double safe_inverse_norm = 2048;
-/// Columns with smaller pivots get residuals. The second is tried if the first leaves too much.
-constexpr double weak_pivots[] = {1.0 / 256, 1.0 / 16};  // NOLINT(*-avoid-c-arrays)
+/// Columns with smaller pivots get residuals; each is tried if the one before leaves too much. A
+/// sample skips the first, since a residual costs less in the first pass than in a second.
+constexpr std::array<double, 3> weak_pivots{2 / safe_inverse_norm, 4 / safe_inverse_norm, 1.0 / 16};
 /// An error this small against a column's squares is lost in double-double anyway, once multiplied
 /// by plain rounding. It lets a residual that is all rounding noise pass.
 constexpr double negligible_share = 0x1p-66;
@@ -42,6 +44,17 @@ bool has_signal(const Cholesky& factor, const std::vector<double>& spread, Index
     noise = std::max(noise, 1 / pivot);
   }
   return signal * std::sqrt(rows) >= least_signal * noise;
+}
+
+bool have_signal(const Cholesky& factor, const std::vector<double>& spread, Index targets,
+                 std::int64_t rows) {
+  const auto size = static_cast<Index>(spread.size());
+  for (Index t = size - targets; t < size; ++t) {
+    if (spread[t] > 0 &&
+        !has_signal(factor, spread, size - targets - 1, t, static_cast<double>(rows)))
+      return false;
+  }
+  return true;
 }
 
 Residual residual_of(const Cholesky& factor, const std::vector<double>& scale, Index column) {
@@ -94,12 +107,8 @@ bool keeps_promise(const PlainSums& sums, const std::vector<Residual>& residuals
         return i == j ? 1 : sums.at(source[i], source[j]).high * scale[i] * scale[j];
       },
       1 / safe_inverse_norm, execution);
-  if (factor.skipped_any() || !(factor.inverse_norm() <= safe_inverse_norm)) return false;
-  for (Index t = size - targets; t < size; ++t) {
-    const auto rows = static_cast<double>(sums.state.rows);
-    if (spread[t] > 0 && !has_signal(factor, spread, size - targets - 1, t, rows)) return false;
-  }
-  return true;
+  return !factor.skipped_any() && factor.inverse_norm() <= safe_inverse_norm &&
+         have_signal(factor, spread, targets, sums.state.rows);
 }
 
 std::optional<std::vector<Residual>> find_residuals(const State& sums, Index targets, bool sampled,
@@ -110,14 +119,18 @@ std::optional<std::vector<Residual>> find_residuals(const State& sums, Index tar
   const auto scaled = [&](Index i, Index j) {
     return i == j ? 1 : sums.high[row_start(i) + j] * scale[i] * scale[j];
   };
-  for (const double least_pivot : weak_pivots) {
-    const Cholesky factor(size, scaled, least_pivot, execution);
-    if (!(factor.inverse_norm() <= safe_inverse_norm * (sampled ? 2 : 0.75))) continue;
+  for (std::size_t k = sampled ? 1 : 0; k < weak_pivots.size(); ++k) {
+    const Cholesky factor(size, scaled, weak_pivots[k], execution);
+    if (!(factor.inverse_norm() <= safe_inverse_norm * (sampled ? 2 : 1))) continue;
     std::vector<Residual> residuals;
     for (Index j = 0; j < size; ++j) {
       if (!factor.skipped(j)) continue;
       residuals.push_back(residual_of(factor, scale, j));
       if (!pays(residuals, size, targets)) return std::nullopt;
+    }
+    if (residuals.empty() && !sampled) {
+      for (double& spread : scale) spread = spread > 0 ? 1 : 0;
+      if (!have_signal(factor, scale, targets, sums.rows)) break;
     }
     return residuals;
   }

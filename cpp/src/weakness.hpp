@@ -18,7 +18,8 @@ bool keeps_promise(const PlainSums& sums, const std::vector<Residual>& residuals
                    const Execution& execution);
 
 /// The residuals that would make sums like these good enough; nothing if compensating every
-/// product is the better way. `sampled` sums look somewhat weaker than their batch.
+/// product is the better way. None are needed where the list is empty. `sampled` sums are only a
+/// guide to their batch, and look somewhat weaker.
 std::optional<std::vector<Residual>> find_residuals(const State& sums, Index targets, bool sampled,
                                                     const Execution& execution);
 

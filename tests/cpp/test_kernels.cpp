@@ -109,14 +109,22 @@ TEST(dot_tiles_on_ragged_sizes) {
 }
 
 TEST(panel_tiles_on_ragged_sizes) {
-  for (const Index p : {126, 127, 129, 131, 133, 250}) {
-    const Rows rows(3 * p + 2, p);
-    check_sums(summed(rows.x_view(), rows), rows, 7);
+  for (const Index p : {45, 46, 47, 62, 63, 64, 126, 127, 129, 131, 133, 250, 256}) {
+    const Rows rows(3 * p + 402, p);
+    const std::vector<float> narrow(rows.x.begin(), rows.x.end());
+    const std::vector<std::int16_t> whole(rows.x.begin(), rows.x.end());
+    std::vector<double> by_column(rows.x.size());
+    for (Index k = 0; k < rows.n * p; ++k) by_column[k % p * rows.n + k / p] = rows.x[k];
+    for (const View& x :
+         {rows.x_view(), view(narrow.data(), rows.n, p), view(whole.data(), rows.n, p),
+          view(by_column.data(), rows.n, p, 1, rows.n)}) {
+      check_sums(summed(x, rows), rows, 11);
+    }
   }
 }
 
 TEST(threads_sharing_one_matrix) {
-  for (const Index n : {270, 1100}) {  // Compensated, and plain.
+  for (const Index n : {270, 1300}) {  // Compensated, and plain.
     const Rows rows(n, 771);
     AddOptions options;
     options.execution.threads = 3;
@@ -139,15 +147,15 @@ TEST(every_type_and_layout) {
 }
 
 TEST(weights_and_missing_rows) {
-  for (const Index n : {3, 100, 9001}) {
-    Rows rows(n, 9);
+  for (const auto& [n, p] : {std::pair<Index, Index>{3, 9}, {100, 9}, {9001, 9}, {1001, 50}}) {
+    Rows rows(n, p);
     std::vector<double> weights = check::integers(n, 3, 3);
     double log_weights = 0;
     std::int64_t dropped = 0;
     for (Index i = 0; i < n; ++i) {
       weights[i] = std::abs(weights[i]);
       rows.w[i] = i % 17 == 1 ? 0 : weights[i];
-      if (i % 17 == 1) rows.x[i * 9 + i % 9] = std::numeric_limits<double>::quiet_NaN();
+      if (i % 17 == 1) rows.x[i * p + i % p] = std::numeric_limits<double>::quiet_NaN();
       if (weights[i] == 0) rows.y[i] = std::numeric_limits<double>::infinity();
       dropped += static_cast<std::int64_t>(i % 17 == 1 && weights[i] > 0);
       if (rows.w[i] > 0) log_weights += std::log(weights[i]);

@@ -30,8 +30,18 @@ struct Lookahead {
   Index first_row;
   Index rows;
   const char* at;
-  Index lines_left;  ///< In the run that `at` points into.
-  int pace;          ///< Lines for each step of a kernel; a step takes about twelve cycles.
+  const char* end;  ///< Of the run that `at` points into.
+  /// Bytes for each half step, at most a cache line. A step is about twelve cycles of a kernel's
+  /// work. Fetching evenly keeps the memory busy without ever waiting for it.
+  Index pace;
+};
+
+/// Gram rows [first, last) by columns [from, to).
+struct Patch {
+  Index first;
+  Index last;
+  Index from;
+  Index to;
 };
 
 struct WeightSums {
@@ -46,6 +56,18 @@ struct Combination {
   const double* coef;
   Index terms;
   DD constant;
+};
+
+/// Panels in the making. Columns from 1 up to `sources` are (value - shift) * scale, the others 0.
+struct PanelJob {
+  Index rows;  ///< A multiple of `max_lanes`.
+  Index cols;
+  Index sources;
+  const double* shift;
+  const double* scale;  ///< Null for 1.
+  const double* coef;   ///< Unless it is null, each row times `coef` goes to `probe`.
+  double* probe;
+  double* panels;
 };
 
 /// A block that is ready for compensated products. Entry (i, j) is left_i . right_j.
@@ -84,6 +106,21 @@ struct Kernels {
   /// Turns each `panel_width` columns of a block, in place, into a row-major panel.
   void (*to_panels)(double* block, Index rows, Index cols);
 
+  // panels.cpp: for float32 and float64.
+  void (*rows_to_panels)(const View& view, Index first, const PanelJob& job, Lookahead& ahead);
+  /// `columns` has a valid pointer for each column up to a whole panel.
+  void (*columns_to_panels)(const char* const* columns, Dtype dtype, Index first,
+                            const PanelJob& job, Lookahead& ahead);
+  void (*column_to_panel)(const double* column, Index rows, Index j, double* panels);
+
+  // linear.cpp
+  /// Adds (row - shift) . coef to `out`, for float32 or float64 in contiguous rows or columns.
+  /// `shift` and `coef` must be readable, and finite, for `max_lanes` entries more.
+  void (*add_linear)(const View& view, Index first, Index rows, const double* shift,
+                     const double* coef, double* out);
+  void (*fill)(double* out, Index count, double value);
+  bool (*all_finite)(const double* values, Index count);
+
   // rows.cpp
   /// Writes a column of ones, and its padding.
   void (*fill_ones)(double* column, Index rows);
@@ -104,10 +141,10 @@ struct Kernels {
   void (*drain_lanes)(double* sums, Index count, Span total);
 
   // panel_tiles.cpp: vectors run across the columns.
-  /// Adds Gram rows [first, last) to the row-major `sums`, up to the end of the diagonal's panel.
-  /// `first` starts a panel.
-  void (*panel_tiles)(const double* panels, Index rows, Index first, Index last, double* sums,
-                      Index stride, Lookahead& ahead);
+  /// Adds a patch of the Gram matrix to the row-major `sums`. Its rows stop at the end of the
+  /// diagonal's panel, and its corner lies on whole panels.
+  void (*panel_tiles)(const double* panels, Index rows, Patch patch, double* sums, Index stride,
+                      Lookahead& ahead);
   /// Moves `count` doubles to `total`, and leaves zeros.
   void (*drain)(double* sums, Index count, Span total);
 

@@ -54,7 +54,7 @@ Index pack_columns(const Job job, Lookahead& ahead) {
     };
     Index i = 0;
     for (; i + stretch <= rows; i += stretch) {
-      fetcher.step();
+      fetcher.step<2>();
       GRAMIAN_UNROLL for (Index k = 0; k < stretch; k += lanes) copy(i + k);
     }
     for (; i < rows; i += lanes) copy(i);
@@ -100,7 +100,7 @@ Index pack_rows(const Job job, Index safe_rows, Lookahead& ahead) {
   Fetcher fetcher(ahead);
   const Index rows = (Tail == 0 ? job.rows : lesser(job.rows, safe_rows)) & -lanes;
   const auto square = [&](Index i, Index j, Vec(&v)[lanes]) {
-    fetcher.step();
+    fetcher.step<3>();
     const char* at = job.data + i * job.row_stride + j * Index{sizeof(T)};
     GRAMIAN_UNROLL for (Index k = 0; k < lanes; ++k) v[k] = read_vector<T>(at + k * job.row_stride);
     transpose(v);
@@ -161,9 +161,7 @@ Index pack_vectors(const Job& job, Index rows_left, Lookahead& ahead) {
       if (job.cols == 2) return pack_short_rows<T, 2>(job, ahead);
       if (job.cols == 4 && lanes > 4) return pack_short_rows<T, 4>(job, ahead);
     }
-    // Reading past a row's end is safe while it stays short of the end of the view's last row.
-    const Index spare_rows =
-        job.row_stride > 0 ? (lanes * size + job.row_stride - 1) / job.row_stride : rows_left;
+    const Index spare_rows = job.row_stride > 0 ? rows_beyond<T>(job.row_stride) : rows_left;
     return pack_rows<T>(job, rows_left - lesser(spare_rows, rows_left), ahead);
   } else {
     return pack_widened_rows<T>(job, ahead);

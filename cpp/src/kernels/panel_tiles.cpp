@@ -25,8 +25,9 @@ GRAMIAN_INLINE void tile(const double* left, const double* right, Index rows, do
   // Rows are padded with zeros, so the loop may run on to a multiple of its unrolling.
   constexpr Index unrolled = 2 * panel_width;
   for (Index first = 0; first < rows * panel_width; first += unrolled) {
-    fetcher.step();
-    GRAMIAN_UNROLL for (Index k = first; k < first + unrolled; k += panel_width) {
+    fetcher.step<(Rows * vectors + 11) / 12>();
+    GRAMIAN_UNROLL for (Index step = 0; step < unrolled; step += panel_width) {
+      const Index k = first + step;
       Vec b[vectors];
       GRAMIAN_UNROLL for (Index v = 0; v < vectors; ++v) {
         b[v] = load(right + v / panel_vectors * panel_stride + v % panel_vectors * lanes + k);
@@ -45,13 +46,13 @@ GRAMIAN_INLINE void tile(const double* left, const double* right, Index rows, do
   }
 }
 
-/// At least `height` Gram rows of the panel at column `i`, by columns [from, to).
+/// Up to `height` Gram rows of the panel at column `i`, by columns [from, to).
 template <Index Rows = panel_width>
 void band(const double* panels, Index rows, Index i, Index height, Index from, Index to,
           double* sums, Index stride, Lookahead& ahead) {
-  if constexpr (Rows > 2) {
-    if (height <= Rows - 2) {
-      return band<Rows - 2>(panels, rows, i, height, from, to, sums, stride, ahead);
+  if constexpr (Rows > 1) {
+    if (height < Rows) {
+      return band<Rows - 1>(panels, rows, i, height, from, to, sums, stride, ahead);
     }
   }
   Fetcher fetcher(ahead);
@@ -59,7 +60,7 @@ void band(const double* panels, Index rows, Index i, Index height, Index from, I
   for (Index j = from; j < to; j += tile_panels * panel_width) {
     const double* right = panels + j * column_stride;
     double* at = sums + i * stride + j;
-    if (to - j >= tile_panels * panel_width) {
+    if (to - j > (tile_panels - 1) * panel_width) {
       tile<Rows, tile_panels>(left, right, rows, at, stride, fetcher);
     } else if (to - j > panel_width) {
       tile<Rows, 2>(left, right, rows, at, stride, fetcher);
@@ -69,12 +70,12 @@ void band(const double* panels, Index rows, Index i, Index height, Index from, I
   }
 }
 
-void panel_tiles(const double* panels, Index rows, Index first, Index last, double* sums,
-                 Index stride, Lookahead& ahead) {
-  for (Index from = 0; from < last; from += cached_columns) {
-    for (Index i = first > from ? first : from; i < last; i += panel_width) {
-      const Index to = lesser(from + cached_columns, i + panel_width);
-      band(panels, rows, i, last - i, from, to, sums, stride, ahead);
+void panel_tiles(const double* panels, Index rows, Patch patch, double* sums, Index stride,
+                 Lookahead& ahead) {
+  for (Index from = patch.from; from < patch.to; from += cached_columns) {
+    for (Index i = patch.first > from ? patch.first : from; i < patch.last; i += panel_width) {
+      const Index to = lesser(lesser(from + cached_columns, patch.to), i + panel_width);
+      band(panels, rows, i, patch.last - i, from, to, sums, stride, ahead);
     }
   }
 }

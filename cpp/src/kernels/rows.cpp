@@ -15,7 +15,7 @@ GRAMIAN_INLINE Vec where(Packet mask, Vec yes, Vec no) {
 }
 
 void fill_ones(double* column, Index rows) {
-  for (Index i = 0; i < rows; i += lanes) store(column + i, Vec(1.0));
+  for (Index i = 0; i < padded(rows); i += lanes) store(column + i, Vec(1.0));
   for (Index i = rows; i < padded(rows); ++i) column[i] = 0;
 }
 

@@ -63,6 +63,12 @@ GRAMIAN_INLINE Vec read_vector<float>(const char* at) {
 }
 #endif
 
+/// Reading a vector past a row's end stays inside a view that has this many rows after it.
+template <class T>
+GRAMIAN_INLINE Index rows_beyond(Index row_stride) {
+  return (lanes * Index{sizeof(T)} + row_stride - 1) / row_stride;
+}
+
 /// Calls `action` with a value of the type that `dtype` names.
 template <class Action>
 GRAMIAN_INLINE void with_scalar(Dtype dtype, Action action) {

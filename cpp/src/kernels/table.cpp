@@ -11,6 +11,8 @@ void define_kernels(Kernels& table) {
   table.lanes = lanes;
   table.panel_width = panel_width;
   define_pack(table);
+  define_panels(table);
+  define_linear(table);
   define_rows(table);
   define_dot_tiles(table);
   define_panel_tiles(table);

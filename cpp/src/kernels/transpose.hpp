@@ -43,5 +43,18 @@ GRAMIAN_INLINE void transpose(Vec (&v)[Cols]) {
   }
 }
 
+/// The vector whose lane i is the total of v[i]. It overwrites `v`.
+GRAMIAN_INLINE Vec totals(Vec (&v)[lanes]) {
+  GRAMIAN_UNROLL for (Index round = 1; round < lanes; round *= 2) {
+    GRAMIAN_UNROLL for (Index i = 0; i < lanes / (2 * round); ++i) {
+      Vec even;
+      Vec odd;
+      unzip(v[2 * i], v[2 * i + 1], even, odd);
+      v[i] = even + odd;
+    }
+  }
+  return v[0];
+}
+
 }  // namespace GRAMIAN_ISA
 }  // namespace gramian::detail

@@ -45,6 +45,14 @@ GRAMIAN_INLINE Vec mul_add(Vec a, Vec b, Vec c) { return Vec(packet::pmadd(a.v, 
 GRAMIAN_INLINE Vec magnitude(Vec a) { return Vec(packet::pabs(a.v)); }
 GRAMIAN_INLINE double total(Vec a) { return packet::predux(a.v); }
 
+/// All bits set in lanes [first, last), for `only`, which makes the other lanes of a vector 0.
+GRAMIAN_INLINE Vec lanes_between(Index first, Index last) {
+  const Packet lane = packet::plset<Packet>(0.0);
+  return Vec(packet::pand(packet::pcmp_le(Vec(static_cast<double>(first)).v, lane),
+                          packet::pcmp_lt(lane, Vec(static_cast<double>(last)).v)));
+}
+GRAMIAN_INLINE Vec only(Vec mask, Vec a) { return Vec(packet::pand(mask.v, a.v)); }
+
 GRAMIAN_INLINE Twofold<Vec> load(ConstSpan s, Index i) {
   return {load(s.high + i), load(s.low + i)};
 }
@@ -82,7 +90,7 @@ inline constexpr double headroom = 3.0625;
 
 GRAMIAN_INLINE void prefetch(const void* address) {
 #ifdef __GNUC__
-  __builtin_prefetch(address, 0, 2);
+  __builtin_prefetch(address);
 #else
   packet::prefetch(static_cast<const double*>(address));
 #endif
@@ -92,34 +100,36 @@ GRAMIAN_INLINE void prefetch(const void* address) {
 class Fetcher {
  public:
   GRAMIAN_INLINE explicit Fetcher(Lookahead& ahead)
-      : ahead_(ahead), at_(ahead.at), left_(ahead.lines_left), pace_(ahead.pace) {}
+      : ahead_(ahead), at_(ahead.at), end_(ahead.end), pace_(ahead.pace) {}
   Fetcher(const Fetcher&) = delete;
   Fetcher& operator=(const Fetcher&) = delete;
   GRAMIAN_INLINE ~Fetcher() {
     ahead_.at = at_;
-    ahead_.lines_left = left_;
+    ahead_.end = end_;
   }
 
+  template <int Steps = 1>
   GRAMIAN_INLINE void step() {
-    if (left_ <= 0) {
+    if (at_ >= end_) {
       if (ahead_.next == ahead_.last) return;
       const Lookahead::Run run = *ahead_.next++;
       at_ = run.start + ahead_.first_row * run.row_stride;
-      left_ = (ahead_.rows * run.row_stride + cache_line - 1) / cache_line;
+      end_ = at_ + ahead_.rows * run.row_stride;
     }
-    for (int i = 0; i < pace_; ++i, at_ += cache_line) prefetch(at_);
-    left_ -= pace_;
+    GRAMIAN_UNROLL for (int i = 0; i < 2 * Steps; ++i, at_ += pace_) prefetch(at_);
   }
 
  private:
   Lookahead& ahead_;
   const char* at_;
-  Index left_;
-  int pace_;
+  const char* end_;
+  Index pace_;
 };
 
 // Each source file fills in its own part of the table.
 void define_pack(Kernels& table);
+void define_panels(Kernels& table);
+void define_linear(Kernels& table);
 void define_rows(Kernels& table);
 void define_dot_tiles(Kernels& table);
 void define_panel_tiles(Kernels& table);
