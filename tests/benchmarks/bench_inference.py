@@ -1,6 +1,7 @@
 """Summaries, robust errors, intervals and plots, beside a plain fit and statsmodels."""
 
 import io
+import math
 from functools import partial
 
 import matplotlib.pyplot as plt
@@ -21,8 +22,7 @@ def summaries(rows, cols, seed):
         f"A fit and its errors, at {rows:,} × {cols}",
         *("errors", "gramian", "÷ a plain fit", "statsmodels", "speed-up"),
     )
-    plain = best_time(lambda: Regressor().fit(X, y), runs=10)
-    row("none: a plain fit", duration(plain), "", "", "")
+    plain = math.inf
     for name, ours, theirs in [
         ("classical", None, {}),
         ("HC1", {"cov": "HC1"}, {"cov_type": "HC1"}),
@@ -42,6 +42,8 @@ def summaries(rows, cols, seed):
         slow = best_time(peer)  # One run takes seconds, so it also gives the answer to check.
         np.testing.assert_allclose(summarise(), answers["std_err"], rtol=1e-9)
         fast = best_time(summarise, runs=10)
+        # Timed again beside each row, since one slow timing would flatter every ratio.
+        plain = min(plain, best_time(lambda: Regressor().fit(X, y), runs=20))
         row(name, duration(fast), times(fast / plain), duration(slow), times(slow / fast))
 
 

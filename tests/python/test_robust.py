@@ -190,6 +190,25 @@ def test_threads_change_no_bit_over_many_rows(kind):
         close(ours[0], theirs.HC3_se)
 
 
+@pytest.mark.parametrize("kind", ["HC0", "HC3"])
+def test_long_weighted_rows_with_gaps(kind):
+    rng = np.random.default_rng(2)
+    design, w = rng.standard_normal((40_001, 3)), rng.integers(0, 4, 40_001)
+    target = design[:, 0] * rng.standard_normal(len(design))
+    design[::7, 1] = np.nan
+    kept = (w > 0) & ~np.isnan(design[:, 1])
+    theirs = peer(design[kept], target[kept], w[kept], cov_type=kind)
+    close(errors(kind, design, target, w, missing="drop"), theirs.bse)
+
+
+def test_residuals_can_make_a_strong_design_weak():
+    """Two groups, one a million times noisier: the intercept's error is the quiet group's own."""
+    group = np.arange(40_000) % 2
+    target = np.random.default_rng(2).standard_normal(len(group)) * 1e6**group
+    quiet = target[group == 0]
+    close(errors("HC0", group[:, None], target)[0], quiet.std() / np.sqrt(len(quiet)))
+
+
 @pytest.mark.parametrize(
     "spell",
     [
