@@ -23,7 +23,8 @@ Block::Block(const Batch& batch, Index spare_cols, double tile_steps)
       always_screen_(batch.missing == Missing::drop || !batch.sparse.empty()) {
   double bytes = 0;
   for (const Lookahead::Run& run : batch.runs) bytes += static_cast<double>(run.row_stride);
-  const double steps = tile_steps + static_cast<double>(batch.dense_cols()) / packed_per_step;
+  const double weighing = batch.weights != nullptr ? 1 : 0;
+  const double steps = tile_steps + weighing + static_cast<double>(batch.dense_cols()) / packed_per_step;
   const double pace = haste * bytes * static_cast<double>(kernels().lanes) / (2 * steps);
   ahead_.pace = static_cast<Index>(std::min(64.0, std::ceil(pace)));
 }
@@ -64,7 +65,7 @@ bool Block::weigh(Scale scale) {
   const Kernels& kernel = kernels();
   kernel.pack(*batch_.weights, first_, rows_, nullptr, nullptr, w, ahead_);
   apply_masks(*batch_.weights, first_, rows_, w);
-  WeightSums sums = kernel.weigh(w, rows_, scale != Scale::kept, column(0));
+  WeightSums sums = kernel.weigh(w, rows_, scale != Scale::kept, column(0), ahead_);
   if (!sums.valid) {
     for (Index i = 0; i < rows_; ++i) {
       if (std::isinf(w[i])) throw batch_.bad_value(Fault::infinite, first_ + i, 0);
@@ -74,7 +75,7 @@ bool Block::weigh(Scale scale) {
       w[i] = 0;
       ++dropped_;
     }
-    sums = kernel.weigh(w, rows_, scale != Scale::kept, column(0));
+    sums = kernel.weigh(w, rows_, scale != Scale::kept, column(0), ahead_);
   }
   kept_ += sums.positive;
   log_weights_ += sums.log_sum;

@@ -10,8 +10,8 @@
 namespace gramian::detail {
 namespace {
 
-/// Work that pays for starting one thread, which takes about a fifth of it.
-constexpr double cycles_per_thread = 4e5;
+/// Work that pays for starting one thread, which takes about half of it.
+constexpr double cycles_per_thread = 3e5;
 
 }  // namespace
 

@@ -123,7 +123,7 @@ class Summer {
         pass_.read(block, first, rows, read.sums.tally);
         read.pinned = weigh(block, own.data(), column_stride) || read.pinned;
         std::fill_n(own.data() + rows, max_lanes, 0.0);
-        kernel.weigh(own.data(), rows, true, block.column(0));
+        kernel.weigh(own.data(), rows, true, block.column(0), block.ahead());
         block.shift_and_scale(no_shift.data(), size);
         kernel.dot_tiles(block.column(0), rows, 0, size, lanes, block.ahead());
         if ((first + rows) % rows_per_drain == 0 || first + rows == to) {

@@ -125,7 +125,7 @@ struct Kernels {
   /// Writes a column of ones, and its padding.
   void (*fill_ones)(double* column, Index rows);
   /// Writes the weights' square roots to `scale`, or with `roots` false, 1 where they are positive.
-  WeightSums (*weigh)(const double* weights, Index rows, bool roots, double* scale);
+  WeightSums (*weigh)(const double* weights, Index rows, bool roots, double* scale, Lookahead& ahead);
   /// Lists the rows that hold NaN or an infinity, and returns their number.
   Index (*screen)(const double* block, Index rows, Index cols, Index* found);
   /// Writes one column. With `compensated`, it is rounded once however much cancels.

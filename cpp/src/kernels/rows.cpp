@@ -1,4 +1,5 @@
 // Work on each row of a packed block: weights, screening and linear combinations.
+#include <cfloat>
 #include <cmath>
 
 #include "kernels/vec.hpp"
@@ -19,29 +20,48 @@ void fill_ones(double* column, Index rows) {
   for (Index i = rows; i < padded(rows); ++i) column[i] = 0;
 }
 
-WeightSums weigh(const double* weights, Index rows, bool roots, double* scale) {
+/// The sum of the logarithms of the positive weights. Mantissas are at least 1/2, so a block's
+/// product of them cannot underflow.
+double log_sum(const double* weights, Index rows) {
+  const Vec one(1.0);
+  Vec mantissas = one;
+  Vec exponents(0.0);
+  for (Index i = 0; i < padded(rows); i += lanes) {
+    const Vec w = load(weights + i);
+    Packet exponent;
+    const Vec present = where(packet::pcmp_lt(Vec(0.0).v, w.v), w, one);
+    mantissas = mantissas * Vec(packet::pfrexp(present.v, exponent));
+    exponents = exponents + Vec(exponent);
+  }
+  int spare = 0;
+  const double mantissa = 2 * std::frexp(packet::predux_mul(mantissas.v), &spare);
+  return std::log(mantissa) + (total(exponents) + spare - 1) * std::log(2.0);
+}
+
+WeightSums weigh(const double* weights, Index rows, bool roots, double* scale, Lookahead& ahead) {
+  Fetcher fetcher(ahead);
   const Vec zero(0.0);
   const Vec one(1.0);
   Vec positive = zero;
   Vec invalid = zero;
-  Vec mantissas = one;
-  Vec exponents = zero;
+  Vec product = one;
+  Vec least = one;
   for (Index i = 0; i < padded(rows); i += lanes) {
+    fetcher.step();
     const Vec w = load(weights + i);
-    const Packet present = packet::pcmp_lt(zero.v, w.v);
-    const Vec kept = where(present, one, zero);
+    const Vec kept = only(Vec(packet::pcmp_lt(zero.v, w.v)), one);
     positive = positive + kept;
     invalid = invalid + (magnitude(w) - w);  // Stays 0 while all are finite and not negative.
     store(scale + i, roots ? Vec(packet::psqrt(w.v)) : kept);
-    Packet exponent;
-    mantissas = mantissas * Vec(packet::pfrexp(where(present, w, one).v, exponent));
-    exponents = exponents + Vec(exponent);
+    product = product * (w + (one - kept));
+    least = Vec(packet::pmin(least.v, product.v));
   }
-  // Mantissas are at least 1/2, so a block's product cannot underflow.
-  int spare = 0;
-  const double mantissa = 2 * std::frexp(packet::predux_mul(mantissas.v), &spare);
-  const double log_sum = std::log(mantissa) + (total(exponents) + spare - 1) * std::log(2.0);
-  return {total(invalid) == 0, static_cast<Index>(total(positive)), log_sum};
+  // Weights of ordinary size multiply as they are, and only each lane's product needs splitting.
+  double products[max_lanes] = {};
+  store(products, product);
+  const bool in_range = packet::predux_min(least.v) >= DBL_MIN && total(product) <= DBL_MAX;
+  return {total(invalid) == 0, static_cast<Index>(total(positive)),
+          in_range ? log_sum(products, lanes) : log_sum(weights, rows)};
 }
 
 /// Zero times a value is zero, unless the value is NaN or infinite.
