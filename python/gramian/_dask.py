@@ -69,7 +69,8 @@ def map_rows(function: Callable[[Any], Any], X: Any, shape: tuple[int, ...]) -> 
     X = _whole_rows(X)
     new_axes = dict(zip("kl", shape, strict=False))
     axes = "i" + "".join(new_axes)
-    return da.blockwise(function, axes, X, "ij", new_axes=new_axes, concatenate=True, meta=empty)
+    task = partial(_apply_to_blocks, function)
+    return da.blockwise(task, axes, X, "ij", new_axes=new_axes, meta=empty, token="gramian")
 
 
 def no_rows(X: Any) -> Any:
@@ -90,6 +91,11 @@ def _apply(function: Callable[..., T], number: Any, *parts: Any) -> T:
         if error.row >= 0:
             error.args = (f"in partition {np.ravel(number)[0]}, {error}",)
         raise
+
+
+def _apply_to_blocks(task: Callable[..., T], *parts: Any) -> T:
+    """A matrix comes as a list of its one block, which `concatenate=True` would copy."""
+    return task(*(part[0] if isinstance(part, list) else part for part in parts))
 
 
 def _apply_to_frames(task: Callable[..., T], *parts: Any, partition_info: Any = None) -> T:
@@ -164,9 +170,12 @@ def _map_aligned(task: Callable[..., Any], inputs: list[Any]) -> list[Any]:
         indexed = [(data, "ijk"[: data.ndim] if _has_rows(data) else None) for data in inputs]
         arguments = [item for pair in indexed for item in pair]
         mapped = da.blockwise(
-            *(task, "i", numbers, "i", *arguments),
+            partial(_apply_to_blocks, task),
+            "i",
+            numbers,
+            "i",
+            *arguments,
             align_arrays=False,
-            concatenate=True,
             token="gramian",
             meta=np.empty(0, object),
         )

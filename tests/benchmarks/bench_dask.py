@@ -26,12 +26,14 @@ def noise():
 
 def response(block):
     """Partitions share their noise, so that making y adds little to making X."""
-    return block @ COEF + noise()[: len(block)]
+    y = block @ COEF
+    y += noise()[: len(y)]
+    return y[:, None]
 
 
 def generated(rows, seed):
     X = da.random.default_rng(seed).random((rows, COLUMNS), chunks=(PARTITION_ROWS, COLUMNS))
-    return X, X.map_blocks(response, drop_axis=1, dtype=float)
+    return X, X.map_blocks(response, chunks=(X.chunks[0], 1), dtype=float)[:, 0]
 
 
 def check(coef, rows, rtol=0):
@@ -56,17 +58,15 @@ def streamed(client, rows, seed):
     gramian.Regressor().fit(*generated(4 * PARTITION_ROWS, seed))  # The workers' imports.
     X, y = generated(rows, seed)
     summing, _ = timed(lambda: X.sum().compute())
-    both, _ = timed(lambda: dask.compute(X.sum(), y.sum()))
     before = sum(client.run(sent_by).values())
     fitting, model = timed(lambda: gramian.Regressor().fit(X, y))
     sent = sum(client.run(sent_by).values()) - before
     check(model.coef_, rows)
     assert model.n_samples_seen_ == rows
-    columns = "fit", "÷ `X.sum()`", "÷ summing X and y", "peak a worker", "sent between workers"
+    columns = "fit", "÷ `X.sum()`", "peak a worker", "sent between workers"
     table(f"{rows:,} generated rows × {COLUMNS} columns", *columns)(
         duration(fitting),
         times(fitting / summing),
-        times(fitting / both),
         f"{max(client.run(peak_bytes).values()) / 1e6:.0f} MB",
         f"{sent / 1e3:.0f} kB",
     )
@@ -103,4 +103,4 @@ def run(options):
         Client(cluster) as client,
     ):
         streamed(client, 50_000_000 if options.quick else 1_000_000_000, options.seed)
-        persisted(4_000_000 if options.quick else 20_000_000, options.seed)
+        persisted(4_000_000 if options.quick else 10_000_000, options.seed)
