@@ -24,7 +24,8 @@ Block::Block(const Batch& batch, Index spare_cols, double tile_steps)
   double bytes = 0;
   for (const Lookahead::Run& run : batch.runs) bytes += static_cast<double>(run.row_stride);
   const double weighing = batch.weights != nullptr ? 1 : 0;
-  const double steps = tile_steps + weighing + static_cast<double>(batch.dense_cols()) / packed_per_step;
+  const double steps =
+      tile_steps + weighing + static_cast<double>(batch.dense_cols()) / packed_per_step;
   const double pace = haste * bytes * static_cast<double>(kernels().lanes) / (2 * steps);
   ahead_.pace = static_cast<Index>(std::min(64.0, std::ceil(pace)));
 }

@@ -139,7 +139,7 @@ State sum_shared(const Batch& batch, const Execution& execution) {
 
 State sum_exactly(const Batch& batch, const Execution& execution) {
   const Index size = batch.dense_cols();
-  if (size > shared_columns) {
+  if (shares_matrix(batch)) {
     State total = sum_shared(batch, execution);
     refuse_bad_sums(batch, total, batch.dense_places, 0, batch.rows);
     return total;

@@ -11,6 +11,8 @@ constexpr double ample_cycles = 1e6;
 constexpr Index wanted_segments = 16;
 /// Rows that make the merging of a segment's sums negligible beside the summing.
 constexpr Index ample_rows = 8192;
+/// From this many columns there are enough patches to share, where there are too few segments.
+constexpr Index patched_columns = 360;
 
 }  // namespace
 
@@ -26,6 +28,11 @@ Segments Segments::for_sums(Index rows, double cycles_per_row, Index size) {
   const Index shortest = std::max(4 * size, static_cast<Index>(least_cycles / cycles_per_row));
   return of_length(rows, cycles_per_row,
                    std::max(shortest, std::min(longest, rows / wanted_segments)));
+}
+
+bool shares_matrix(const Batch& batch) {
+  const Index size = batch.dense_cols();
+  return size > shared_columns || (size > patched_columns && batch.rows < 2 * ample_rows);
 }
 
 std::vector<Patch> cut_into_patches(Index size, Index height, Index width) {

@@ -65,9 +65,12 @@ auto sum_segments(const Segments& segments, const Execution& execution, Make mak
   return total.take();
 }
 
-/// Above this many columns, threads share one Gram matrix and split its rows. Below it each has
-/// its own, which lets them run without meeting.
+/// Above this many columns, a Gram matrix for each thread takes too much memory.
 inline constexpr Index shared_columns = 768;
+
+/// Whether threads share one Gram matrix and split it. Otherwise each has its own, which lets them
+/// run without meeting.
+bool shares_matrix(const Batch& batch);
 
 /// Blocks that threads read between two meetings. It is a power of two, at most `longest_round`.
 inline constexpr Index longest_round = 32;

@@ -141,9 +141,8 @@ PlainSums sum_sample(const Batch& batch, const std::vector<double>& shift, Index
 
 PlainSums sum_plainly(const Batch& batch, const std::vector<double>& shift,
                       const std::vector<Residual>& residuals, const Execution& execution) {
-  return split(batch.dense_cols() > shared_columns
-                   ? sum_shared(batch, shift, residuals, execution)
-                   : sum_apart(batch, shift, residuals, 0, execution),
+  return split(shares_matrix(batch) ? sum_shared(batch, shift, residuals, execution)
+                                    : sum_apart(batch, shift, residuals, 0, execution),
                shift);
 }
 

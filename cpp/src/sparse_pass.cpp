@@ -36,7 +36,7 @@ Scattered scatter(const Batch& batch, const std::vector<double>& shift,
   const double entries = entries_per_row(batch);
   const double cycles = 10 + entries * (4 * entries + static_cast<double>(cols) + 10);
   // A segment must outweigh the merging of its sums many times over.
-  const auto ample = static_cast<Index>((4e6 + 100 * static_cast<double>(size * size)) / cycles);
+  const auto ample = static_cast<Index>((4e6 + 25 * static_cast<double>(size * size)) / cycles);
   const Segments segments =
       Segments::of_length(batch.rows, cycles, size > threaded_columns ? batch.rows : ample);
   const std::thread::id caller = std::this_thread::get_id();
@@ -140,7 +140,10 @@ State sum_with_sparse(const Batch& batch, const Execution& execution) {
   Batch widened = batch;
   if (copies.cols > 0) widened.dense.push_back({&copies, batch.dense_cols()});
   widened.dense_places.insert(widened.dense_places.end(), full.places.begin(), full.places.end());
-  return add_sparse_columns(widened, sum_exactly(widened, execution), execution);
+  // Unless rows can be dropped for what the sparse columns hold, the dense pass need not read them.
+  Batch dense = widened;
+  if (batch.missing == Missing::raise) dense.sparse.clear();
+  return add_sparse_columns(widened, sum_exactly(dense, execution), execution);
 }
 
 }  // namespace gramian::detail
