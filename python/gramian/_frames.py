@@ -11,6 +11,9 @@ import numpy as np
 from gramian._design import Array, Chunked, Dense, Design, Nullable
 from gramian._inputs import read_array
 
+# Up to a megabyte, copying a frame takes less time than asking for each of its columns.
+_MAX_COPIED_CELLS = 2**17
+
 
 def read_frame(data: Any, role: str) -> tuple[Design, bool] | None:
     """A frame or a series as a design, and whether it was a series. None for anything else."""
@@ -23,10 +26,13 @@ def read_frame(data: Any, role: str) -> tuple[Design, bool] | None:
     if not isinstance(frame, nw.DataFrame):
         return None
     labels = frame.columns
-    parts = [
-        read_column(column, f'{role}\'s column "{label}"')
-        for label, column in zip(labels, frame.iter_columns(), strict=True)
-    ]
+    if len(frame) * len(labels) <= _MAX_COPIED_CELLS and _is_uniform(frame):
+        parts: list[Dense] = [data.to_numpy()]
+    else:
+        parts = [
+            read_column(column, f'{role}\'s column "{label}"')
+            for label, column in zip(labels, frame.iter_columns(), strict=True)
+        ]
     if any(isinstance(label, str) for label in labels):
         return Design(parts, map(str, labels), len(frame)), False
     return Design(parts, None, len(frame), tuple(map(str, labels))), False
@@ -56,6 +62,13 @@ def read_column(column: nw.Series[Any], role: str) -> Dense:
 def read_arrow(column: Any) -> Dense:
     """A pyarrow array or chunked array of integers or floats, without a copy."""
     return _joined([_arrow_chunk(chunk) for chunk in getattr(column, "chunks", [column])])
+
+
+def _is_uniform(frame: nw.DataFrame[Any]) -> bool:
+    """Whether every column is float64, so that `to_numpy` changes no value and no precision."""
+    if frame.implementation.is_polars():
+        return set(frame.to_native().dtypes) == {nw.get_native_namespace(frame).Float64}
+    return frame.implementation.is_pandas() and set(frame.to_native().dtypes) == {np.dtype(float)}
 
 
 def _joined(chunks: list[Array | Nullable]) -> Dense:

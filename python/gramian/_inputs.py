@@ -44,7 +44,7 @@ class Batch(NamedTuple):
 
 
 def is_dask(data: Any) -> bool:
-    return hasattr(type(data), "__dask_graph__")
+    return type(data).__module__.startswith(("dask.array.", "dask.dataframe."))
 
 
 def read_batch(X: Any, y: Any, sample_weight: Any = None) -> Batch:

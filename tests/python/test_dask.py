@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
+from dask.dataframe.io.parquet.arrow import ArrowDatasetEngine
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -175,6 +176,21 @@ def test_each_partition_is_computed_once_and_predict_computes_none(kind):
         )
     Regressor().fit(features, target).predict(features)
     assert list(computed.values()) == [1, 1, 1]
+
+
+def test_only_the_columns_in_use_are_read(tmp_path, monkeypatch):
+    dd.from_pandas(TABLE.assign(notes="text"), npartitions=3).to_parquet(tmp_path)
+    seen, read = set(), ArrowDatasetEngine.read_partition
+
+    def spy(*arguments, **options):
+        partition = read(*arguments, **options)
+        seen.update(partition.columns)
+        return partition
+
+    monkeypatch.setattr(ArrowDatasetEngine, "read_partition", staticmethod(spy))
+    model = Regressor().fit(*columns_of(dd.read_parquet(tmp_path)))
+    assert REFERENCE.coef_digits(model.coef_) >= 11
+    assert seen == set(TABLE.columns)
 
 
 def test_a_lazy_prediction_keeps_the_model_of_its_time():

@@ -101,6 +101,13 @@ def test_a_column_that_is_not_numbers_is_named(frame, values):
         Regressor().fit(frame({"size": [1, 2, 4], "city": values}), [1, 2, 3])
 
 
+def test_a_small_frame_of_floats_with_a_null(frame):
+    X = frame({"size": [1.0, None, 2.0, 3.0]})
+    with pytest.raises(ValueError, match=r'X\[1, "size"\] is NaN'):
+        Regressor().fit(X, [15, 0, 20, 25])
+    assert Regressor(missing="drop").fit(X, [15, 0, 20, 25]).coef_.tolist() == [5]
+
+
 def test_decimals(frame):
     X = frame({"size": [Decimal("0.1"), Decimal("0.2"), Decimal("0.3")]})
     assert Regressor().fit(X, [15, 20, 25]).coef_ == pytest.approx([50], rel=1e-14)
@@ -124,8 +131,9 @@ def test_collinear_columns_are_named(frame, columns):
 
 
 @pytest.mark.parametrize("order", ["C", "F"])
-def test_a_frame_over_a_matrix_has_labels_but_no_names(rng, order):
-    X, y = designs.ordinary(rng, 50, 4)
+@pytest.mark.parametrize("rows", [50, 40_000])
+def test_a_frame_over_a_matrix_has_labels_but_no_names(rng, order, rows):
+    X, y = designs.ordinary(rng, rows, 4)
     frame = pd.DataFrame(np.asarray(X, order=order), copy=False)
     model = Regressor().fit(frame, y)
     assert exact.Fit(X, y).coef_digits(model.coef_) >= 14
