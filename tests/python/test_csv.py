@@ -68,6 +68,8 @@ SAME = {
     "header in capitals": text(HOUSES.rename(columns=lambda name: f" {name.upper()} ")),
     "spaces after separators": text().replace(",", ", "),
     "trailing separators": text().replace("\n", ",\n"),
+    "trailing separator in the header alone": text().replace("\n", ",\n", 1),
+    "trailing separators below the header": text().replace("\n", ",\n").replace(",\n", "\n", 1),
     "title": "House price report, by area\n\n" + text(),
     "padded title": "price,,,,,,,,,\nin EUR,,,,,,,,,\n" + text(),
     "separator line": "sep=;\n" + text(sep=";"),
@@ -157,6 +159,11 @@ def test_missing_values_drop_their_row(column, marker, fit):
 REFUSED = {
     "stray word": (with_cell("area", "big"), "houses.csv, data row 5, column 'area': 'big'"),
     "word in the first row": (with_cell("area", "big", 0), "data row 1, column 'area': 'big'"),
+    "mostly one word": (
+        text(HOUSES.assign(area=HOUSES.area.astype(object).mask(HOUSES.id > 9, "-"))),
+        "'-' is not a number",
+    ),
+    "unknown date spelling": (text(date_format="%d/%m/%Y at noon"), "--date-format"),
     "one decimal comma": (with_cell("area", "12,5"), "'12,5' is not a number.*--decimal"),
     "infinity": (with_cell("area", "inf"), "area is infinite in .*data row 5"),
     "units in cells": (text(float_format="$%.2f"), r"'\$.* is not a number"),

@@ -99,8 +99,10 @@ def test_plot_shows_the_complete_rows_against_their_fit(data, monkeypatch):
         pickle.loads(pickle.dumps(model)).plot()
 
 
-def test_the_summary_states_the_unit_of_dates():
-    assert "sold counts days" in str(ols("price ~ sold", HOUSES).summary())
+def test_the_summary_states_the_unit_of_dates_and_names_a_factor_that_never_varies():
+    text = str(ols("price ~ sold + heating", HOUSES.assign(heating="gas")).summary())
+    assert "sold counts days" in text
+    assert "heating is 'gas' in every row" in text
 
 
 @pytest.mark.parametrize(

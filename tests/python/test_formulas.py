@@ -7,6 +7,7 @@ import pytest
 
 import gramian
 from gramian import ols
+from gramian._tables.formula import parse
 from houses import assert_params, make_houses, reference
 
 HOUSES = make_houses()
@@ -95,6 +96,16 @@ def test_dot_is_every_other_column():
     frame = HOUSES[["area", "price", "district", "weight", "id"]]
     expected = reference("np.log(price) ~ area + district", frame, "weight").params
     assert_params(ols("log(price) ~ . - id", frame, weights="weight"), expected)
+
+
+def test_a_formula_may_have_more_terms_than_python_has_stack_frames():
+    names = [f"x{j}" for j in range(1100)]
+    formula = parse(f"y ~ g + {' + '.join(names)} + a:b - x7")
+    assert [
+        block.names
+        for block in formula.blocks(dict.fromkeys([*names, "a", "b"], "number") | {"g": "label"})
+    ] == [("g",), *((name,) for name in names if name != "x7"), ("a", "b")]
+    assert len(parse("y ~ .", tuple(names)).terms) == 1100
 
 
 def test_names_with_spaces_and_dots():

@@ -29,6 +29,8 @@ FRAMES = {
     "pandas nullable": HOUSES.convert_dtypes,
     "pandas categorical": lambda: HOUSES.astype({"district": "category", "rooms": "category"}),
     "dict": lambda: HOUSES.to_dict("list"),
+    "records": lambda: HOUSES.to_dict("records"),
+    "pandas big-endian and sparse": lambda: HOUSES.astype({"price": ">f8", "area": "Sparse"}),
     "polars": lambda: pl.from_arrow(TABLE),
     "polars categorical": lambda: pl.from_arrow(TABLE).cast({"district": pl.Categorical}),
     "polars decimal": lambda: pl.from_arrow(TABLE).cast({"area": pl.Decimal(10, 2)}),

@@ -13,7 +13,7 @@ import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property, reduce
-from itertools import chain, pairwise
+from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import TextIO
 
@@ -27,8 +27,9 @@ from gramian._tables.batch import Batch, Kind, Labels, Numbers, Place, batch_row
 from gramian._tables.csv_layout import CsvOptions, Layout, find_layout, option
 from gramian._tables.csv_values import CellReader, connect
 
-# Characters studied to find the layout: enough for a header of thousands of names.
+# At least this much is studied to find the layout.
 _HEAD_CHARACTERS = 1 << 17
+_HEAD_LINES = 30
 # Text takes more room than numbers, so a batch of it has fewer rows.
 _TEXT_BATCH_DIVISOR = 2
 # A last row is taken for totals if it is this close to the sum above it, which may be rounded.
@@ -130,7 +131,7 @@ class CsvFile:
     def _layout(self, expected: Sequence[str]) -> Layout:
         with self._text() as file:
             head = file.read(_HEAD_CHARACTERS)
-            rest = file.readline()
+            rest = "".join(islice(file, max(_HEAD_LINES - head.count("\n"), 1)))
         text = (head + rest).removeprefix("\ufeff")
         return find_layout(text, self.name, expected, self._options, whole=not rest)
 

@@ -129,13 +129,12 @@ def find_layout(
         if all(NUMBER_LIKE.fullmatch(cell) for cell in header):
             raise ValueError(f"{name} has no header; add a first line that names its columns")
     below = list(itertools.islice(_rows(text, sep, position + 1), _SAMPLE_ROWS))
-    rows = [row for row in below if len(row) == len(header) and any(row)]
-    skip = position + 1
-    if (
-        rows
-        and rows[0] is below[0]
-        and _is_units_row(rows[0], rows[1:20], ("", *MISSING, *(options.na or ())))
-    ):
+    while not header[-1] and len(header) > max(map(len, below), default=len(header)) > 0:
+        header.pop()  # Only the header ends with a separator.
+    width, skip = len(header), position + 1
+    rows = [row[:width] for row in below if len(row) >= width and any(row)]
+    markers = ("", *MISSING, *(options.na or ()))
+    if rows and rows[0] == below[0][:width] and _is_units_row(rows[0], rows[1:20], markers):
         rows, skip = rows[1:], skip + 1
     sample: list[Sequence[str]] = list(zip(*rows, strict=True)) or [() for _ in header]
     ends_with_total = (whole and len(below) < _SAMPLE_ROWS and len(rows) > 1) and any(

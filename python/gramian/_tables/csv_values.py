@@ -46,6 +46,7 @@ _REGION_CODE = r"^([A-Z]{2}|EMEA|APAC|LATAM)$"
 
 _BOOLEANS = pa.array(["false", "true"])
 _DATE_SHAPE = r"^(\d{1,4}[-/. ]\w{1,9}[-/. ]\d{2,4}|\d{4}[-/]\d+[-/]\d|\pL{3,9} \d{1,2},? \d{4})"
+_SURE_DATE = r"^((19|20)\d\d[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](19|20)\d\d)(\D|$)"
 _TIMES = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
 _EITHER_ORDER = (
     "%d.%m.%Y",
@@ -143,19 +144,21 @@ class CellReader:
 
     def kind(self, values: pa.Array) -> Kind:
         """What most of these values are, so that a stray word cannot turn numbers into labels."""
-        numbers = _matches(values, _ANY_NUMBER)
-        if 2 * numbers.true_count >= len(values):
+        distinct = values.unique()
+        if _is_most(_matches(values, _ANY_NUMBER)) or _is_most(_matches(distinct, _ANY_NUMBER)):
             return "number"
         if pc.is_in(pc.utf8_lower(values), _BOOLEANS).false_count == 0:
             return "boolean"
         if self.options.date_format:
             if _is_most(_days(values, [self.options.date_format], iso=False).is_valid()):
                 return "date"
+        elif _is_most(_matches(values, _SURE_DATE)):
+            return "date"
         elif _is_most(_matches(values, _DATE_SHAPE)):
             formats = _with_times(_DAY_FIRST + _MONTH_FIRST)
             if _is_most(_days(values, formats, iso=True).is_valid()):
                 return "date"
-        many = len(values.unique()) > _MAX_QUANTITY_LEVELS
+        many = len(distinct) > _MAX_QUANTITY_LEVELS
         return "number" if many and _is_most(_matches(values, _QUANTITY)) else "label"
 
     @cached_property
@@ -246,7 +249,10 @@ class CellReader:
         if (
             bad := pc.and_(text.is_valid(), pc.invert(pc.is_finite(days).fill_null(False)))
         ).true_count:
-            problem = f"is not a date; pass its format as in {option('date_format', '%d/%m/%Y')}"
+            problem = (
+                f"is not a date; pass its format as in {option('date_format', '%d/%m/%Y')},"
+                " or wrap the column in C() if it holds categories"
+            )
             self._refuse(name, text, bad, place, problem)
         return to_numbers(days)
 

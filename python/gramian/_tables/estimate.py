@@ -53,13 +53,21 @@ class Estimate:
 
 
 class FormulaSummary(Summary):
-    """A summary that also states the unit of any dates."""
+    """A summary that also states the unit of dates and names factors that never vary."""
 
     def __init__(self, estimate: Estimate, level: float) -> None:
         super().__init__(estimate.fit, 0, level, estimate.covariance, estimate.cov_type)
-        self._dates = estimate.sums.levels.recipe.dates
+        self._levels = estimate.sums.levels
 
     @property
     def notes(self) -> list[str]:
-        units = [f"{name} counts days (dates count from 1970-01-01)." for name in self._dates]
-        return [*super().notes, *units]
+        dates, factors = self._levels.recipe.dates, self._levels.ordered
+        return [
+            *super().notes,
+            *(f"{name} counts days (dates count from 1970-01-01)." for name in dates),
+            *(
+                f"{name} is {only[0]!r} in every row."
+                for name, only in factors.items()
+                if len(only) == 1
+            ),
+        ]

@@ -52,8 +52,11 @@ def sum_source(recipe: Recipe, source: Source) -> Sums:
 
 
 def _cluster_keys(labels: Labels) -> Array:
-    names = labels.values.cast(pa.large_string()).to_numpy(zero_copy_only=False)
-    return stable_keys(names, labels.codes)
+    """Text and integers, which may be many, are spelled by Arrow just as `names` would."""
+    values = labels.values
+    if values.type not in (pa.string(), pa.large_string()) and not pa.types.is_integer(values.type):
+        return stable_keys(labels.names, labels.codes)
+    return stable_keys(values.cast(pa.large_string()).to_numpy(zero_copy_only=False), labels.codes)
 
 
 def with_robust_errors(estimate: Estimate, source: Source, cov: str) -> Estimate:

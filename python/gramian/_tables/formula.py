@@ -24,6 +24,7 @@ from gramian._tables.batch import Kind, fold
 from gramian._tables.expression import QUOTED, Expand, Factor, Variable, read_factor, walk
 
 _MAX_POWER = 5
+_LONG_SUM = re.compile(r"(?<= \+ )f\d+( \+ f\d+){20,}(?= [-+)]|\)|$)")
 
 
 class Block(NamedTuple):
@@ -82,17 +83,22 @@ class Formula:
 def _structure(
     terms: tuple[tuple[int, ...], ...], categorical: tuple[bool, ...], intercept: bool
 ) -> list[list[tuple[int, bool]]]:
-    if not any(categorical):
-        return [[(i, False) for i in term] for term in terms]
-    specimen = {f"f{i}": pd.Categorical([0, 1]) if c else [0, 1] for i, c in enumerate(categorical)}
-    spelled = ["1"] * intercept + [":".join(f"f{i}" for i in term) for term in terms]
-    matrix = formulaic.Formula(spelled).get_model_matrix(pd.DataFrame(specimen), output="numpy")
-    return [
-        [(int(scoped.factor.expr[1:]), scoped.reduced) for scoped in block.factors]
-        for term in matrix.model_spec.structure
-        for block in term.scoped_terms
-        if block.factors
-    ]
+    blocks = {term: [[(i, False) for i in term]] for term in terms}
+    # Only terms with a categorical factor, and their numeric parts, bear on each other's coding.
+    numeric = {term: frozenset(i for i in term if not categorical[i]) for term in terms}
+    mixed = {part for term, part in numeric.items() if len(part) < len(term)}
+    if coded := [term for term in terms if numeric[term] in mixed]:
+        used = {i for term in coded for i in term}
+        specimen = {f"f{i}": pd.Categorical([0, 1]) if categorical[i] else [0, 1] for i in used}
+        spelled = ["1"] * intercept + [":".join(f"f{i}" for i in term) for term in coded]
+        matrix = formulaic.Formula(spelled).get_model_matrix(pd.DataFrame(specimen), output="numpy")
+        for term, found in zip(coded, matrix.model_spec.structure[intercept:], strict=True):
+            blocks[term] = [
+                [(int(scoped.factor.expr[1:]), scoped.reduced) for scoped in block.factors]
+                for block in found.scoped_terms
+                if block.factors
+            ]
+    return [block for term in terms for block in blocks[term]]
 
 
 @contextmanager
@@ -110,8 +116,6 @@ def _explaining(text: str) -> Iterator[None]:
 
 def _tokens(text: str) -> list[Factor | str]:
     """Factors, and the operators and numbers between them. As in R, ^ is a power."""
-    if not isinstance(text, str):
-        raise TypeError(f"the formula must be text, such as 'y ~ x', not a {type(text).__name__}")
     pieces = QUOTED.split(text)
     pieces[::2] = [piece.replace("^", "**") for piece in pieces[::2]]
     tokens: list[Factor | str] = []
@@ -184,6 +188,12 @@ def _check_arithmetic(node: Any, factors: Mapping[str, Factor]) -> None:
         _check_arithmetic(argument, factors)
 
 
+def _balanced(terms: Sequence[str]) -> str:
+    """A sum as a shallow tree, since formulaic recurses once for each level."""
+    half = len(terms) // 2
+    return f"({_balanced(terms[:half])} + {_balanced(terms[half:])})" if half else terms[0]
+
+
 @lru_cache(maxsize=64)
 def parse(text: str, dot: tuple[str, ...] = ()) -> Formula:
     placeholders: dict[str, str] = {}
@@ -199,6 +209,7 @@ def parse(text: str, dot: tuple[str, ...] = ()) -> Formula:
         return placeholder
 
     spelled = " ".join(map(spell, _tokens(text)))
+    spelled = _LONG_SUM.sub(lambda run: _balanced(run[0].split(" + ")), spelled)
     with _explaining(text):
         _check_arithmetic(DefaultFormulaParser().get_ast(spelled), factors)
         right = formulaic.Formula(spelled).rhs

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import narwhals as nw
+import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from gramian._tables.batch import Batch, Kind, Place, batch_rows, find_column, kind_of, to_batch
@@ -17,6 +19,10 @@ def _column_to_arrow(column: Any) -> pa.ChunkedArray:
     series = nw.from_native(column, series_only=True)
     if not series.implementation.is_pandas_like():
         return pa.chunked_array(column)
+    if isinstance(column.dtype, pd.SparseDtype):
+        column = column.sparse.to_dense()
+    if isinstance(column.dtype, np.dtype) and not column.dtype.isnative:
+        column = column.astype(column.dtype.newbyteorder())
     if series.dtype == nw.Categorical or series.dtype == nw.Enum:
         column = column.cat.as_ordered()
         if column.cat.categories.dtype.kind == "O":  # Intervals and mixed objects among them.
@@ -25,6 +31,12 @@ def _column_to_arrow(column: Any) -> pa.ChunkedArray:
         array = pa.array(column)
         if isinstance(array.type, pa.BaseExtensionType):
             array = pa.array(column.astype("string"))
+    except OverflowError:  # Python integers beyond 64 bits.
+        array = pa.array(column.astype(float))
+    except pa.ArrowNotImplementedError:
+        raise ValueError(
+            f"column {column.name!r} holds {column.dtype}, which a formula cannot use"
+        ) from None
     except (pa.ArrowInvalid, pa.ArrowTypeError):  # Objects of several types.
         array = pa.array(column.astype("string"))
     return array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
@@ -137,7 +149,7 @@ class QuerySource(Source):
         return _schema_kinds(self._select(names).head(0).collect().to_arrow().schema, names)
 
     def batches(self, kinds: Mapping[str, Kind], *, every_row: bool = False) -> Iterator[Batch]:
-        query = self._select(kinds)
+        query = self._select(kinds or self.header(())[:1])
         native = query.to_native()
         stream = native.collect_batches() if query.implementation.is_polars() else native
         return StreamSource(stream).batches(kinds)

@@ -52,6 +52,10 @@ def ols(
     **csv : `sep`, `decimal`, `skip`, `encoding`, `na`, `date_format` and `totals`. A CSV file that
         needs one of them is refused with a message that names it.
     """
+    if not isinstance(formula, str):
+        raise TypeError(
+            f"the formula must be text, such as 'y ~ x', not a {type(formula).__name__}"
+        )
     settings = checked(True, alpha, l1, positive, "drop", "drop", weight_kind, n_jobs)
     require_tables()
     from gramian._inference import penalty_of

@@ -30,7 +30,9 @@ def _open(data: Any, options: CsvOptions, threads: int) -> Source:
         from gramian._tables.dask_frame import DaskSource
 
         return DaskSource(data)
-    if isinstance(data, Mapping):
+    if isinstance(data, list) and all(isinstance(row, Mapping) for row in data):
+        data = pd.DataFrame(data)
+    elif isinstance(data, Mapping | pd.Series):  # Columns, or the values of one row.
         data = pd.DataFrame({k: [v] if pd.api.types.is_scalar(v) else v for k, v in data.items()})
     frame = nw.from_native(data, pass_through=True)
     if isinstance(frame, nw.DataFrame):

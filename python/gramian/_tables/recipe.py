@@ -76,10 +76,11 @@ class Rows:
         for block, kept in zip(blocks, cells, strict=True):
             values = [self.values[factor.name] for factor in block.factors]
             numeric = [np.atleast_2d(value.T) for value in values if not isinstance(value, Labels)]
-            products = [
-                reduce(partial(np.multiply, dtype=np.float64), columns) if columns else None
-                for columns in itertools.product(*reversed(numeric))
-            ]
+            with np.errstate(over="ignore"):  # The core refuses the result.
+                products = [
+                    reduce(partial(np.multiply, dtype=np.float64), columns) if columns else None
+                    for columns in itertools.product(*reversed(numeric))
+                ]
             if (crossed := self.cross(block.factors)) is None:
                 parts += [product for product in products if product is not None]
             elif kept:
@@ -93,11 +94,11 @@ class Rows:
 
 
 def _check_stray_word(factor: Factor, labels: Labels, place: Place) -> None:
-    """Refuse a text column that is mostly numbers, which would otherwise become dummies."""
+    """Refuse a text column whose rows or values are mostly numbers, which would otherwise become dummies."""
     if labels.ordered or not labels.number_like.any():
         return
     present = labels.codes[labels.codes >= 0]
-    if 2 * np.count_nonzero(labels.number_like[present]) > len(present):
+    if len(present) and max(labels.number_like[present].mean(), labels.number_like.mean()) > 0.5:
         word = labels.first_word()
         found = f"but {place.row(word[0])} has {word[1]!r}" if word else "stored as text"
         raise ValueError(
