@@ -30,6 +30,7 @@ from gramian._tables.csv_values import CellReader, connect
 # At least this much is studied to find the layout.
 _HEAD_CHARACTERS = 1 << 17
 _HEAD_LINES = 30
+_TAIL_BYTES = 1 << 12
 # Text takes more room than numbers, so a batch of it has fewer rows.
 _TEXT_BATCH_DIVISOR = 2
 # A last row is taken for totals if it is this close to the sum above it, which may be rounded.
@@ -37,18 +38,20 @@ _TOTAL_TOLERANCE = 1e-3
 _MIN_TOTAL_ROWS = 5
 # More threads would parse rows faster than one can take them over.
 _MAX_THREADS = 8
+# With room for a few batches, DuckDB parses on while the last one is summed.
+_SETTINGS = "SET streaming_buffer_size = '32MB'; SET enable_progress_bar = false"
 _ALL_ROWS = 1 << 61
 
 # Bytes of text that DuckDB's threads parse at a time between them: more is faster but takes memory.
 _BUFFER_BYTES = 1 << 25
 
 
-def _without_filler(piece: pa.RecordBatch, names: Sequence[str], every_row: bool) -> pa.RecordBatch:
-    """Less repeats of the header, as `cat` leaves them, and unless `every_row` less rows of bare
-    separators. The piece's last column says which rows may be such."""
+def _without_filler(piece: pa.RecordBatch, names: Sequence[str]) -> pa.RecordBatch:
+    """Less repeats of the header, as `cat` leaves them, and rows of bare separators. The piece's
+    last column says which rows may be bare."""
     *columns, maybe_bare = piece.columns
     filler = []
-    if not every_row and maybe_bare.true_count:
+    if maybe_bare.true_count:
         filler.append(reduce(pc.and_, [column.is_null() for column in columns], maybe_bare))
     all_text = not any(pa.types.is_floating(column.type) for column in columns)
     if all_text and len(columns) > 1 and pc.equal(columns[-1], names[-1]).true_count:
@@ -149,7 +152,7 @@ class CsvFile:
         while True:
             try:
                 with self._reader.connection.cursor() as cursor:
-                    cursor.execute(f"SET enable_progress_bar = false; SET threads = {threads}")
+                    cursor.execute(f"{_SETTINGS}; SET threads = {threads}")
                     query = cursor.read_csv(
                         glob.escape(str(self._path.absolute())),
                         columns={f"c{i}": "VARCHAR" for i in range(len(layout.header))},
@@ -211,16 +214,26 @@ class CsvFile:
             kinds[name] = cells.kind(values) if len(values) else None
         return kinds
 
+    def _maybe_bare(self, cells: CellReader) -> str:
+        """SQL that tells a row of bare separators from one with gaps, by the fullest other column.
+        That slows the scan by a tenth, so it is done only if a file starts or ends with such."""
+        layout = cells.layout
+        with self._path.open("rb") as file:
+            file.seek(max(self._path.stat().st_size - _TAIL_BYTES, 0))
+            last_line = b"".join(file.read().rstrip(b"\r\n").splitlines()[-1:])
+        if re.search(rb"\w", last_line) and not (layout.has_bare_rows or self._gzipped):
+            return "false"
+        others = [i for i in range(len(layout.header)) if i not in cells.used]
+        witness = sorted(others, key=lambda i: layout.sample[i].count(""))[:1]
+        return " AND ".join(f"c{i} IS NULL" for i in [*witness, *cells.used[:1]])
+
     def _pieces(
         self, cells: CellReader, kinds: Sequence[Kind], *, every_row: bool
     ) -> Iterator[pa.RecordBatch]:
         """The columns in use. DuckDB converts numbers for as long as they are plainly written,
         which is a fifth faster; from the first one that is not, all cells come as text."""
         layout = cells.layout
-        # The fullest other column tells a row of bare separators from one with gaps.
-        others = [i for i in range(len(layout.header)) if i not in cells.used]
-        witness = sorted(others, key=lambda i: layout.sample[i].count(""))[:1]
-        maybe_bare = " AND ".join(f"c{i} IS NULL" for i in [*witness, *cells.used[:1]])
+        maybe_bare = "false" if every_row else self._maybe_bare(cells)
         casts = ["c{0}"]
         if cells.has_plain_numbers:
             has_na = any("NA" in column for column in layout.sample)
@@ -235,7 +248,7 @@ class CsvFile:
         ]
         names = [layout.header[i] for i in cells.used]
         for piece in self._scan(layout, selections, batch_rows(len(kinds)) // _TEXT_BATCH_DIVISOR):
-            if len(piece := _without_filler(piece, names, every_row)):
+            if len(piece := _without_filler(piece, names)):
                 yield piece
 
     def _drops_totals(self, reason: str) -> bool:

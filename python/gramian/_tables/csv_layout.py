@@ -70,6 +70,8 @@ class Layout:
     """The first values of each column."""
     ends_with_total: bool
     """Whether the sample is the whole file and its last row is labelled as totals."""
+    has_bare_rows: bool
+    """Whether rows of bare separators stand among the first ones."""
 
 
 def _rows(text: str, sep: str, skip: int) -> Iterator[list[str]]:
@@ -140,4 +142,5 @@ def find_layout(
     ends_with_total = (whole and len(below) < _SAMPLE_ROWS and len(rows) > 1) and any(
         _TOTAL.fullmatch(column[-1]) and column.count(column[-1]) == 1 for column in sample
     )
-    return Layout(sep, header, skip, sample, ends_with_total)
+    has_bare_rows = any(row and not any(row) for row in below)
+    return Layout(sep, header, skip, sample, ends_with_total, has_bare_rows)

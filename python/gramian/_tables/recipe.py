@@ -94,7 +94,7 @@ class Rows:
 
 
 def _check_stray_word(factor: Factor, labels: Labels, place: Place) -> None:
-    """Refuse a text column whose rows or values are mostly numbers, which would otherwise become dummies."""
+    """Refuse a text column whose rows or values are mostly numbers: it would become dummies."""
     if labels.ordered or not labels.number_like.any():
         return
     present = labels.codes[labels.codes >= 0]
