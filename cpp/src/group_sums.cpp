@@ -37,7 +37,7 @@ GroupedRows::GroupedRows(const Columns& x, const Columns& y, const View& labels,
     : x(x),
       y(y),
       options(options),
-      grouping(labels, checked_rows(x, y, options), groups, options.execution) {}
+      grouping(Labels(labels, checked_rows(x, y, options), groups), options.execution) {}
 
 std::vector<Accumulator> GroupedRows::sums(const std::vector<Index>& groups,
                                            std::vector<bool>* overflows) const {

@@ -1,4 +1,4 @@
-// Row numbers sorted by label.
+// Labels, and row numbers sorted by them.
 #pragma once
 
 #include <memory>
@@ -9,11 +9,25 @@
 
 namespace gramian::detail {
 
+/// Throws std::invalid_argument on finding that the labels are not as groups.hpp describes.
+class Labels {
+ public:
+  Labels(const View& labels, Index rows, Index groups);
+
+  [[nodiscard]] Index rows() const { return view_.rows; }
+  [[nodiscard]] Index groups() const { return groups_; }
+  /// Writes the labels of at most a block of rows, with `groups()` for a row that is in none.
+  void read(Index first, Index count, Index* out) const;
+
+ private:
+  View view_;
+  Index groups_;
+};
+
 /// Each group's rows, in rising order, one group after another.
 class Grouping {
  public:
-  /// Throws std::invalid_argument unless `labels` is as groups.hpp describes, for `rows` rows.
-  Grouping(const View& labels, Index rows, Index groups, const Execution& execution);
+  Grouping(const Labels& labels, const Execution& execution);
 
   [[nodiscard]] Index groups() const { return static_cast<Index>(starts_.size()) - 1; }
   /// The rows in all groups before this one, which may be `groups()`.

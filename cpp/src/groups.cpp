@@ -1,5 +1,5 @@
-// Small groups are summed and solved one to a lane. Large ones fill the vectors by themselves, and
-// go through an Accumulator.
+// Unless a table serves them better, rows are sorted into groups. Small groups are then summed and
+// solved one to a lane. Large ones fill the vectors by themselves, and go through an Accumulator.
 #include "gramian/groups.hpp"
 
 #include <algorithm>
@@ -8,6 +8,7 @@
 
 #include "fitter.hpp"
 #include "group_sums.hpp"
+#include "group_table.hpp"
 #include "pass.hpp"
 #include "selection.hpp"
 
@@ -141,6 +142,9 @@ void fit_groups(const Columns& x, const Columns& y, const View& labels, Index gr
                 const FitOutput& out, const AddOptions& reading, const FitOptions& options) {
   using namespace detail;
   const Index size = size_of(Accumulator(x.cols(), y.cols()).state());
+  const Batch batch(x, &y, reading.weights, reading.missing);
+  if (fit_by_table(batch, Labels(labels, batch.rows, groups), options, out, reading.execution))
+    return;
   const GroupedRows all(x, y, labels, groups, reading);
   const bool narrow = size <= most_lane_columns;
   if (narrow) fit_small(all, options, out);

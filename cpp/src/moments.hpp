@@ -46,10 +46,11 @@ class RowReader {
 
   /// Writes rows [first, last) to `out`, each `step` doubles after the last. Throws BadValue.
   void copy(Index first, Index last, Lane out, Index step);
+  /// Packs the block that starts with row `first`. Throws BadValue.
+  void read(Index first);
+  [[nodiscard]] double* column(Index place) const { return block_.data() + place * column_stride; }
 
  private:
-  [[nodiscard]] double* column(Index place) const { return block_.data() + place * column_stride; }
-  void read(Index first);
   void expand_sparse(Index rows);
   void screen(Index rows);
 

@@ -75,6 +75,21 @@ TEST(groups_of_every_size) {
   CHECK(check::near(summed.std_err[width] / fits.std_err[140 * width], 1, 1e-12));
 }
 
+TEST(many_groups_in_turn_have_their_own_means) {
+  constexpr Index groups = 501;
+  constexpr Index count = 140 * groups;
+  std::vector<Index> labels(count);
+  std::vector<double> y(count);
+  for (Index i = 0; i < count; ++i) {
+    labels[i] = i % groups;
+    y[i] = static_cast<double>(i);
+  }
+  const Fits fits = fit_groups(Columns(count), view(y), view(labels), groups, on_threads(4));
+  for (Index g = 0; g < groups; ++g) {
+    CHECK(fits.rows[g] == 140 && fits.intercept[g] == static_cast<double>(g) + 69.5 * groups);
+  }
+}
+
 TEST(windows_of_every_kind) {
   const Data data;
   std::vector<std::int64_t> times(rows);

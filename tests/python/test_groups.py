@@ -18,7 +18,16 @@ from gramian._design import Design, Indicator
 from gramian._groups import GroupSums
 from gramian._inputs import read_batch
 from gramian._settings import Settings
-from hard_rows import KINDS, NUMBERS, assert_same_bits, check_promise, ordinary
+from hard_rows import (
+    KINDS,
+    NUMBERS,
+    assert_same_bits,
+    check_promise,
+    ill_conditioned,
+    ordinary,
+    outliers,
+    time_stamps,
+)
 
 # Either side of a block, of a vector of groups, and of the change from lanes to accumulators.
 SIZES = [12, 13, 20, 31, 64, 255, 256, 257, 258, 600, 1024, 1025, 3000]
@@ -146,6 +155,28 @@ def test_an_ill_conditioned_group_warns(rng):
     X[:50, 1] = X[:50, 0] + 1e-13 * X[:50, 1]
     with pytest.warns(AccuracyWarning, match="1 of 2 groups are so ill-conditioned"):
         assert list(fit_groups(X, y, np.arange(100) // 50).status) == ["inaccurate", "ok"]
+
+
+@pytest.mark.parametrize("kind", [ill_conditioned, outliers, time_stamps])
+def test_many_well_mixed_groups_keep_the_promise(kind, rng, kernel):
+    # These are summed without sorting.
+    groups = rng.integers(0, 1001, 70_003)
+    X, y = kind(rng, len(groups))
+    groups[5000:5040] = 1000
+    weights = rng.integers(0, 3, len(y))
+    y[::97] = np.nan
+    keys = np.ma.array(groups, mask=np.arange(len(y)) % 50 == 0)
+    fits = fit_groups(X, y, keys, weights, missing="drop", n_jobs=1)
+    assert_same_bits(fits, fit_groups(X, y, keys, weights, missing="drop", n_jobs=3))
+    used = ~keys.mask & ~np.isnan(y) & (weights > 0)
+    assert_array_equal(fits.n, np.bincount(groups[used]))
+    for k in (0, 1000, groups[-1]):
+        rows = used & (groups == k)
+        check_promise(fits, k, X[rows], y[rows], weights[rows])
+    X[50] = np.inf
+    assert_array_equal(fit_groups(X, y, keys, weights + 1, missing="drop").ok, True)
+    with pytest.raises(ValueError, match=r"y\[\d+\] is NaN"):
+        fit_groups(X[51:], y[51:], groups[51:])
 
 
 def test_threads_change_no_bit(rng):

@@ -163,7 +163,12 @@ struct Kernels {
   // moments.cpp and lane_solver.cpp: one small problem in each lane, laid out as in lanes.hpp.
   /// to = from + one row. `to` may be `from`, and `work` has room for 4 `size` vectors.
   void (*add_row)(double* to, const double* from, const double* row, Index size, double* work);
-  /// to = a + b, likewise.
+  /// Adds one vector of a block's rows to the moments that `slots` point to, one each: single
+  /// problems, padded to whole vectors. Starts to fetch those at `coming`. `work` has room for the
+  /// moments, a row and the above.
+  void (*add_to_slots)(double* const* slots, double* const* coming, const double* block, Index size,
+                       double* work);
+  /// to = a + b, like `add_row`.
   void (*merge_moments)(double* to, const double* a, const double* b, Index size, double* work);
   /// Writes each lane's estimates. `next` is a row to predict.
   void (*solve_lanes)(const LaneProblem& problem, const double* moments, const double* next,

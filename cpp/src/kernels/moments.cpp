@@ -1,5 +1,6 @@
 // Merging moments, one problem to a lane. With weights u and v and means that differ by d, the
 // Gram matrices add up and gain u v / (u + v) d d'.
+#include "kernels/transpose.hpp"
 #include "kernels/wide.hpp"
 
 namespace gramian::detail {
@@ -52,6 +53,28 @@ void add_row(double* to, const double* from, const double* row, Index size, doub
       [](Wide entry, Index) { return entry; });
 }
 
+void add_to_slots(double* const* slots, double* const* coming, const double* block, Index size,
+                  double* work) {
+  const Index length = padded(moment::vectors(size));
+  double* row = work + length * lanes;
+  for (Index j = 0; j <= size; ++j) set_at(row, j, load(block + j * column_stride));
+  Vec square[lanes];
+  for (Index at = 0; at < length; at += lanes) {
+    GRAMIAN_UNROLL for (Index k = 0; k < lanes; ++k) {
+      square[k] = load(slots[k] + at);
+      prefetch(coming[k] + at);
+    }
+    transpose(square);
+    GRAMIAN_UNROLL for (Index k = 0; k < lanes; ++k) set_at(work, at + k, square[k]);
+  }
+  add_row(work, work, row, size, row + (1 + size) * lanes);
+  for (Index at = 0; at < length; at += lanes) {
+    GRAMIAN_UNROLL for (Index k = 0; k < lanes; ++k) square[k] = vector_at(work, at + k);
+    transpose(square);
+    GRAMIAN_UNROLL for (Index k = 0; k < lanes; ++k) store(slots[k] + at, square[k]);
+  }
+}
+
 void merge_moments(double* to, const double* a, const double* b, Index size, double* work) {
   set_at(to, moment::rows, vector_at(a, moment::rows) + vector_at(b, moment::rows));
   set_at(to, moment::dropped, vector_at(a, moment::dropped) + vector_at(b, moment::dropped));
@@ -65,6 +88,7 @@ void merge_moments(double* to, const double* a, const double* b, Index size, dou
 
 void define_moments(Kernels& table) {
   table.add_row = add_row;
+  table.add_to_slots = add_to_slots;
   table.merge_moments = merge_moments;
 }
 
