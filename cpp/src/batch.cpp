@@ -10,6 +10,25 @@ namespace {
 
 constexpr Index cache_line = 64;
 
+Index size_of(Dtype dtype) {
+  switch (dtype) {
+    case Dtype::float64:
+    case Dtype::int64:
+    case Dtype::uint64:
+      return 8;
+    case Dtype::float32:
+    case Dtype::int32:
+    case Dtype::uint32:
+      return 4;
+    case Dtype::float16:
+    case Dtype::int16:
+    case Dtype::uint16:
+      return 2;
+    default:
+      return 1;
+  }
+}
+
 void require_rows(const char* name, Index rows, Index expected) {
   if (rows != expected) {
     throw std::invalid_argument("x has " + std::to_string(expected) + " rows, but " + name +
@@ -41,6 +60,20 @@ Batch::Batch(const Columns& x, const Columns* y, const std::optional<View>& weig
     if (Columns(*weights).cols() != 1) throw std::invalid_argument("weights must be one column");
     require_rows("weights", weights->rows, rows);
     list_runs(*weights);
+  }
+  if (dense.size() > 2) list_stretches();
+}
+
+void Batch::list_stretches() {
+  const auto count = static_cast<Index>(dense.size());
+  for (Index k = 0; k < count; ++k) {
+    const View& view = *dense[k].view;
+    starts.push_back(static_cast<const char*>(view.data));
+    if (view.cols > 1 || view.row_stride != size_of(view.dtype) || view.byte_swapped) continue;
+    if (stretches.empty() || stretches.back().last != k || dense[k - 1].view->dtype != view.dtype) {
+      stretches.push_back({k, k});
+    }
+    ++stretches.back().last;
   }
 }
 
@@ -77,9 +110,9 @@ BadValue Batch::bad_value(Fault fault, Index row, Index place) const {
 }
 
 Layout layout_of(const View& view) {
-  const Index size = view.dtype == Dtype::float64 ? 8 : view.dtype == Dtype::float32 ? 4 : 0;
-  if (size == 0 || view.byte_swapped || view.mask.data != nullptr ||
-      view.validity.bits != nullptr) {
+  const Index size = size_of(view.dtype);
+  const bool floating = view.dtype == Dtype::float64 || view.dtype == Dtype::float32;
+  if (!floating || view.byte_swapped || is_masked(view)) {
     return Layout::other;
   }
   if (view.row_stride == size) return Layout::columns;

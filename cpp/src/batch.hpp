@@ -18,6 +18,11 @@ class Batch {
     const View* view;
     Index column;
   };
+  /// Dense parts [first, last) that are single contiguous columns of one type, as in a data frame.
+  struct Stretch {
+    Index first;
+    Index last;
+  };
   struct SparsePart {
     const Part* part;
     Index column;
@@ -39,6 +44,9 @@ class Batch {
   Missing missing;
   std::vector<DensePart> dense;
   std::vector<SparsePart> sparse;
+  /// These can be packed in one call each. `starts` then has each dense part's data.
+  std::vector<Stretch> stretches;
+  std::vector<const char*> starts;
   std::vector<Index> dense_places;
   std::vector<Index> sparse_places;
   /// The memory that a block's rows take up, for fetching ahead. Small batches have none.
@@ -47,6 +55,7 @@ class Batch {
  private:
   void take(const Columns& columns, Index place);
   void list_runs(const View& view);
+  void list_stretches();
 };
 
 /// Whether a view is plain float32 or float64 that kernels can read in place, and along what.
@@ -59,6 +68,10 @@ BadValue bad_value_at(Fault fault, Index row, Index place, Index features);
 /// `rows` values of a one-column view as doubles, with NaN where they are masked. `out` needs room
 /// for a block's padding.
 void read_column(const View& view, Index first, Index rows, double* out);
+
+inline bool is_masked(const View& view) {
+  return view.mask.data != nullptr || view.validity.bits != nullptr;
+}
 
 /// Writes NaN over the cells of a packed block that `view` marks as missing.
 void apply_masks(const View& view, Index first, Index rows, double* block);

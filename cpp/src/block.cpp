@@ -51,7 +51,18 @@ void Block::pack(const Batch::DensePart& part, const double* shift, const double
 void Block::read(Index first, Index rows, const double* shift, Scale scale) {
   const bool must_screen = start(first, rows, scale);
   const double* scales = weights() != nullptr && scale != Scale::roots_apart ? column(0) : nullptr;
-  for (const Batch::DensePart& part : batch_.dense) pack(part, shift, scales);
+  Index k = 0;
+  for (const Batch::Stretch& stretch : batch_.stretches) {
+    for (; k < stretch.first; ++k) pack(batch_.dense[k], shift, scales);
+    const auto& [lead, j] = batch_.dense[k];
+    kernels().pack_apart(&batch_.starts[k], stretch.last - k, lead->dtype, first, rows,
+                         shift != nullptr ? shift + j : nullptr, scales, column(j), ahead_);
+    for (; k < stretch.last; ++k) {
+      const auto& [view, at] = batch_.dense[k];
+      if (is_masked(*view)) apply_masks(*view, first, rows, column(at));
+    }
+  }
+  for (; k < static_cast<Index>(batch_.dense.size()); ++k) pack(batch_.dense[k], shift, scales);
   if (must_screen) screen();
 }
 

@@ -19,7 +19,7 @@ class Buffer {
  public:
   Buffer() = default;
   explicit Buffer(Index size) : storage_(new double[size + line]) {
-    prefer_huge_pages(storage_.get(), size);
+    prefer_huge_pages(storage_.get(), size * sizeof(double));
     const auto past = reinterpret_cast<std::uintptr_t>(storage_.get()) / sizeof(double) % line;
     data_ = storage_.get() + (line - past) % line;
   }

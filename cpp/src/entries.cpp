@@ -107,7 +107,7 @@ void EntryReader::read(Index first, Index rows) {
       }
     }
   };
-  Index most = 0;
+  Index most = entry_padding;
   for_parts([&](const auto& part, Raw& raw, Index) { most += load(part, first, rows, raw); });
   if (static_cast<Index>(values_.size()) < most) {
     columns_.resize(most);

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "kernels/kernels.hpp"
-#include "machine.hpp"
 
 namespace gramian::detail {
 namespace {
@@ -27,14 +26,6 @@ std::vector<double> shared_shift(const State& a, const State& b) {
 }
 
 }  // namespace
-
-std::vector<double> zeros(Index size) {
-  std::vector<double> values;
-  values.reserve(size);
-  prefer_huge_pages(values.data(), size);
-  values.resize(size);
-  return values;
-}
 
 State zero_state(Index size) {
   State state;

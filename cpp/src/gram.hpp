@@ -6,6 +6,7 @@
 
 #include "double_double.hpp"
 #include "gramian/accumulator.hpp"
+#include "machine.hpp"
 
 namespace gramian::detail {
 
@@ -14,7 +15,14 @@ inline Index row_start(Index i) { return i * (i + 1) / 2; }
 inline Index packed(Index i, Index j) { return i >= j ? row_start(i) + j : row_start(j) + i; }
 
 /// A vector that may be large.
-std::vector<double> zeros(Index size);
+template <class T = double>
+std::vector<T> zeros(Index size) {
+  std::vector<T> values;
+  values.reserve(size);
+  prefer_huge_pages(values.data(), size * sizeof(T));
+  values.resize(size);
+  return values;
+}
 
 struct DDVector {
   std::vector<double> high;

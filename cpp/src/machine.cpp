@@ -73,11 +73,9 @@ std::string detail::gigabytes(double bytes) {
   return text.data();
 }
 
-void detail::prefer_huge_pages([[maybe_unused]] double* values, [[maybe_unused]] Index count) {
+void detail::prefer_huge_pages([[maybe_unused]] void* start, [[maybe_unused]] std::size_t bytes) {
 #ifdef MADV_HUGEPAGE
   constexpr std::size_t huge_page = 1 << 21;
-  void* start = values;
-  std::size_t bytes = count * sizeof(double);
   if (bytes >= 2 * huge_page && std::align(huge_page, huge_page, start, bytes) != nullptr) {
     madvise(start, bytes / huge_page * huge_page, MADV_HUGEPAGE);
   }

@@ -1,10 +1,10 @@
 // What the operating system lets this process use.
 #pragma once
 
+#include <cstddef>
 #include <string>
 
 #include "gramian/errors.hpp"
-#include "gramian/view.hpp"
 
 namespace gramian::detail {
 
@@ -24,6 +24,6 @@ void require_memory(double bytes, Describe describe) {
 }
 
 /// Spares a large array that is not yet touched most of its page faults, where the system can.
-void prefer_huge_pages(double* values, Index count);
+void prefer_huge_pages(void* start, std::size_t bytes);
 
 }  // namespace gramian::detail

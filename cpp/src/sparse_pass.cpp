@@ -43,7 +43,7 @@ Scattered scatter(const Batch& batch, const std::vector<double>& shift,
   return sum_segments(
       segments, execution, [&] { return Block(batch, max_lanes); },
       [&](Block& block, Index first, Index last) {
-        Scattered sums{std::vector<DD>(row_start(size)), DDVector(size * cols)};
+        Scattered sums{zeros<DD>(row_start(size)), DDVector(size * cols)};
         for_blocks(first, last, [&](Index start, Index rows) {
           block.read(start, rows, nullptr, Block::Scale::kept);
           kernel.to_panels(block.column(0), rows, batch.dense_cols());

@@ -82,6 +82,9 @@ void check_layouts(Index n, Index p) {
 
   const Accumulator sums = summed(view(by_row.data(), n, p), rows);
   check_sums(sums, rows);
+  Columns frame(n);
+  for (Index j = 0; j < p; ++j) frame.append(view(&by_column[j * n], n));
+  CHECK(check::same_bits(summed(frame, rows), sums));
   for (const View& x : {view(by_column.data(), n, p, 1, n), view(spaced.data(), n, p, p + 3, 1),
                         view(&reversed.back(), n, p, -p, -1), foreign}) {
     CHECK(check::same_bits(summed(x, rows), sums));

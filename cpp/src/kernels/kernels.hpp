@@ -83,7 +83,9 @@ struct ExactBlock {
   bool rounded;  ///< Some subtraction was inexact, so `right.low` is in use.
 };
 
-/// The non-zeros of a block's sparse columns, by row, in rising order of column.
+/// The non-zeros of a block's sparse columns, by row, in rising order of column. Both arrays can be
+/// read for `entry_padding` entries past their end.
+inline constexpr Index entry_padding = 16;
 struct Entries {
   const Index* starts;
   const std::int32_t* columns;
@@ -103,6 +105,9 @@ struct Kernels {
   /// `scale` mean 0 and 1.
   void (*pack)(const View& view, Index first, Index rows, const double* shift, const double* scale,
                double* block, Lookahead& ahead);
+  /// The same for `cols` contiguous columns of one type, wherever each of them starts.
+  void (*pack_apart)(const char* const* starts, Index cols, Dtype dtype, Index first, Index rows,
+                     const double* shift, const double* scale, double* block, Lookahead& ahead);
   /// Turns each `panel_width` columns of a block, in place, into a row-major panel.
   void (*to_panels)(double* block, Index rows, Index cols);
 
@@ -125,7 +130,8 @@ struct Kernels {
   /// Writes a column of ones, and its padding.
   void (*fill_ones)(double* column, Index rows);
   /// Writes the weights' square roots to `scale`, or with `roots` false, 1 where they are positive.
-  WeightSums (*weigh)(const double* weights, Index rows, bool roots, double* scale, Lookahead& ahead);
+  WeightSums (*weigh)(const double* weights, Index rows, bool roots, double* scale,
+                      Lookahead& ahead);
   /// Lists the rows that hold NaN or an infinity, and returns their number.
   Index (*screen)(const double* block, Index rows, Index cols, Index* found);
   /// Writes one column. With `compensated`, it is rounded once however much cancels.

@@ -18,7 +18,13 @@ struct Job {
   const double* shift;
   const double* scale;
   double* block;
+  /// If not null, column j starts at starts[j] + skipped, and `data` means nothing.
+  const char* const* starts = nullptr;
+  Index skipped = 0;
 
+  [[nodiscard]] GRAMIAN_INLINE const char* column(Index j) const {
+    return starts ? starts[j] + skipped : data + j * col_stride;
+  }
   [[nodiscard]] GRAMIAN_INLINE double shift_of(Index j) const { return shift ? shift[j] : 0.0; }
 };
 
@@ -26,7 +32,7 @@ struct Job {
 template <class T, bool Swapped>
 void pack_scalars(const Job& job, Index first) {
   for (Index j = 0; j < job.cols; ++j) {
-    const char* column = job.data + j * job.col_stride;
+    const char* column = job.column(j);
     double* out = job.block + j * column_stride;
     const double shift = job.shift_of(j);
     for (Index i = first; i < job.rows; ++i) {
@@ -45,7 +51,7 @@ Index pack_columns(const Job job, Lookahead& ahead) {
   Fetcher fetcher(ahead);
   const Index rows = job.rows & -lanes;
   for (Index j = 0; j < job.cols; ++j) {
-    const char* column = job.data + j * job.col_stride;
+    const char* column = job.column(j);
     double* out = job.block + j * column_stride;
     const Vec shift(job.shift_of(j));
     const auto copy = [&](Index i) {
@@ -168,6 +174,12 @@ Index pack_vectors(const Job& job, Index rows_left, Lookahead& ahead) {
   }
 }
 
+void pad(const Job& job) {
+  for (Index i = job.rows; i < padded(job.rows); ++i) {
+    for (Index j = 0; j < job.cols; ++j) job.block[j * column_stride + i] = 0;
+  }
+}
+
 void pack(const View& view, Index first, Index rows, const double* shift, const double* scale,
           double* block, Lookahead& ahead) {
   const Job job{static_cast<const char*>(view.data) + first * view.row_stride,
@@ -187,9 +199,19 @@ void pack(const View& view, Index first, Index rows, const double* shift, const 
     const Index done = rows < lanes ? 0 : pack_vectors<T>(job, view.rows - first, ahead);
     if (done < rows) pack_scalars<T, false>(job, done);
   });
-  for (Index i = rows; i < padded(rows); ++i) {
-    for (Index j = 0; j < view.cols; ++j) block[j * column_stride + i] = 0;
-  }
+  pad(job);
+}
+
+void pack_apart(const char* const* starts, Index cols, Dtype dtype, Index first, Index rows,
+                const double* shift, const double* scale, double* block, Lookahead& ahead) {
+  with_scalar(dtype, [&](auto scalar) {
+    using T = decltype(scalar);
+    constexpr Index size = sizeof(T);
+    const Job job{nullptr, size, 0, rows, cols, shift, scale, block, starts, first * size};
+    const Index done = pack_columns<T>(job, ahead);
+    if (done < rows) pack_scalars<T, false>(job, done);
+    pad(job);
+  });
 }
 
 void to_panels(double* block, Index rows, Index cols) {
@@ -218,6 +240,7 @@ void to_panels(double* block, Index rows, Index cols) {
 
 void define_pack(Kernels& table) {
   table.pack = pack;
+  table.pack_apart = pack_apart;
   table.to_panels = to_panels;
 }
 

@@ -1,30 +1,81 @@
 // Products with sparse and categorical columns, in double-double. Time follows the non-zeros.
+#include <cstring>
+
 #include "kernels/vec.hpp"
 
 namespace gramian::detail {
 inline namespace GRAMIAN_ISA {
 namespace {
 
+/// Rows of a few categories are short and alike, and go faster without a queue.
+constexpr Index few_entries = 4;
+
+/// Products on their way to a packed triangle. Making them a vector at a time and adding them in
+/// one long loop leaves no branch to guess wrong, so that many cache misses are in flight at once.
+class Queue {
+ public:
+  explicit Queue(DD* square) : square_(square) {}
+
+  /// Adds `factor` times `count` values to their `columns` of Gram row `row`. It reads past both.
+  GRAMIAN_INLINE void push(Index row, DD factor, const std::int32_t* columns, const double* values,
+                           Index count) {
+    const auto start = static_cast<std::int32_t>(triangle(row));
+    for (Index k = 0; k < count; k += stride) {
+      GRAMIAN_UNROLL for (Index v = 0; v < stride; v += lanes) {
+        const Vec value = load(values + k + v);
+        const Twofold<Vec> product = exact_product(Vec(factor.high), value);
+        store(high_ + size_ + v, product.high);
+        store(low_ + size_ + v, mul_add(Vec(factor.low), value, product.low));
+      }
+      std::int32_t places[stride];
+      for (Index v = 0; v < stride; ++v) places[v] = start + columns[k + v];
+      std::memcpy(place_ + size_, places, sizeof places);
+      size_ += lesser(stride, count - k);
+      if (size_ >= room) flush();
+    }
+  }
+
+  void flush() {
+    constexpr Index ahead = 24;
+    for (Index k = 0; k < size_; ++k) {
+      prefetch(square_ + place_[lesser(k + ahead, size_ - 1)]);
+      DD& sum = square_[place_[k]];
+      sum = sum + DD{high_[k], low_[k]};
+    }
+    size_ = 0;
+  }
+
+ private:
+  static constexpr Index stride = entry_padding;
+  static constexpr Index room = 1024;
+
+  DD* square_;
+  Index size_ = 0;
+  std::int32_t place_[room + stride];
+  double high_[room + stride];
+  double low_[room + stride];
+};
+
 /// With `Counts`, every value and weight is 1: products are not needed.
 template <bool Counts>
 void scatter_rows(const Entries& entries, const double* panels, Index rows, Index cols,
                   const double* shift, const double* weights, DD* square, Span cross) {
+  Queue queue(square);
   for (Index i = 0; i < rows; ++i) {
     if (panels[i * panel_width] == 0) continue;  // Column 0 marks the rows that are kept.
     const Index first = entries.starts[i];
-    for (Index e = first; e < entries.starts[i + 1]; ++e) {
+    const Index last = entries.starts[i + 1];
+    for (Index e = first; e < last; ++e) {
       const Index j = entries.columns[e];
       const DD factor =
           Counts ? DD{1, 0} : exact_product(entries.values[e], weights ? weights[i] : 1.0);
-      DD* row = square + triangle(j);
-      for (Index f = first; f <= e; ++f) {
-        DD& sum = row[entries.columns[f]];
-        if constexpr (Counts) {
+      if (Counts && last - first <= few_entries) {
+        for (Index f = first; f <= e; ++f) {
+          DD& sum = square[triangle(j) + entries.columns[f]];
           sum = sum + 1.0;
-        } else {
-          const DD product = exact_product(factor.high, entries.values[f]);
-          sum = sum + DD{product.high, mul_add(factor.low, entries.values[f], product.low)};
         }
+      } else {
+        queue.push(j, factor, entries.columns + first, entries.values + first, e + 1 - first);
       }
       for (Index c = 0; c < cols; c += lanes) {
         const double* at = panels + c / panel_width * panel_stride + i * panel_width;
@@ -34,6 +85,7 @@ void scatter_rows(const Entries& entries, const double* panels, Index rows, Inde
       }
     }
   }
+  queue.flush();
 }
 
 void scatter(const Entries& entries, const double* panels, Index rows, Index cols,
