@@ -108,8 +108,10 @@ State sum_shared(const Batch& batch, const Execution& execution) {
   const Index size = batch.dense_cols();
   const int threads =
       threads_for(execution, size, cycles_per_row(size) * static_cast<double>(batch.rows));
+  const Index count = round_blocks(batch.rows, threads);
   std::vector<ExactReader> readers;
-  for (Index k = 0; k < round_blocks(batch.rows, threads); ++k) readers.emplace_back(batch);
+  readers.reserve(count);
+  for (Index k = 0; k < count; ++k) readers.emplace_back(batch);
   State total = zero_state(size);
   for (Index first = 0; first < batch.rows; first += block_rows) {
     ExactReader scout(batch);

@@ -77,8 +77,10 @@ Partial sum_shared(const Batch& batch, const std::vector<double>& shift,
   const Tiles tiles(batch, 0, size);
   const int threads = threads_for(
       execution, size, cycles_per_row(tiles.entries(), size) * static_cast<double>(batch.rows));
+  const Index count = round_blocks(batch.rows, threads);
   std::vector<PlainReader> readers;
-  for (Index k = 0; k < round_blocks(batch.rows, threads); ++k) {
+  readers.reserve(count);
+  for (Index k = 0; k < count; ++k) {
     readers.emplace_back(batch, shift, residuals, true, tiles.steps());
   }
   Partial total{DDVector(tiles.entries()), {}};

@@ -5,7 +5,10 @@
 
 #include "kernels/kernels.hpp"
 
-#if defined(__GNUC__) && !defined(__clang__)
+// Unrolling loops that a sanitizer has instrumented only slows the build.
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define GRAMIAN_UNROLL
+#elif defined(__GNUC__) && !defined(__clang__)
 #define GRAMIAN_UNROLL _Pragma("GCC unroll 32")
 #elif defined(__clang__)
 #define GRAMIAN_UNROLL _Pragma("clang loop unroll(full)")
