@@ -6,6 +6,7 @@
 #include <string>
 #include <utility>
 
+#include "far_columns.hpp"
 #include "gram.hpp"
 #include "gramian/errors.hpp"
 #include "machine.hpp"
@@ -77,6 +78,10 @@ Accumulator& Accumulator::add(const Columns& x, const Columns& y, const AddOptio
   const detail::Batch batch(x, &y, options.weights, options.missing);
   if (batch.rows == 0) return *this;
   State sums = detail::sum_batch(batch, options.execution);
+  if (const std::vector<Index> far = detail::far_features(batch, sums); !far.empty()) {
+    sums = {};  // Frees it for the second pass.
+    sums = std::move(detail::sum_with_dense_copies(batch, x, y, far, options).state_);
+  }
   if (state_.rows == 0 && sums.rows > 0) {
     sums.dropped += state_.dropped;
     state_ = std::move(sums);

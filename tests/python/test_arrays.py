@@ -146,6 +146,22 @@ def test_sparse_matrices_give_the_dense_answer(kernel, rng, form, dtype):
     assert_fits(getattr(scipy.sparse, form)(dense), dense, designs.response(rng, dense * 1.0))
 
 
+@pytest.mark.parametrize("offset", [2000, 1e9, 1e12])
+@pytest.mark.parametrize(("rows", "step"), [(300, 1), (30_000, 30_000), (30_000, 7000)])
+def test_a_sparse_matrix_may_hold_a_column_far_from_zero(rng, offset, rows, step):
+    dense = rng.normal(size=(rows, 5)) * (rng.uniform(size=(rows, 5)) < 0.2)
+    dense[:, 2] = offset + rng.normal(size=rows)
+    y = designs.response(rng, dense, 1e-8)
+    reference = exact.Fit(dense[:-1], y[:-1])
+    dense[-1, 2] = np.nan
+    X, model = scipy.sparse.csr_array(dense), Regressor(missing="drop")
+    for start in range(0, rows, step):
+        model.partial_fit(X[start : start + step], y[start : start + step])
+    assert reference.coef_digits(model.coef_) >= 11
+    assert exact.digits(model.summary().sigma, reference.sigma) >= 11
+    assert model.n_samples_dropped_ == 1
+
+
 def test_sparse_entries_may_be_unsorted_repeated_or_missing(rng):
     indices, values = rng.integers(0, 4, 150), rng.normal(size=150)
     X = scipy.sparse.csr_array((values, indices, np.arange(0, 151, 3)), (50, 4))
