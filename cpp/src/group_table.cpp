@@ -14,7 +14,7 @@ namespace {
 constexpr Index most_columns = 4;
 constexpr Index most_doubles = 1 << 19;
 /// A segment has this many rows a group, so that clearing and merging its table costs little.
-constexpr Index segment_rows_per_group = 32;
+constexpr Index segment_rows_per_group = 48;
 constexpr Index least_segment_rows = 1 << 15;
 /// Of this many vectors of rows, so many may hold a group twice. That also rules out a group so
 /// common that adding its rows one after another would cost digits.
@@ -43,20 +43,21 @@ class Table {
         size_(batch.features + batch.targets),
         length_(round_up(moment::vectors(size_), max_lanes)),
         reader_(batch),
-        slots_((labels.groups() + 1) * length_),
         work_(length_ + 1 + 5 * size_),
         last_used_(labels.groups() + 1) {}
 
   /// The moments of rows [first, last), a vector of groups at a time.
   LaneArrays sum(Index first, Index last) {
-    const Index groups = labels_.groups();
-    std::fill_n(slot(0), (groups + 1) * length_, 0.0);
-    for_blocks(first, last, [&](Index start, Index rows) { add_block(start, rows); });
-    std::fill_n(slot(groups), length_, 0.0);
     const Index lanes = kernel_.lanes;
-    LaneArrays sums(moment::vectors(size_), round_up(groups, lanes) / lanes);
-    for (Index g = 0; g < round_up(groups, lanes); ++g) {
-      sums.copy({slot(std::min(g, groups)), 1}, sums.lane(g % lanes, g / lanes));
+    const Index vectors = labels_.groups() / lanes + 1;
+    LaneArrays sums(length_, vectors);
+    slots_ = sums[0];
+    std::fill_n(slots_, vectors * lanes * length_, 0.0);
+    for_blocks(first, last, [&](Index start, Index rows) { add_block(start, rows); });
+    for (Index k = 0; k < vectors; ++k) {
+      std::copy_n(sums[k], lanes * length_, work_[0]);
+      for (Index lane = 0; lane < lanes; ++lane)
+        sums.copy({work_[0] + lane * length_, 1}, sums.lane(lane, k));
     }
     return sums;
   }
@@ -65,7 +66,7 @@ class Table {
   /// Slots are fetched this many rows before they are needed.
   static constexpr Index rows_ahead = 2 * max_lanes;
 
-  [[nodiscard]] double* slot(Index group) const { return slots_.data() + group * length_; }
+  [[nodiscard]] double* slot(Index group) const { return slots_ + group * length_; }
 
   void add_block(Index first, Index rows) {
     labels_.read(first, rows, groups_.data());
@@ -83,7 +84,7 @@ class Table {
     const Index last = first + kernel_.lanes;
     const Index none = labels_.groups();
     const Index turn = ++turn_;
-    double* const slots = slot(0);
+    double* const slots = slots_;
     const Index length = length_;
     Index* const last_used = last_used_.data();
     bool waiting = false;
@@ -104,7 +105,7 @@ class Table {
   Index size_;
   Index length_;
   RowReader reader_;
-  Buffer slots_;
+  double* slots_ = nullptr;
   LaneArrays work_;
   std::vector<Index> last_used_;
   std::array<Index, block_rows + rows_ahead> groups_{};
