@@ -2,6 +2,7 @@
 
 import platform
 import re
+import shutil
 import sys
 import tarfile
 import zipfile
@@ -72,5 +73,6 @@ def test_the_demo_runs_and_the_versions_agree(run, programs, wheel):
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="these CPUs are x86-64")
 @pytest.mark.parametrize(("cpu", "kernel"), [("Nehalem", "baseline"), ("Haswell", "avx2")])
 def test_older_cpus(run, programs, cpu, kernel):
-    printed = run("qemu-x86_64", "-cpu", cpu, programs / "python", "-Ic", FIT)
+    # The environment is empty because it might name this machine's kernel, ours or OpenBLAS's.
+    printed = run(shutil.which("qemu-x86_64"), "-cpu", cpu, programs / "python", "-Ic", FIT, env={})
     assert re.search(rf"^kernel +{kernel} ", printed, re.M)
