@@ -201,6 +201,8 @@ def test_surprises_after_a_million_rows(fit):
         fit(start + f"{3 * ROWS},{1.5 * ROWS}\n", "y ~ x")
     with pytest.raises(ValueError, match="cut short"):
         fit(gzip.compress(start.encode(), 1)[:-200], "y ~ x")
+    with pytest.raises(ValueError, match="damaged"):
+        fit(gzip.compress((start + "6,3\n").encode(), 0).replace(b"6,3", b"9,3"), "y ~ x")
     with pytest.raises(ValueError, match="--encoding"):
         fit(start.encode() + b"5,\xe9\n", "y ~ x")
 

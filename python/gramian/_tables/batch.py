@@ -48,6 +48,11 @@ class Labels:
 
     @cached_property
     def names(self) -> list[str]:
+        dtype = self.values.type
+        if dtype in (pa.string(), pa.large_string()) or pa.types.is_integer(
+            dtype
+        ):  # The quick way.
+            return list(self.values.cast(pa.large_string()).to_numpy(zero_copy_only=False))
         return list(map(self.name, self.values.to_pylist()))
 
     @cached_property

@@ -43,7 +43,7 @@ _SETTINGS = "SET streaming_buffer_size = '32MB'; SET enable_progress_bar = false
 _ALL_ROWS = 1 << 61
 
 # Bytes of text that DuckDB's threads parse at a time between them: more is faster but takes memory.
-_BUFFER_BYTES = 1 << 25
+_BUFFER_BYTES = 1 << 24
 
 
 def _without_filler(piece: pa.RecordBatch, names: Sequence[str]) -> pa.RecordBatch:
@@ -106,6 +106,7 @@ class CsvFile:
         self._gzipped = gzipped
         self._encoding = reader.options.encoding
         self._rewritten = False
+        self._unverified = gzipped
 
     @contextmanager
     def _text(self) -> Iterator[TextIO]:
@@ -165,7 +166,7 @@ class CsvFile:
                         quotechar='"',
                         escapechar='"',
                         strict_mode=True,
-                        buffer_size=_BUFFER_BYTES // max(threads, 2),
+                        buffer_size=_BUFFER_BYTES // min(max(threads, 2), 4),
                     ).project(selections[0])
                     query = query.limit(_ALL_ROWS, done) if done else query
                     for piece in query.to_arrow_reader(rows):
@@ -184,8 +185,6 @@ class CsvFile:
     def _explain(self, message: str, layout: Layout) -> ValueError:
         if "Invalid unicode" in message:
             return self._encoding_error()
-        if "GZIP" in message:
-            return ValueError(f"{self.name} is damaged or cut short")
         line = re.search(r"Error on Line: (\d+)", message)
         where = f"{self.name}, line {line[1]}" if line else self.name
         if found := re.search(r"Expected Number of Columns: (\d+) Found: (\d+)", message):
@@ -271,6 +270,10 @@ class CsvFile:
             }
             return Batch(columns, len(piece), place)
 
+        if self._unverified:  # DuckDB does not compare gzip's checksum; reading to the end does.
+            with self._text() as file:
+                file.buffer.seek(0, os.SEEK_END)
+            self._unverified = False
         sums = {name: 0.0 for name, kind in kinds.items() if kind == "number"}
         pieces = self._pieces(cells, list(kinds.values()), every_row=every_row)
         start = 0

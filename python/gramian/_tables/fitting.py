@@ -6,14 +6,12 @@ import unicodedata
 from collections import defaultdict
 from dataclasses import replace
 
-import pyarrow as pa
-
 from gramian._clusters import stable_keys
-from gramian._design import Array, Design
+from gramian._design import Design
 from gramian._errors import listed
 from gramian._inference import inference_of
 from gramian._robust import RobustSums
-from gramian._tables.batch import Batch, Labels
+from gramian._tables.batch import Batch
 from gramian._tables.estimate import Estimate
 from gramian._tables.recipe import Recipe
 from gramian._tables.source import Source
@@ -51,14 +49,6 @@ def sum_source(recipe: Recipe, source: Source) -> Sums:
     )
 
 
-def _cluster_keys(labels: Labels) -> Array:
-    """Text and integers, which may be many, are spelled by Arrow just as `names` would."""
-    values = labels.values
-    if values.type not in (pa.string(), pa.large_string()) and not pa.types.is_integer(values.type):
-        return stable_keys(labels.names, labels.codes)
-    return stable_keys(values.cast(pa.large_string()).to_numpy(zero_copy_only=False), labels.codes)
-
-
 def with_robust_errors(estimate: Estimate, source: Source, cov: str) -> Estimate:
     """The second pass. The recipe's keys are the clusters."""
     recipe = estimate.sums.levels.recipe
@@ -69,7 +59,7 @@ def with_robust_errors(estimate: Estimate, source: Source, cov: str) -> Estimate
         rows = recipe.rows(batch)
         assert rows.y is not None
         weights = None if rows.weights is None else Design([rows.weights])
-        clusters = [_cluster_keys(batch.labels(name)) for name in recipe.keys]
+        clusters = [stable_keys(c.names, c.codes) for c in map(batch.labels, recipe.keys)]
         sums = RobustSums(cov, len(clusters))
         return sums.add(shared.fit, shared.design(rows), Design([rows.y]), weights, clusters)
 

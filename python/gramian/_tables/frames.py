@@ -70,11 +70,14 @@ class FrameSource(Source):
         return {name: kind_of(name, self._column(name).type) or "number" for name in names}
 
     def batches(self, kinds: Mapping[str, Kind], *, every_row: bool = False) -> Iterator[Batch]:
-        step, total = batch_rows(len(kinds)), len(self._frame)
-        columns = {name: self._column(name) for name in kinds}
-        for start in range(0, total, step):
-            arrays = {name: _whole(column.slice(start, step)) for name, column in columns.items()}
-            yield to_batch(arrays, kinds, min(step, total - start), Place(self._name, start))
+        step = batch_rows(len(kinds))
+        return (self.batch(kinds, start, step) for start in range(0, len(self._frame), step))
+
+    def batch(self, kinds: Mapping[str, Kind], start: int = 0, most: int | None = None) -> Batch:
+        """A run of rows; all of them by default."""
+        rows = len(range(len(self._frame))[start:][:most])
+        arrays = {name: _whole(self._column(name).slice(start, rows)) for name in kinds}
+        return to_batch(arrays, kinds, rows, Place(self._name, start))
 
 
 def _stream_batches(

@@ -9,15 +9,17 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from gramian import _core, _inputs
 from gramian._design import Design
 from gramian._errors import warn
-from gramian._groups import GroupFits, GroupSums
+from gramian._groups import GroupFits, GroupSums, fit_groups
 from gramian._layout import Layout
 from gramian._settings import Settings
 from gramian._tables.batch import Batch, Labels, cross
 from gramian._tables.fitting import check_bare_levels
+from gramian._tables.frames import FrameSource
 from gramian._tables.recipe import Cell, Recipe
 from gramian._tables.source import Source
 from gramian._tables.sums import Cells, Levels
@@ -82,16 +84,43 @@ def _as_numbers(names: Sequence[str]) -> list[Any] | None:
     return None
 
 
-def fit_by(recipe: Recipe, source: Source, settings: Settings) -> GroupFits:
-    reading = settings.for_workers() if source.has_workers else settings
-    groups = source.reduce(recipe.kinds, partial(_Groups.of, recipe, reading), _Groups.merged)
-    levels, rows = groups.levels, sum(sums.rows for sums in groups.sums.values())
+def _check(levels: Levels, rows: int, keyless: int, source: Source) -> None:
     if not rows:
         raise ValueError("there are no rows to fit: each has a missing value or a weight of 0")
     check_bare_levels(levels, rows, source)
-    if count := groups.keyless:
-        keys = " or ".join(recipe.keys)
-        warn(f"{count:,} row{'s' * (count > 1)} without a value of {keys} fell in no group")
+    if keyless:
+        keys = " or ".join(levels.recipe.keys)
+        warn(f"{keyless:,} row{'s' * (keyless > 1)} without a value of {keys} fell in no group")
+
+
+def _fit_frame(recipe: Recipe, source: FrameSource, settings: Settings) -> GroupFits:
+    """With all rows at hand no sums are kept, so a million groups cost little more than ten."""
+    batch = source.batch(recipe.kinds)
+    rows, columns = recipe.rows(batch), [batch.labels(name) for name in recipe.keys]
+    levels = Levels.of(recipe, rows)
+    keyed = np.logical_and.reduce([column.codes >= 0 for column in columns])
+    _check(levels, int(rows.used.sum()), batch.rows - int(keyed.sum()), source)
+    keys = [c.values.take(pa.array(c.codes, mask=c.codes < 0)) for c in columns]
+    return fit_groups(
+        Design(rows.design(recipe.blocks, levels.fitted).parts, levels.names, batch.rows),
+        rows.y,
+        pa.table(keys, names=recipe.keys),
+        rows.weights,
+        fit_intercept=settings.fit_intercept,
+        collinear=settings.collinear,
+        missing=settings.missing,
+        weight_kind=settings.weight_kind,
+        n_jobs=settings.n_jobs,
+    )
+
+
+def fit_by(recipe: Recipe, source: Source, settings: Settings) -> GroupFits:
+    if isinstance(source, FrameSource):
+        return _fit_frame(recipe, source, settings)
+    reading = settings.for_workers() if source.has_workers else settings
+    groups = source.reduce(recipe.kinds, partial(_Groups.of, recipe, reading), _Groups.merged)
+    levels = groups.levels
+    _check(levels, sum(sums.rows for sums in groups.sums.values()), groups.keyless, source)
     fitted = groups.columns(levels.fitted).by_key
     by_key = dict(zip(groups.keys(from_text=source.has_text_files), fitted.values(), strict=True))
     return GroupSums(by_key).fit(levels.layout, settings, recipe.keys)
