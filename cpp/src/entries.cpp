@@ -96,6 +96,25 @@ void EntryReader::tidy_row(Index start) {
   }
 }
 
+/// The usual sparse matrix needs no mending, which one loop without branches can tell.
+bool EntryReader::take_whole(const Raw& raw, Index rows) {
+  for (Index i = 0; i <= rows; ++i) starts_[i] = static_cast<Index>(raw.by_row[i] - raw.by_row[0]);
+  const Index count = starts_[rows];
+  const Kernels& kernel = kernels();
+  if (!kernel.all_finite(raw.values.data(), count)) return false;
+  std::copy_n(raw.values.data(), count, values_.data());
+  // Each row may start lower than the one before it ended; no other step may fail to rise.
+  Index falls =
+      kernel.take_indices(raw.indices.data(), count, batch_.sparse_cols(), columns_.data());
+  for (Index i = 1; i < rows; ++i) {
+    const Index k = starts_[i];
+    if (k > starts_[i - 1] && k < count)
+      falls -= static_cast<Index>(columns_[k] <= columns_[k - 1]);
+  }
+  if (falls == 0) count_ = count;
+  return falls == 0;
+}
+
 void EntryReader::read(Index first, Index rows) {
   const auto for_parts = [&](auto action) {
     for (std::size_t k = 0; k < raw_.size(); ++k) {
@@ -116,7 +135,9 @@ void EntryReader::read(Index first, Index rows) {
   starts_.resize(rows + 1);
   flaws_.clear();
   count_ = 0;
-  for (Index i = 0; i < rows; ++i) {
+  const bool lone = raw_.size() == 1 && std::holds_alternative<Sparse>(*batch_.sparse[0].part);
+  const bool taken = lone && take_whole(raw_[0], rows);
+  for (Index i = 0; i < rows && !taken; ++i) {
     for_parts([&](const auto& part, Raw& raw, Index base) { take(part, raw, base, i); });
     starts_[i + 1] = count_;
   }

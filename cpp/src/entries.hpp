@@ -39,6 +39,7 @@ class EntryReader {
   static Index load(const Indicator& part, Index first, Index rows, Raw& raw);
   void take(const Sparse& part, const Raw& raw, Index base, Index row);
   void take(const Indicator& part, const Raw& raw, Index base, Index row);
+  bool take_whole(const Raw& raw, Index rows);
   void push(Index row, Index column, double value);
   void tidy_row(Index start);
 

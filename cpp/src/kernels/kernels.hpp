@@ -160,6 +160,9 @@ struct Kernels {
   void (*exact_tiles)(const ExactBlock& block, Index first, Index last, Span out, Lookahead& ahead);
 
   // scatter.cpp
+  /// Converts indices, and counts those that are not above the one before. Gives -1 unless all are
+  /// in [0, cols).
+  Index (*take_indices)(const double* indices, Index count, Index cols, std::int32_t* columns);
   /// Adds a block's sparse-by-sparse products to the packed triangle `square`, and those of sparse
   /// column j with the dense panels (less `shift`) to `cross`, from entry j * `cols` on. `cols`
   /// ends a panel.

@@ -88,6 +88,18 @@ void scatter_rows(const Entries& entries, const double* panels, Index rows, Inde
   queue.flush();
 }
 
+Index take_indices(const double* indices, Index count, Index cols, std::int32_t* columns) {
+  const auto end = static_cast<double>(cols);
+  Index inside = 0;
+  for (Index k = 0; k < count; ++k)
+    inside += static_cast<Index>(indices[k] >= 0) & static_cast<Index>(indices[k] < end);
+  if (inside < count) return -1;
+  for (Index k = 0; k < count; ++k) columns[k] = static_cast<std::int32_t>(indices[k]);
+  Index falls = 0;
+  for (Index k = 1; k < count; ++k) falls += static_cast<Index>(indices[k] <= indices[k - 1]);
+  return falls;
+}
+
 void scatter(const Entries& entries, const double* panels, Index rows, Index cols,
              const double* shift, const double* weights, DD* square, Span cross) {
   const auto rows_of = entries.all_ones && !weights ? scatter_rows<true> : scatter_rows<false>;
@@ -96,7 +108,10 @@ void scatter(const Entries& entries, const double* panels, Index rows, Index col
 
 }  // namespace
 
-void define_scatter(Kernels& table) { table.scatter = scatter; }
+void define_scatter(Kernels& table) {
+  table.take_indices = take_indices;
+  table.scatter = scatter;
+}
 
 }  // namespace GRAMIAN_ISA
 }  // namespace gramian::detail
