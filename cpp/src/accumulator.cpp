@@ -75,7 +75,8 @@ Accumulator::Accumulator(State state) : state_(std::move(state)) {
 
 Accumulator& Accumulator::add(const Columns& x, const Columns& y, const AddOptions& options) {
   require_shape(state_, x.cols(), y.cols());
-  const detail::Batch batch(x, &y, options.weights, options.missing);
+  detail::Batch batch(x, &y, options.weights, options.missing);
+  batch.whole = options.whole;
   if (batch.rows == 0) return *this;
   State sums = detail::sum_batch(batch, options.execution);
   if (const std::vector<Index> far = detail::far_features(batch, sums); !far.empty()) {

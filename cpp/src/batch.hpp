@@ -42,6 +42,7 @@ class Batch {
   Index targets;
   const View* weights;
   Missing missing;
+  bool whole = false;  ///< As in AddOptions.
   std::vector<DensePart> dense;
   std::vector<SparsePart> sparse;
   /// These can be packed in one call each. `starts` then has each dense part's data.

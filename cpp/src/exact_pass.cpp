@@ -13,9 +13,10 @@ double cycles_per_row(Index size) { return static_cast<double>(size * (size + 12
 /// A block, shifted by its own means so that drifting data loses nothing.
 class ExactReader {
  public:
-  explicit ExactReader(const Batch& batch)
+  /// Gram rows from `first` on will be asked for.
+  explicit ExactReader(const Batch& batch, Index first = 0)
       : size_(batch.dense_cols()),
-        block_(batch, 0, static_cast<double>(size_ * (size_ + 8)) / 20),
+        block_(batch, 0, static_cast<double>(size_ * (size_ + 8) - first * first) / 20),
         storage_(size_ * ((batch.weights != nullptr ? 3 : 1) * column_stride + 4)) {
     double* next = storage_.data();
     const auto carve = [&](Index count) { return std::exchange(next, next + count); };
@@ -64,16 +65,24 @@ class ExactReader {
     reshift_->aim(exact_.shift, shift.data(), {exact_.sums.high, exact_.sums.low});
   }
 
-  /// Adds Gram rows [first, last) to `total`, by way of `room`.
-  void add_to(State& total, Index first, Index last, DDVector& room, Lookahead& ahead) const {
+  /// Adds Gram rows [first, last) to `total`, which starts at row `first`, by way of `room`.
+  void add_to(Span total, Index first, Index last, DDVector& room, Lookahead& ahead) const {
     const Kernels& kernel = kernels();
     if (room.size() == 0) room = DDVector(size_ * std::min(size_, cached_rows));
     for (; first < last; first += cached_rows) {
       const Index end = std::min(last, first + cached_rows);
+      const Index count = row_start(end) - row_start(first);
       kernel.exact_tiles(exact_, first, end, room.to(), ahead);
-      kernel.add(gram_to(total, row_start(first)), room.from(), row_start(end) - row_start(first));
+      kernel.add(total, room.from(), count);
       reshift_->apply(total, first, end);  // NOLINT(bugprone-unchecked-optional-access)
+      total = {total.high + count, total.low + count};
     }
+  }
+
+  /// Adds the column sums to the first entries of `total`.
+  void add_sums_to(DDVector& total) const {
+    // NOLINTNEXTLINE(bugprone-unchecked-optional-access)
+    for (Index j = 0; j < size_; ++j) total.set(j, total[j] + reshift_->moved_sum(j));
   }
 
   Block& block() { return block_; }
@@ -98,7 +107,7 @@ State sum_rows(ExactReader& reader, Index size, Index first, Index last) {
     if (!reader.has_rows()) return;
     if (total.high[0] == 0) total.shift = reader.means();
     reader.aim(total.shift);
-    reader.add_to(total, 0, size, room, reader.block().ahead());
+    reader.add_to(gram_to(total), 0, size, room, reader.block().ahead());
   });
   reader.block().count_into(total);
   return total;
@@ -130,7 +139,8 @@ State sum_shared(const Batch& batch, const Execution& execution) {
       [&](Patch patch, Index, Index blocks, int thread) {
         Lookahead none{};
         for (Index k = 0; k < blocks; ++k) {
-          readers[k].add_to(total, patch.first, patch.last, rooms[thread], none);
+          readers[k].add_to(gram_to(total, row_start(patch.first)), patch.first, patch.last,
+                            rooms[thread], none);
           if (patch.first == 0) readers[k].block().count_into(total);
         }
       });
@@ -155,6 +165,33 @@ State sum_exactly(const Batch& batch, const Execution& execution) {
         return part;
       },
       merge_states);
+}
+
+void compensate_targets(const Batch& batch, State& sums, const Execution& execution) {
+  const Index size = batch.dense_cols();
+  const Index first_target = size - batch.targets;
+  const Index entries = row_start(size) - row_start(first_target);
+  const auto cycles = static_cast<double>(size + entries / 7);
+  const DDVector exact = sum_segments(
+      Segments::for_sums(batch.rows, cycles, batch.targets), execution,
+      [&] { return ExactReader(batch, first_target); },
+      [&](ExactReader& reader, Index first, Index last) {
+        DDVector part(size + entries);
+        DDVector room;
+        for_blocks(first, last, [&](Index start, Index rows) {
+          reader.read(start, rows);
+          reader.aim(sums.shift);
+          reader.add_sums_to(part);
+          reader.add_to(part.to(size), first_target, size, room, reader.block().ahead());
+        });
+        return part;
+      },
+      [](DDVector& total, const DDVector& part) {
+        kernels().add(total.to(), part.from(), total.size());
+      });
+  for (Index j = 0; j < size; ++j) set_entry(sums, j, 0, exact[j]);
+  std::copy_n(&exact.high[size], entries, &sums.high[row_start(first_target)]);
+  std::copy_n(&exact.low[size], entries, &sums.low[row_start(first_target)]);
 }
 
 }  // namespace gramian::detail

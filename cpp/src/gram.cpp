@@ -72,8 +72,8 @@ void Reshift::aim(const State& state, const double* new_shift) {
   for (Index j = 0; j < sums_.size(); ++j) sums_.set(j, entry(state, j, 0));
 }
 
-void Reshift::apply(State& state, Index first, Index last) const {
-  if (moves_) kernels().reshift(gram_to(state), first, last, step_.from(), sums_.from());
+void Reshift::apply(Span rows, Index first, Index last) const {
+  if (moves_) kernels().reshift(rows, first, last, step_.from(), sums_.from());
 }
 
 void add_counts(State& total, const State& part) {

@@ -74,7 +74,13 @@ class Reshift {
   void aim(const double* old_shift, const double* new_shift, ConstSpan sums);
   void aim(const State& state, const double* new_shift);
   /// Adds the gain to rows [first, last) of `state`'s matrix.
-  void apply(State& state, Index first, Index last) const;
+  void apply(State& state, Index first, Index last) const {
+    apply(gram_to(state, row_start(first)), first, last);
+  }
+  /// The same for packed rows that start at row `first`.
+  void apply(Span rows, Index first, Index last) const;
+  /// Column j's sum about the new shift.
+  [[nodiscard]] DD moved_sum(Index j) const { return sums_[j] + sums_[0] * step_[j]; }
 
  private:
   void set_step(const double* old_shift, const double* new_shift);

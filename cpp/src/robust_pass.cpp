@@ -63,8 +63,8 @@ void merge_each(std::vector<Accumulator>& total, const std::vector<Accumulator>&
 /// Whether plain sums keep the accuracy promise for the leading `size` columns.
 bool strong(State sums, Index size, const Execution& execution) {
   sums.shift.resize(size);
-  const auto residuals = find_residuals(sums, 0, false, execution);
-  return residuals && residuals->empty();
+  const std::optional<Remedy> remedy = find_remedy(sums, 0, Scope::whole, execution);
+  return remedy && remedy->residuals.empty();
 }
 
 RobustState empty_state(Robust kind, const Basis& basis, const Batch& batch) {

@@ -60,46 +60,6 @@ Scattered scatter(const Batch& batch, const std::vector<double>& shift,
       });
 }
 
-/// Sparse columns that are nearly full, as a time stamp beside dummies is. Their mean may dwarf
-/// their spread, so they need a shift: they are copied, and summed as dense ones.
-struct FullColumns {
-  std::vector<Index> places;
-  std::vector<double> values;  ///< Column-major.
-};
-
-FullColumns copy_full_columns(const Batch& batch) {
-  EntryReader reader(batch);
-  const auto for_entries = [&](Index first, Index rows, auto action) {
-    reader.read(first, rows);
-    const Entries entries = reader.entries();
-    for (Index i = 0; i < rows; ++i) {
-      for (Index e = entries.starts[i]; e < entries.starts[i + 1]; ++e) {
-        action(first + i, entries.columns[e], entries.values[e]);
-      }
-    }
-  };
-  // Most rows of the first block decide. Ones do not count: their sums are exact.
-  const Index seen = std::min(block_rows, batch.rows);
-  std::vector<Index> filled(batch.sparse_cols());
-  for_entries(0, seen,
-              [&](Index, Index j, double value) { filled[j] += static_cast<Index>(value != 1); });
-  FullColumns full;
-  std::vector<Index> start(batch.sparse_cols(), -1);
-  for (Index j = 0; j < batch.sparse_cols(); ++j) {
-    if (4 * filled[j] < 3 * seen) continue;
-    start[j] = static_cast<Index>(full.places.size()) * batch.rows;
-    full.places.push_back(batch.sparse_places[j]);
-  }
-  if (full.places.empty()) return full;
-  full.values.resize(full.places.size() * batch.rows);
-  for_blocks(0, batch.rows, [&](Index first, Index rows) {
-    for_entries(first, rows, [&](Index i, Index j, double value) {
-      if (start[j] >= 0) full.values[start[j] + i] = value;
-    });
-  });
-  return full;
-}
-
 State add_sparse_columns(const Batch& batch, const State& dense, const Execution& execution) {
   std::vector<double> shift = dense.shift;
   shift.resize(round_up(size_of(dense), kernels().panel_width));
@@ -108,21 +68,17 @@ State add_sparse_columns(const Batch& batch, const State& dense, const Execution
   State state = zero_state(1 + batch.features + batch.targets);
   add_counts(state, dense);
   const std::vector<Index>& places = batch.dense_places;
-  std::vector<bool> is_dense(size_of(state));
   for (Index i = 0; i < batch.dense_cols(); ++i) {
-    is_dense[places[i]] = true;
     state.shift[places[i]] = shift[i];
     for (Index j = 0; j <= i; ++j) set_entry(state, places[i], places[j], entry(dense, i, j));
   }
   for (Index i = 0; i < batch.sparse_cols(); ++i) {
     const Index place = batch.sparse_places[i];
-    if (is_dense[place]) continue;
     for (Index j = 0; j < batch.dense_cols(); ++j) {
       set_entry(state, place, places[j], sums.cross[i * static_cast<Index>(shift.size()) + j]);
     }
     for (Index j = 0; j <= i; ++j) {
-      const Index other = batch.sparse_places[j];
-      if (!is_dense[other]) set_entry(state, place, other, sums.square[packed(i, j)]);
+      set_entry(state, place, batch.sparse_places[j], sums.square[packed(i, j)]);
     }
   }
   std::vector<Index> all(size_of(state));
@@ -134,16 +90,10 @@ State add_sparse_columns(const Batch& batch, const State& dense, const Execution
 }  // namespace
 
 State sum_with_sparse(const Batch& batch, const Execution& execution) {
-  const FullColumns full = copy_full_columns(batch);
-  const View copies =
-      view(full.values.data(), batch.rows, static_cast<Index>(full.places.size()), 1, batch.rows);
-  Batch widened = batch;
-  if (copies.cols > 0) widened.dense.push_back({&copies, batch.dense_cols()});
-  widened.dense_places.insert(widened.dense_places.end(), full.places.begin(), full.places.end());
   // Unless rows can be dropped for what the sparse columns hold, the dense pass need not read them.
-  Batch dense = widened;
+  Batch dense = batch;
   if (batch.missing == Missing::raise) dense.sparse.clear();
-  return add_sparse_columns(widened, sum_exactly(dense, execution), execution);
+  return add_sparse_columns(batch, sum_exactly(dense, execution), execution);
 }
 
 }  // namespace gramian::detail

@@ -23,28 +23,32 @@ constexpr Index batch_over_trial = 24;
 std::optional<State> sum_without_compensation(const Batch& batch, const Execution& execution) {
   const Index size = batch.dense_cols();
   const std::vector<double> shift = sample_shift(batch);
-  std::optional<std::vector<Residual>> residuals{std::in_place};
+  const Scope scope = batch.whole ? Scope::whole : Scope::part;
+  std::optional<Remedy> remedy{std::in_place};
   const Index trial_rows = std::max(least_trial_rows, trial_rows_per_column * size);
   if (batch.rows >= batch_over_trial * trial_rows) {
     const State trial = sum_sample(batch, shift, trial_rows).state;
-    if (trial.rows >= 2 * size) residuals = find_residuals(trial, batch.targets, true, execution);
-    if (!residuals) return std::nullopt;
+    if (trial.rows >= 2 * size)
+      remedy = find_remedy(trial, batch.targets, Scope::sample, execution);
+    if (!remedy) return std::nullopt;
   }
 
-  PlainSums sums = sum_plainly(batch, shift, *residuals, execution);
+  PlainSums sums = sum_plainly(batch, shift, remedy->residuals, execution);
   refuse_bad_sums(batch, sums.state, batch.dense_places, 0, batch.rows);
-  if (residuals->empty() || !keeps_promise(sums, *residuals, batch.targets, execution)) {
-    residuals = find_residuals(sums.state, batch.targets, false, execution);
-    if (!residuals) return std::nullopt;
-    if (residuals->empty()) return std::move(sums.state);
-    sums.residual_rows = sum_residuals(batch, shift, *residuals, execution);
+  const auto mended = [&] {
+    return keeps_promise(sums, remedy->residuals, batch.targets, scope, execution);
+  };
+  if (remedy->residuals.empty() || !mended()) {
+    remedy = find_remedy(sums.state, batch.targets, scope, execution);
+    if (!remedy) return std::nullopt;
+    if (remedy->faint) compensate_targets(batch, sums.state, execution);
+    if (remedy->residuals.empty()) return std::move(sums.state);
+    sums.residual_rows = sum_residuals(batch, shift, remedy->residuals, execution);
     // The only target's residual is at right angles to columns that have just been found strong.
-    const bool lone_target = batch.targets == 1 && residuals->front().column() == size - 1;
-    if (!lone_target && !keeps_promise(sums, *residuals, batch.targets, execution)) {
-      return std::nullopt;
-    }
+    const bool lone_target = batch.targets == 1 && remedy->residuals.front().column() == size - 1;
+    if (!lone_target && !mended()) return std::nullopt;
   }
-  return restore(std::move(sums), *residuals);
+  return restore(std::move(sums), remedy->residuals);
 }
 
 State sum_columns(const Batch& batch, const Execution& execution) {

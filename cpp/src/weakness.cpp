@@ -23,6 +23,8 @@ constexpr double negligible_share = 0x1p-66;
 constexpr double negligible_term = 1e-12;
 /// Coefficients all below this many standard errors would lose their relative accuracy.
 constexpr double least_signal = 0.01;
+/// Below this many, a batch's coefficients may be chance, which other batches cancel.
+constexpr double chance_signal = 5;
 /// Up to this many columns, compensating everything costs no more than a residual of X, and it
 /// also keeps coefficients that nearly cancel between batches.
 constexpr Index narrow_columns = 14;
@@ -30,10 +32,10 @@ constexpr Index narrow_columns = 14;
 /// 1 / root, or 0 for a column of zeros, which has no error and is left out.
 double scale_of(double squares) { return squares > 0 ? 1 / std::sqrt(squares) : 0; }
 
-/// Whether a target's largest coefficient stands clear of the error in the least certain one.
+/// A target's largest coefficient, in standard errors of the least certain one, for one row.
 /// `spread[j]` is the length of the factored column j over that of the column it stands for.
-bool has_signal(const Cholesky& factor, const std::vector<double>& spread, Index features,
-                Index target, double rows) {
+double signal_of(const Cholesky& factor, const std::vector<double>& spread, Index features,
+                 Index target) {
   // A target that has a residual is mostly explained, so its coefficients are of its own size.
   double signal = spread[target] < 1 ? 1 / spread[target] : 0;
   double noise = 0;
@@ -43,16 +45,16 @@ bool has_signal(const Cholesky& factor, const std::vector<double>& spread, Index
     signal = std::max(signal, std::abs(factor.row(target)[j]) / pivot);
     noise = std::max(noise, 1 / pivot);
   }
-  return signal * std::sqrt(rows) >= least_signal * noise;
+  return noise > 0 ? signal / noise : chance_signal;
 }
 
 bool have_signal(const Cholesky& factor, const std::vector<double>& spread, Index targets,
-                 std::int64_t rows) {
+                 std::int64_t rows, Scope scope) {
+  const double least =
+      (scope == Scope::whole ? least_signal : chance_signal) / std::sqrt(static_cast<double>(rows));
   const auto size = static_cast<Index>(spread.size());
   for (Index t = size - targets; t < size; ++t) {
-    if (spread[t] > 0 &&
-        !has_signal(factor, spread, size - targets - 1, t, static_cast<double>(rows)))
-      return false;
+    if (spread[t] > 0 && signal_of(factor, spread, size - targets - 1, t) < least) return false;
   }
   return true;
 }
@@ -85,7 +87,7 @@ bool pays(const std::vector<Residual>& residuals, Index size, Index targets) {
 }  // namespace
 
 bool keeps_promise(const PlainSums& sums, const std::vector<Residual>& residuals, Index targets,
-                   const Execution& execution) {
+                   Scope scope, const Execution& execution) {
   const Index size = size_of(sums.state);
   std::vector<Index> source(size);
   std::iota(source.begin(), source.end(), 0);
@@ -108,12 +110,13 @@ bool keeps_promise(const PlainSums& sums, const std::vector<Residual>& residuals
       },
       1 / safe_inverse_norm, execution);
   return !factor.skipped_any() && factor.inverse_norm() <= safe_inverse_norm &&
-         have_signal(factor, spread, targets, sums.state.rows);
+         have_signal(factor, spread, targets, sums.state.rows, scope);
 }
 
-std::optional<std::vector<Residual>> find_residuals(const State& sums, Index targets, bool sampled,
-                                                    const Execution& execution) {
+std::optional<Remedy> find_remedy(const State& sums, Index targets, Scope scope,
+                                  const Execution& execution) {
   const Index size = size_of(sums);
+  const bool sampled = scope == Scope::sample;
   std::vector<double> scale(size);
   for (Index j = 0; j < size; ++j) scale[j] = scale_of(entry(sums, j, j).high);
   const auto scaled = [&](Index i, Index j) {
@@ -130,9 +133,9 @@ std::optional<std::vector<Residual>> find_residuals(const State& sums, Index tar
     }
     if (residuals.empty() && !sampled) {
       for (double& spread : scale) spread = spread > 0 ? 1 : 0;
-      if (!have_signal(factor, scale, targets, sums.rows)) break;
+      return Remedy{{}, !have_signal(factor, scale, targets, sums.rows, scope)};
     }
-    return residuals;
+    return Remedy{std::move(residuals)};
   }
   return std::nullopt;
 }

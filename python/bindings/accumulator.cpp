@@ -12,27 +12,28 @@ using namespace pybind11::literals;
 double entries(Index columns) { return static_cast<double>(columns * (columns + 1)) / 2; }
 
 Accumulator sum(const Columns& x, const Columns& y, const std::optional<View>& weights, bool drop,
-                int threads) {
+                int threads, bool whole) {
   const double work = static_cast<double>(x.rows() + 1) * entries(1 + x.cols() + y.cols());
   return run(work, threads, [&](const Execution& execution) {
     Accumulator sums(x.cols(), y.cols());
-    sums.add(x, y, {weights, missing_of(drop), execution});
+    sums.add(x, y, {weights, missing_of(drop), execution, whole});
     return sums;
   });
 }
 
-Accumulator accumulate(py::handle x, py::handle y, py::handle weights, bool drop, int threads) {
-  return sum(columns_of(x), columns_of(y), optional_view_of(weights), drop, threads);
+Accumulator accumulate(py::handle x, py::handle y, py::handle weights, bool drop, int threads,
+                       bool whole) {
+  return sum(columns_of(x), columns_of(y), optional_view_of(weights), drop, threads, whole);
 }
 
-py::object accumulate_plain(py::handle x, py::handle y, py::handle weights, bool drop,
-                            int threads) {
+py::object accumulate_plain(py::handle x, py::handle y, py::handle weights, bool drop, int threads,
+                            bool whole) {
   const auto xs = plain_view(x, 2);
   const auto ys = plain_view(y, 1);
   if (!xs || !ys || xs->rows != ys->rows || xs->cols == 0 || ys->cols == 0) return py::none();
   const auto ws = plain_view(weights, 1);
   if (!weights.is_none() && (!ws || ws->rows != xs->rows || ws->cols != 1)) return py::none();
-  return py::cast(sum(*xs, *ys, ws, drop, threads));
+  return py::cast(sum(*xs, *ys, ws, drop, threads, whole));
 }
 
 Accumulator merged(const Accumulator& first, const Accumulator& second) {
@@ -90,7 +91,7 @@ void bind_accumulator(py::module_& module) {
       .def_property_readonly("dropped", &Accumulator::dropped)
       .def_property_readonly("weight", &Accumulator::weight);
   module.def("accumulate", &accumulate, "x"_a, "y"_a, "weights"_a = py::none(), "drop"_a = false,
-             "threads"_a = 0);
+             "threads"_a = 0, "whole"_a = false);
   module.def("accumulate_plain", &accumulate_plain);
 }
 

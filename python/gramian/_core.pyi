@@ -48,10 +48,15 @@ class Accumulator:
     def weight(self) -> float: ...
 
 def accumulate(
-    x: _Columns, y: _Columns, weights: _View | None = None, drop: bool = False, threads: int = 0
+    x: _Columns,
+    y: _Columns,
+    weights: _View | None = None,
+    drop: bool = False,
+    threads: int = 0,
+    whole: bool = False,
 ) -> Accumulator: ...
 def accumulate_plain(
-    x: object, y: object, weights: object, drop: bool, threads: int, /
+    x: object, y: object, weights: object, drop: bool, threads: int, whole: bool, /
 ) -> Accumulator | None:
     """None, unless all are plain ndarrays whose shapes agree."""
 

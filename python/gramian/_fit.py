@@ -127,12 +127,17 @@ class Fit:
 
 
 def sum_rows(
-    X: Any, y: Any, sample_weight: Any, settings: Settings, earlier: Fit | None = None
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    settings: Settings,
+    earlier: Fit | None = None,
+    whole: bool = False,
 ) -> Fit:
     """One pass over any input, not yet solved. Names other than `earlier`'s are refused first."""
     drop, threads = settings.missing == "drop", settings.threads
     try:
-        sums = _core.accumulate_plain(X, y, sample_weight, drop, threads)
+        sums = _core.accumulate_plain(X, y, sample_weight, drop, threads, whole)
     except _core.BadValue as error:
         raise plain_layout(X.shape[1], y.shape[1:]).reword(error) from None
     if sums is not None:
@@ -146,7 +151,7 @@ def sum_rows(
     batch = read_batch(X, y, sample_weight)
     if earlier is not None:
         earlier.layout.check_names(batch.layout)
-    return Fit(batch.accumulate(drop, threads), batch.layout, settings)
+    return Fit(batch.accumulate(drop, threads, whole), batch.layout, settings)
 
 
 def _joined(first: Fit, second: Fit) -> Fit:

@@ -30,12 +30,17 @@ class Batch(NamedTuple):
         for rows in blocks(self.x, self.y, self.weights):
             yield rows.start, self.take(rows)
 
-    def accumulate(self, drop: bool, threads: int) -> _core.Accumulator:
-        """The sums of these rows. With `drop`, rows that have a missing value are skipped."""
+    def accumulate(self, drop: bool, threads: int, whole: bool = False) -> _core.Accumulator:
+        """The sums of these rows. With `drop`, rows that have a missing value are skipped.
+
+        With `whole`, no other rows will join them.
+        """
         total = None
         for first_row, (x, y, weights, _) in self.blocks():
             try:
-                sums = _core.accumulate(x, y, weights, drop, threads)
+                sums = _core.accumulate(
+                    x, y, weights, drop, threads, whole and x.rows == self.x.rows
+                )
             except _core.BadValue as error:
                 raise self.layout.reword(error, first_row) from None
             total = sums if total is None else total.merged(sums)

@@ -64,7 +64,7 @@ class Regressor(LinearModel):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Regressor:
         """Fits these rows, forgetting earlier ones. A call that fails changes nothing."""
-        fit = sum_rows(X, y, sample_weight, self._settings())
+        fit = sum_rows(X, y, sample_weight, self._settings(), whole=True)
         fit.solve()
         self._fit = fit
         return self

@@ -28,7 +28,7 @@ class Score(NamedTuple):
         try:
             predicted = fit.predict(batch.x)
             sums = batch._replace(x=Design([predicted])).accumulate(
-                fit.settings.drop, fit.settings.threads
+                fit.settings.drop, fit.settings.threads, whole=True
             )
         except _core.BadValue as error:
             if batch.weights is not None and error.row >= 0:

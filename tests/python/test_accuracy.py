@@ -15,8 +15,6 @@ from gramian import AccuracyWarning, Regressor
 PROMISED = 11
 # docs/accuracy.md states these.
 KNOWN_LIMITS = {
-    ("orthogonal residual", 40_000): "coefficients that cancel between batches",
-    ("orthogonal residual", 10_000): "coefficients that cancel between batches",
     ("condition 1e9, noise 1e-9", 40_000): "a residual under 1e-9 of the terms, which cancel in y",
 }
 

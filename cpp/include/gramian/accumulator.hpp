@@ -24,6 +24,9 @@ struct AddOptions {
   std::optional<View> weights = {};
   Missing missing = Missing::raise;
   Execution execution = {};
+  /// These are all the rows that the fit will have. That spares a second pass where y has no more
+  /// to do with X than chance would give it, which guards against other rows cancelling that.
+  bool whole = false;
 };
 
 /// All that an accumulator holds. With Z = [1, X, Y] - shift and W the weights, entry (i, j) of

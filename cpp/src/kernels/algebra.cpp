@@ -49,7 +49,8 @@ DD dot(ConstSpan a, ConstSpan b, Index count) {
 
 void reshift(Span gram, Index first, Index last, ConstSpan step, ConstSpan sums) {
   for (Index i = first; i < last; ++i) {
-    const Span row{gram.high + triangle(i), gram.low + triangle(i)};
+    const Index start = triangle(i) - triangle(first);
+    const Span row{gram.high + start, gram.low + start};
     const DD d = get(step, i);
     const DD s = get(sums, i) + term(get(sums, 0), d);
     const Twofold<Vec> ds{Vec(d.high), Vec(d.low)};

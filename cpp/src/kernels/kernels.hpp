@@ -187,7 +187,7 @@ struct Kernels {
   void (*add)(Span to, ConstSpan from, Index count);
   void (*add_scaled)(Span to, DD factor, ConstSpan from, Index count);
   DD (*dot)(ConstSpan a, ConstSpan b, Index count);
-  /// Adds to rows [first, last) of a packed triangle what `Reshift` describes.
+  /// Adds what `Reshift` describes to rows [first, last): a packed triangle from row `first` on.
   void (*reshift)(Span gram, Index first, Index last, ConstSpan step, ConstSpan sums);
   /// One block column of a Cholesky factor. Panel row k of column i holds -A(i, k), and becomes
   /// L(i, k), for columns [first, last) and k < `depth`. The first `depth` columns come first and
