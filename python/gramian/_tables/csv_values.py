@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -270,7 +271,9 @@ class CellReader:
         raw = to_labels(text)
         values = self.clean(raw.values, labels=True)
         if pc.string_is_ascii(values).false_count:
-            values = pc.utf8_normalize(values, "NFC")
+            # Arrow's own utf8_normalize decomposes instead, at least up to version 25.
+            composed = [v and unicodedata.normalize("NFC", v) for v in values.to_pylist()]
+            values = pa.array(composed, values.type)
         first = values[:_JUDGED_LABELS].drop_null()
         unsure = self.options.na is None and pc.equal(raw.values, "NA").true_count
         if unsure and _is_most(_matches(first, _REGION_CODE)):
