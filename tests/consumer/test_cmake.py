@@ -64,8 +64,8 @@ def consume(run, folder, way, **variables):
 
 
 def test_find_package(run, folder):
-    library = folder / "library"
-    build(run, ROOT, library, CMAKE_PREFIX_PATH=EIGEN)
+    library = ROOT / "build/installing"  # To ccache, the same build as the preset "release".
+    build(run, ROOT, library, CMAKE_PREFIX_PATH=EIGEN, CMAKE_COMPILE_WARNING_AS_ERROR="ON")
     run("cmake", "--install", library, "--prefix", folder / "installed")
     shutil.rmtree(library)
     moved = (folder / "installed").rename(folder / "moved")
