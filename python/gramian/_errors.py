@@ -33,15 +33,6 @@ class NotFittedError(ValueError, AttributeError):
     """A result was read before any rows were given."""
 
 
-def not_fitted(message: str) -> Exception:
-    """A NotFittedError that is also scikit-learn's, if a caller could be catching that one."""
-    if "sklearn.exceptions" not in sys.modules:
-        return NotFittedError(message)
-    from gramian._sklearn import NotFittedError as Both
-
-    return Both(message)
-
-
 def warn(message: str, category: type[Warning] = GramianWarning) -> None:
     """Warns at the first line outside this package."""
     package = os.path.dirname(__file__) + os.sep

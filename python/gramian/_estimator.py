@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any, TypeVar
+
+from gramian._errors import NotFittedError
 
 _Self = TypeVar("_Self", bound="Estimator")
 
@@ -56,6 +59,15 @@ class Estimator:
         # scikit-learn's `clone` carries this attribute over.
         self._metadata_request = amended_request(self, method, aliases)
         return self
+
+
+def not_fitted(message: str) -> Exception:
+    """A NotFittedError that is also scikit-learn's, if a caller could be catching that one."""
+    if "sklearn.exceptions" not in sys.modules:
+        return NotFittedError(message)
+    from gramian._sklearn import NotFittedError as Both
+
+    return Both(message)
 
 
 def _defaults(estimator: type[Estimator]) -> dict[str, Any]:

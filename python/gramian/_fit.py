@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import partial
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,11 @@ import numpy as np
 from gramian import _core
 from gramian._design import Design, Floats, blocks
 from gramian._errors import AccuracyWarning, CollinearWarning, listed, warn
-from gramian._inputs import is_dask, read_batch
-from gramian._layout import Layout, plain_layout
-from gramian._settings import Settings
+from gramian._layout import Layout
+from gramian._settings import Settings, checked
 
+# Of a fit's state, in files and pickles alike.
+VERSION = 1
 # A fit warns when it expects fewer correct digits than this.
 _MIN_DIGITS = 8
 
@@ -39,8 +40,6 @@ class Fit:
         self.warned = warned  # The aliased columns last warned of, so that a stream warns once.
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from gramian._storage import fit_of, state_of
-
         return fit_of, (state_of(self),)
 
     @property
@@ -126,34 +125,41 @@ class Fit:
             self.warned = aliased
 
 
-def sum_rows(
-    X: Any,
-    y: Any,
-    sample_weight: Any,
-    settings: Settings,
-    earlier: Fit | None = None,
-    whole: bool = False,
-) -> Fit:
-    """One pass over any input, not yet solved. Names other than `earlier`'s are refused first."""
-    drop, threads = settings.missing == "drop", settings.threads
-    try:
-        sums = _core.accumulate_plain(X, y, sample_weight, drop, threads, whole)
-    except _core.BadValue as error:
-        raise plain_layout(X.shape[1], y.shape[1:]).reword(error) from None
-    if sums is not None:
-        return Fit(sums, plain_layout(X.shape[1], y.shape[1:]), settings)
-    if is_dask(X):
-        from gramian._dask import reduce_partitions
-
-        task = partial(sum_rows, settings=settings.for_workers())
-        total = reduce_partitions(task, _joined, X, y=y, sample_weight=sample_weight)
-        return Fit(total.sums, total.layout, settings)
-    batch = read_batch(X, y, sample_weight)
-    if earlier is not None:
-        earlier.layout.check_names(batch.layout)
-    return Fit(batch.accumulate(drop, threads, whole), batch.layout, settings)
+def state_of(fit: Fit) -> dict[str, Any]:
+    """A fit as plain values and arrays."""
+    return {
+        "version": VERSION,
+        "parameters": fit.settings._asdict(),
+        "columns": fit.layout._asdict(),
+        "sums": fit.sums.state(),
+        "solution": None if fit.solved is None else fit.solved.state(),
+    }
 
 
-def _joined(first: Fit, second: Fit) -> Fit:
-    first.layout.check_mergeable(second.layout)
-    return first.extended(second)
+def fit_of(state: Mapping[str, Any]) -> Fit:
+    check_version(state["version"], "this pickle")
+    sums = _core.Accumulator.from_state(state["sums"])
+    solved = None if state["solution"] is None else _core.Solution.from_state(state["solution"])
+    columns: dict[str, Any] = {
+        k: tuple(v) if isinstance(v, list) else v for k, v in state["columns"].items()
+    }
+    layout = Layout(**columns)
+    shapes = {(part.features, part.targets) for part in (sums, layout, solved or sums)}
+    names = layout.labels or layout.feature_names(), layout.response_names()
+    if shapes != {(len(names[0]), len(names[1]))}:
+        raise ValueError("its parts disagree on the number of columns")
+    settings = checked(*(state["parameters"][name] for name in Settings._fields))
+    warned = () if solved is None else tuple(solved.aliased.tolist())
+    return Fit(sums, layout, settings, solved, warned)
+
+
+class NewerFormat(ValueError):
+    """The state was written by a later gramian."""
+
+
+def check_version(version: int, what: str) -> None:
+    if version > VERSION:
+        raise NewerFormat(
+            f"{what} has format version {version}, and gramian {_core.version} reads "
+            f"version {VERSION}; upgrade gramian to load it"
+        )

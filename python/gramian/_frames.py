@@ -8,8 +8,8 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
+from gramian._arrays import read_array
 from gramian._design import Array, Chunked, Dense, Design, Nullable
-from gramian._inputs import read_array
 
 # Up to a megabyte, copying a frame takes less time than asking for each of its columns.
 _MAX_COPIED_CELLS = 2**17

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gramian import _core
-from gramian._design import Array, Design, Nullable, Rows, Sparse, blocks
+from gramian._arrays import numeric, read_array
+from gramian._design import Design, Rows, Sparse, blocks
 from gramian._layout import Layout
 
 
@@ -112,22 +113,6 @@ def read_columns(data: Any, role: str) -> tuple[Design, bool]:
     return Design([part]), len(part.shape) == 1
 
 
-def read_array(data: Any, role: str) -> Array | Nullable:
-    try:
-        values = np.asarray(data)
-    except ValueError as error:
-        raise ValueError(f"{role} is not rectangular: its rows differ in length") from error
-    if values.ndim not in (1, 2):
-        found = f"has shape {values.shape}" if values.ndim else f"is a {type(data).__name__}"
-        raise ValueError(f"{role} must be an array of one or two dimensions, but {found}")
-    mask = getattr(data, "mask", None) if isinstance(data, np.ndarray) else None
-    if mask is None or mask.ndim == 0:
-        return _numeric(values, role)
-    return Nullable(
-        _numeric(np.where(mask, 0, values) if values.dtype == object else values, role), mask
-    )
-
-
 def check_aligned(
     first: Any, second: Any, role: str, rows: int, other_rows: int, first_role: str = "X"
 ) -> None:
@@ -151,25 +136,4 @@ def _read_sparse(matrix: Any, role: str) -> tuple[Design, bool]:
     if matrix.ndim != 2:
         return read_columns(matrix.toarray(), role)
     csr = matrix.tocsr()
-    return Design([Sparse(csr.indptr, csr.indices, _numeric(csr.data, role), csr.shape[1])]), False
-
-
-def _numeric(values: Array, role: str) -> Array:
-    """The array itself wherever the core can read its dtype."""
-    kind = values.dtype.kind
-    if kind in "fiub":
-        return values if values.itemsize <= 8 else values.astype(np.float64)
-    if kind == "c":
-        raise ValueError(f"Complex data not supported: {role} must be real")
-    if kind in "mM":
-        raise ValueError(f"{role} holds dates or durations; convert it to numbers in a unit")
-    if kind != "O":
-        what = "records" if kind == "V" else "text"
-        raise ValueError(f"{role} holds {what} (dtype {values.dtype}), not numbers")
-    pandas = sys.modules.get("pandas")
-    if pandas is not None:
-        values = np.where(pandas.isna(values), np.nan, values)
-    for cell, value in np.ndenumerate(values):
-        if isinstance(value, str | bytes):
-            raise ValueError(f"{role} holds text, not numbers: {value!r} at {list(cell)}")
-    return values.astype(np.float64)
+    return Design([Sparse(csr.indptr, csr.indices, numeric(csr.data, role), csr.shape[1])]), False

@@ -12,8 +12,7 @@ import numpy as np
 
 from gramian import _core
 from gramian._design import Array, Design, Floats
-from gramian._errors import not_fitted
-from gramian._estimator import Estimator
+from gramian._estimator import Estimator, not_fitted
 from gramian._fit import Fit
 from gramian._inputs import Batch, is_dask, read_batch, read_features, read_weights
 from gramian._score import Score

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Iterable
 from typing import Any
 
-from gramian import _core
-from gramian._fit import Fit, sum_rows
-from gramian._layout import Layout
+from gramian._fit import Fit
 from gramian._model import LinearModel
 from gramian._settings import Settings, checked
+from gramian._summing import sum_rows
 
 # Held while finished sums are merged into a model, never while rows are read. Being shared by all
 # models, it stays out of their pickles; being held across a fork, it is never stuck in the child.
@@ -98,23 +96,6 @@ class Regressor(LinearModel):
     def set_partial_fit_request(self, **aliases: bool | str | None) -> Regressor:
         """Asks scikit-learn's metadata routing for `partial_fit`'s `sample_weight`."""
         return self._request("partial_fit", aliases)
-
-    def _adopt(
-        self,
-        sums: _core.Accumulator,
-        names: Iterable[str] | None = None,
-        target_names: Iterable[str] | None = None,
-    ) -> Regressor:
-        """Becomes the model of these sums, not yet solved."""
-        layout = Layout(
-            sums.features,
-            sums.targets,
-            sums.targets == 1,
-            None if names is None else tuple(names),
-            None if target_names is None else tuple(target_names),
-        )
-        self._fit = Fit(sums, layout, self._settings())
-        return self
 
     def _settings(self) -> Settings:
         return checked(

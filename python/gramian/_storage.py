@@ -1,4 +1,4 @@
-"""Saved models and pickles. docs/format.md describes the file."""
+"""The file of a saved model, which docs/format.md describes."""
 
 from __future__ import annotations
 
@@ -9,18 +9,13 @@ import os
 import shutil
 import uuid
 import zipfile
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gramian import _core
-from gramian._fit import Fit
-from gramian._layout import Layout
-from gramian._settings import Settings, checked
+from gramian._fit import Fit, NewerFormat, check_version, fit_of, state_of
 
-VERSION = 1
 _DESCRIPTION = "model.json"
 _CHECKSUMS = "SHA256SUMS"
 
@@ -30,34 +25,6 @@ class Saved(NamedTuple):
 
     fit: Fit
     formula: dict[str, Any] | None
-
-
-def state_of(fit: Fit) -> dict[str, Any]:
-    """A fit as plain values and arrays."""
-    return {
-        "version": VERSION,
-        "parameters": fit.settings._asdict(),
-        "columns": fit.layout._asdict(),
-        "sums": fit.sums.state(),
-        "solution": None if fit.solved is None else fit.solved.state(),
-    }
-
-
-def fit_of(state: Mapping[str, Any]) -> Fit:
-    _check_version(state["version"], "this pickle")
-    sums = _core.Accumulator.from_state(state["sums"])
-    solved = None if state["solution"] is None else _core.Solution.from_state(state["solution"])
-    columns: dict[str, Any] = {
-        k: tuple(v) if isinstance(v, list) else v for k, v in state["columns"].items()
-    }
-    layout = Layout(**columns)
-    shapes = {(part.features, part.targets) for part in (sums, layout, solved or sums)}
-    names = layout.labels or layout.feature_names(), layout.response_names()
-    if shapes != {(len(names[0]), len(names[1]))}:
-        raise ValueError("its parts disagree on the number of columns")
-    settings = checked(*(state["parameters"][name] for name in Settings._fields))
-    warned = () if solved is None else tuple(solved.aliased.tolist())
-    return Fit(sums, layout, settings, solved, warned)
 
 
 def write(path: str | os.PathLike[str], fit: Fit, formula: dict[str, Any] | None = None) -> None:
@@ -84,24 +51,12 @@ def read(path: str | os.PathLike[str]) -> Saved:
         try:
             state = _unpack(file, os.fspath(path))
             return Saved(fit_of(state), state["formula"])
-        except (_NewerFormat, MemoryError):
+        except (NewerFormat, MemoryError):
             raise
         except Exception as error:  # Damage surfaces as almost any error of zipfile, json or NumPy.
             raise ValueError(
                 f"{os.fspath(path)} is not a gramian model, or is truncated or altered: {error}"
             ) from error
-
-
-class _NewerFormat(ValueError):
-    pass
-
-
-def _check_version(version: int, what: str) -> None:
-    if version > VERSION:
-        raise _NewerFormat(
-            f"{what} has format version {version}, and gramian {_core.version} reads "
-            f"version {VERSION}; upgrade gramian to load it"
-        )
 
 
 def _pack(file: io.BufferedWriter, state: dict[str, Any]) -> None:
@@ -130,7 +85,7 @@ def _unpack(file: io.BufferedReader, path: str) -> dict[str, Any]:
         description = json.loads(archive.read(_DESCRIPTION))
         if description["format"] != "gramian":
             raise ValueError(f"its format is {description['format']!r}")
-        _check_version(description["version"], path)
+        check_version(description["version"], path)
         checksums = archive.read(_CHECKSUMS).decode().splitlines()
 
         def fetch(name: str) -> bytes:

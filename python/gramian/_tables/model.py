@@ -12,7 +12,7 @@ from gramian import _storage
 from gramian._design import Design, Floats
 from gramian._diagnostics import intervals
 from gramian._errors import warn
-from gramian._fit import Fit
+from gramian._fit import Fit, fit_of, state_of
 from gramian._summary import Summary
 from gramian._tables import saving
 from gramian._tables.estimate import Estimate, FormulaSummary
@@ -44,7 +44,7 @@ class FormulaModel:
 
     def __reduce__(self) -> tuple[Any, ...]:
         estimate = self._estimate
-        return _unpickle, (_storage.state_of(estimate.fit), saving.describe(estimate))
+        return _unpickle, (state_of(estimate.fit), saving.describe(estimate))
 
     @property
     def formula(self) -> str:
@@ -146,4 +146,4 @@ class FormulaModel:
 
 
 def _unpickle(state: dict[str, Any], description: dict[str, Any]) -> FormulaModel:
-    return FormulaModel(saving.restore(_storage.fit_of(state), description))
+    return FormulaModel(saving.restore(fit_of(state), description))
