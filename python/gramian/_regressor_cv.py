@@ -78,6 +78,12 @@ class RegressorCV(LinearModel):
         self._search, self._fit = search, search.fit
         return self
 
+    def plot(
+        self, X: Any = None, y: Any = None, sample_weight: Any = None, *, target: int = 0
+    ) -> Figure:
+        """With rows, as `Regressor.plot`; without, `plot_path`."""
+        return self.plot_path() if X is None else super().plot(X, y, sample_weight, target=target)
+
     def plot_path(self) -> Figure:
         """The error curve and the coefficient path, with the chosen penalty marked."""
         from gramian._path_plot import draw_path

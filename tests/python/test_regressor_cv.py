@@ -239,7 +239,7 @@ def test_plot_shows_the_curve_and_the_path(grids, tmp_path):
     X, y = problem(60, 3)
     names = ["_a", r"$\b$", "c"]
     model = RegressorCV(**grids).fit(pd.DataFrame(X, columns=names), y)
-    figure = model.plot_path()
+    figure = model.plot()
     figure.savefig(tmp_path / "path.png", dpi=30)
     plt.close(figure)
     curve, path = figure.axes
