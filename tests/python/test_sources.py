@@ -133,7 +133,7 @@ def test_files_that_cannot_be_used_are_named(tmp_path):
 
 
 def test_duckdb_may_not_fetch_extensions():
-    from gramian._tables.csv_values import connect
+    from gramian._tables.csv_reader import connect
 
     for setting in ("autoinstall_known_extensions", "autoload_known_extensions"):
         assert connect().sql(f"SELECT current_setting('{setting}')").fetchall() == [(False,)]

@@ -7,12 +7,10 @@ import glob
 import gzip
 import os
 import re
-import tempfile
-import weakref
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cached_property, reduce
+from functools import reduce
 from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import TextIO
@@ -22,28 +20,21 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gramian import _core
 from gramian._tables.batch import Batch, Kind, Labels, Numbers, Place, batch_rows, find_column
-from gramian._tables.csv_layout import CsvOptions, Layout, find_layout, option
-from gramian._tables.csv_values import CellReader, connect
+from gramian._tables.csv_layout import Layout, find_layout, option
+from gramian._tables.csv_reader import CsvReader
+from gramian._tables.csv_values import CellReader
 
 # At least this much is studied to find the layout.
 _HEAD_CHARACTERS = 1 << 17
 _HEAD_LINES = 30
 _TAIL_BYTES = 1 << 12
-# Text takes more room than numbers, so a batch of it has fewer rows.
-_TEXT_BATCH_DIVISOR = 2
+# In sizing a batch, a cell counts as one number and another for each this many characters.
+_CHARACTERS_PER_NUMBER = 8
 # A last row is taken for totals if it is this close to the sum above it, which may be rounded.
 _TOTAL_TOLERANCE = 1e-3
 _MIN_TOTAL_ROWS = 5
-# More threads would parse rows faster than one can take them over.
-_MAX_THREADS = 8
-# With room for a few batches, DuckDB parses on while the last one is summed.
-_SETTINGS = "SET streaming_buffer_size = '32MB'; SET enable_progress_bar = false"
 _ALL_ROWS = 1 << 61
-
-# Bytes of text that DuckDB's threads parse at a time between them: more is faster but takes memory.
-_BUFFER_BYTES = 1 << 24
 
 
 def _without_filler(piece: pa.RecordBatch, names: Sequence[str]) -> pa.RecordBatch:
@@ -67,25 +58,6 @@ def _is_total(column: Numbers, earlier: float) -> bool:
         and abs(earlier + np.nansum(above) - last) < _TOTAL_TOLERANCE * abs(last)
         and abs(last) > 2 * np.nanmax(np.abs(above), initial=0)
     )
-
-
-class CsvReader:
-    """What the files of one source share."""
-
-    def __init__(self, options: CsvOptions, threads: int) -> None:
-        self.options = options
-        self.threads = threads
-
-    @cached_property
-    def connection(self) -> duckdb.DuckDBPyConnection:
-        return connect()
-
-    def scratch(self) -> Path:
-        """A temporary file, which is deleted with this reader."""
-        descriptor, path = tempfile.mkstemp(prefix="gramian-")
-        os.close(descriptor)
-        weakref.finalize(self, os.remove, path)
-        return Path(path)
 
 
 class CsvFile:
@@ -149,11 +121,10 @@ class CsvFile:
         convert, go on from there with the next."""
         if codecs.lookup(self._encoding).name not in ("utf-8", "utf-8-sig"):
             self._rewrite()
-        done, threads = 0, min(self._reader.threads or _core.default_threads(), _MAX_THREADS)
+        done = 0
         while True:
             try:
-                with self._reader.connection.cursor() as cursor:
-                    cursor.execute(f"{_SETTINGS}; SET threads = {threads}")
+                with self._reader.cursor(len(layout.header)) as cursor:
                     query = cursor.read_csv(
                         glob.escape(str(self._path.absolute())),
                         columns={f"c{i}": "VARCHAR" for i in range(len(layout.header))},
@@ -166,7 +137,7 @@ class CsvFile:
                         quotechar='"',
                         escapechar='"',
                         strict_mode=True,
-                        buffer_size=_BUFFER_BYTES // min(max(threads, 2), 4),
+                        buffer_size=self._reader.buffer_bytes,
                     ).project(selections[0])
                     query = query.limit(_ALL_ROWS, done) if done else query
                     for piece in query.to_arrow_reader(rows):
@@ -246,7 +217,9 @@ class CsvFile:
             for cast in casts
         ]
         names = [layout.header[i] for i in cells.used]
-        for piece in self._scan(layout, selections, batch_rows(len(kinds)) // _TEXT_BATCH_DIVISOR):
+        characters = sum(max(map(len, layout.sample[i]), default=0) for i in cells.used)
+        rows = batch_rows(len(kinds) + characters // _CHARACTERS_PER_NUMBER)
+        for piece in self._scan(layout, selections, rows):
             if len(piece := _without_filler(piece, names)):
                 yield piece
 

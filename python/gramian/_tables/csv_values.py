@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NoReturn
 
-import duckdb
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -24,6 +23,7 @@ from gramian._tables.batch import (
     to_numbers,
 )
 from gramian._tables.csv_layout import MISSING, CsvOptions, Layout, option
+from gramian._tables.csv_reader import connect
 
 _SPACES = " '\u00a0\u202f\u2009\u2019"
 
@@ -60,18 +60,6 @@ _EITHER_ORDER = (
 )
 _DAY_FIRST = ("%d/%m/%y", "%d/%m/%Y", "%d-%m-%Y")
 _MONTH_FIRST = ("%m/%d/%y", "%m/%d/%Y", "%m-%d-%Y")
-
-
-def connect() -> duckdb.DuckDBPyConnection:
-    """A private DuckDB that never fetches an extension and keeps no file in a cache."""
-    return duckdb.connect(
-        config={
-            "autoinstall_known_extensions": False,
-            "autoload_known_extensions": False,
-            "enable_external_file_cache": False,
-            "temp_directory": "",
-        }
-    )
 
 
 def _matches(text: pa.Array, pattern: str) -> pa.Array:

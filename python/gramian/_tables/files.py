@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from gramian._tables.batch import Batch, Kind
-from gramian._tables.csv_file import CsvFile, CsvReader
+from gramian._tables.csv_file import CsvFile
+from gramian._tables.csv_reader import CsvReader
 from gramian._tables.parquet_file import ParquetFile
 from gramian._tables.source import Source
 

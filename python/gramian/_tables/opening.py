@@ -22,7 +22,7 @@ def _open(data: Any, options: CsvOptions, threads: int) -> Source:
         if not paths:
             raise ValueError("the list of files is empty")
         require("duckdb", "tables")
-        from gramian._tables.csv_file import CsvReader
+        from gramian._tables.csv_reader import CsvReader
         from gramian._tables.files import FileSource
 
         return FileSource(paths, CsvReader(options, threads))
