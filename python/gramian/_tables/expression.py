@@ -13,7 +13,7 @@ import numpy as np
 from gramian._tables.bases import BASES, Basis
 from gramian._tables.batch import Batch, Kind, Labels
 
-FUNCTIONS: dict[str, Callable[..., Any]] = {
+FUNCTIONS: dict[str, np.ufunc] = {
     "I": np.positive,
     **{
         name: getattr(np, name)
@@ -120,6 +120,10 @@ class Factor:
         return "boolean" if isinstance(node, Apply) and node.logical else "number"
 
 
+def _arguments(call: ast.Call) -> list[ast.expr]:
+    return [*call.args, *(keyword.value for keyword in call.keywords)]
+
+
 class _Reader:
     """Turns Python syntax into nodes, refusing all that is not on the lists above."""
 
@@ -155,25 +159,20 @@ class _Reader:
         tree, name = self.tree, self._spelling(self.tree)
         if not (isinstance(tree, ast.Call) and ast.unparse(tree.func) == "C" and tree.args):
             return Factor(name, self._node(tree, outermost=True))
-        base = None
-        if contrasts := [*tree.args[1:], *(keyword.value for keyword in tree.keywords)]:
-            call = contrasts[0]
-            if not isinstance(call, ast.Call) or ast.unparse(call.func) not in _TREATMENTS:
-                call = None  # type: ignore[assignment]
-            given = (
-                [*call.args, *(k.value for k in call.keywords)]
-                if isinstance(call, ast.Call)
-                else []
-            )
-            if len(contrasts) != 1 or len(given) != 1:
-                raise ValueError(
-                    f"in {name}, C takes only a base level, as in C(x, Treatment('b'))"
-                )
-            base = Labels.name(self._literal(given[0]))
+        contrasts = _arguments(tree)[1:]
+        base = self._base_level(contrasts) if contrasts else None
         return Factor(name, self._node(tree.args[0]), True, base)
 
+    def _base_level(self, contrasts: list[ast.expr]) -> str:
+        match contrasts:
+            case [ast.Call() as call] if ast.unparse(call.func) in _TREATMENTS:
+                if len(given := _arguments(call)) == 1:
+                    return Labels.name(self._literal(given[0]))
+        raise ValueError(f"in {self.code}, C takes only a base level, as in C(x, Treatment('b'))")
+
     def _node(self, tree: ast.expr, *, outermost: bool = False) -> Node:
-        operator, operands = None, []
+        operator: type = type(None)
+        operands: list[ast.expr] = []
         match tree:
             case ast.Constant(value=str(text)):
                 return text
@@ -188,15 +187,18 @@ class _Reader:
             case ast.BinOp(left=left, op=op, right=right):
                 operator, operands = type(op), [left, right]
             case ast.UnaryOp(op=sign, operand=operand):
-                operator, operands = type(sign), [operand]  # type: ignore[assignment]
+                operator, operands = type(sign), [operand]
             case ast.Compare(left=left, ops=[test], comparators=[right]):
-                operator, operands = type(test), [left, right]  # type: ignore[assignment]
+                operator, operands = type(test), [left, right]
         if operator not in _ARITHMETIC and operator not in _LOGIC:
             raise ValueError(
                 f"{self._spelling(tree)} is not allowed in a formula; it may hold columns, numbers,"
                 " arithmetic, single comparisons, & | ~ and the listed functions"
             )
-        assert operator is not None
+        if operator in (ast.BitAnd, ast.BitOr) and any(
+            isinstance(o, ast.Constant) for o in operands
+        ):
+            raise ValueError(f"in {self.code}, put each comparison in brackets: (a > 1) & (b < 2)")
         function = (_ARITHMETIC | _LOGIC)[operator]
         return Apply(function, tuple(map(self._node, operands)), operator in _LOGIC)
 
@@ -221,7 +223,7 @@ class _Reader:
                 f"a formula cannot call {name} as in {self.code}; its functions are"
                 f" {', '.join(['C', 'Q', *FUNCTIONS, *BASES])}"
             )
-        count = FUNCTIONS[name].nin  # type: ignore[attr-defined]
+        count = FUNCTIONS[name].nin
         if len(tree.args) != count or tree.keywords:
             raise ValueError(f"in {self.code}, {name} takes {count} argument{'s' * (count > 1)}")
         return Apply(FUNCTIONS[name], tuple(map(self._node, tree.args)))
@@ -237,10 +239,10 @@ def read_factor(code: str) -> Factor:
 def _compare_text(node: Apply, column: Any, text: str, flipped: bool) -> Any:
     """A label against a level, or a date against one written as text."""
     other: Any = text
+    codes: Any = slice(None)
     if isinstance(column, Labels):
         codes, column = column.codes, np.array([*column.names, ""])
     else:
-        codes = slice(None)  # type: ignore[assignment]
         if not re.match(r"\d{4}-\d\d", text):
             raise ValueError(f"cannot compare numbers with {text!r}; write a date as '2024-01-31'")
         other = (np.datetime64(text) - np.datetime64(0, "D")) / np.timedelta64(1, "D")

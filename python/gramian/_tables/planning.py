@@ -52,8 +52,11 @@ def plan(text: str, source: Source, weights: str | None, keys: tuple[str, ...]) 
     named = [*variables(text), *weighing, *keys]
     header = source.header(named)
     formula = parse(text, other_columns(text, header, [*weighing, *keys]))
-    if formula.response.wrapped:
-        raise ValueError(f"the response {formula.response.name} must be numbers, not categories")
+    response = formula.response
+    if response.wrapped or (isinstance(response.node, Expand) and response.node.basis.is_wide):
+        raise ValueError(
+            f"the response must be one column of numbers, which {response.name} is not"
+        )
     # A column that stands only in C(), or only as a key, is read as labels whatever it holds.
     valued = [
         name

@@ -187,7 +187,8 @@ class Recipe:
         value = evaluate(factor.node, batch, self.learned)
         if isinstance(value, Labels):
             if not factor.wrapped:
-                check_levels(factor, len(value.values) if not value.ordered else 0)
+                if len(value.values) > MAX_BARE_LEVELS:  # A dictionary may hold unused values.
+                    check_levels(factor, np.count_nonzero(np.bincount(value.codes[used])))
                 _check_stray_word(factor, value, batch.place)
             return value
         value = self._finite(factor, value, batch, used)
