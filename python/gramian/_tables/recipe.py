@@ -188,7 +188,7 @@ class Recipe:
         if isinstance(value, Labels):
             if not factor.wrapped:
                 if len(value.values) > MAX_BARE_LEVELS:  # A dictionary may hold unused values.
-                    check_levels(factor, np.count_nonzero(np.bincount(value.codes[used])))
+                    check_levels(factor, len(np.unique(value.codes[used])))
                 _check_stray_word(factor, value, batch.place)
             return value
         value = self._finite(factor, value, batch, used)
