@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from math import floor
 from numbers import Real
 from typing import Any
@@ -11,8 +11,8 @@ import numpy as np
 
 from gramian._core import no_cluster
 from gramian._design import Array
-from gramian._inputs import check_aligned
-from gramian._keys import read_keys
+from gramian._inputs import check_beside
+from gramian._keys import is_columns, read_keys
 
 
 def stable_keys(names: Iterable[str], codes: Array) -> Array:
@@ -24,21 +24,21 @@ def stable_keys(names: Iterable[str], codes: Array) -> Array:
     return np.append(hashes, no_cluster).take(codes)
 
 
-def read_clusters(cluster: Any, rows: int, beside: tuple[Any, Any]) -> list[Array]:
-    """Keys for each way of clustering, given the labels of all rows. `beside` is X and y."""
+def read_clusters(cluster: Any, rows: int, inputs: Mapping[str, Any]) -> list[Array]:
+    """Keys for each way of clustering, given the labels of all rows. `inputs` go beside them."""
     columns = _columns(cluster, rows)
     if len(columns) not in (1, 2):
         raise ValueError(f"cluster must be one or two columns of labels, not {len(columns)}")
-    for column in columns:
-        for role, other in zip("Xy", beside, strict=True):
-            check_aligned(other, column, "cluster", rows, len(column), role)
+    check_beside(inputs, rows, "cluster", *columns)
     return list(map(_keys, columns))
 
 
-def read_partition_clusters(ways: Iterable[Any], rows: int, beside: tuple[Any, Any]) -> list[Array]:
+def read_partition_clusters(
+    ways: Iterable[Any], rows: int, inputs: Mapping[str, Any]
+) -> list[Array]:
     """The same for some of the rows: equal labels get equal keys in every partition."""
     columns = [column for way in ways for column in _columns(way, rows)]
-    return list(map(_keys_anywhere, columns, read_clusters(columns, rows, beside)))
+    return list(map(_keys_anywhere, columns, read_clusters(columns, rows, inputs)))
 
 
 def _keys_anywhere(column: Any, local_keys: Array) -> Array:
@@ -58,7 +58,7 @@ def _keys_anywhere(column: Any, local_keys: Array) -> Array:
 
 def _columns(cluster: Any, rows: int) -> list[Any]:
     if isinstance(cluster, list | tuple):
-        if all(np.ndim(item) == 1 and len(item) == rows for item in cluster):
+        if is_columns(cluster, rows):
             return list(cluster)
         cluster = np.array(cluster, dtype=object)
     if not isinstance(cluster, np.ndarray):

@@ -41,7 +41,8 @@ class Fits:
     ----------
     names : the features' names.
     coef, std_err : one a feature. The errors are the classical ones.
-    intercept, intercept_std_err, sigma, r2 : as in a Regressor and its summary.
+    intercept, intercept_std_err, sigma : as in a Regressor and its summary.
+    r2 : about y's mean; uncentred without an intercept, even if X has a constant column.
     n, n_dropped, df_resid : the rows fitted, those skipped for a missing value, and what is left.
     rank : the number of independent features; the intercept is not counted.
     """

@@ -9,8 +9,16 @@ import numpy as np
 from gramian import _core
 from gramian._design import Array
 from gramian._fits import Fits, fit_options, many_settings
-from gramian._inputs import Batch, check_aligned, read_batch
-from gramian._keys import Labelled, key_array, plain_keys, read_keys, sorted_order
+from gramian._inputs import Batch, check_beside, read_batch
+from gramian._keys import (
+    Labelled,
+    is_columns,
+    key_array,
+    plain_keys,
+    read_key_columns,
+    read_keys,
+    sorted_order,
+)
 from gramian._layout import Layout
 from gramian._settings import Settings
 
@@ -59,9 +67,8 @@ def fit_groups(
     """
     settings = many_settings(fit_intercept, collinear, missing, weight_kind, n_jobs)
     batch = read_batch(X, y, sample_weight)
-    (keys, labels), names = _read_groups(groups, batch, settings)
-    for role, data in (("X", X), ("y", y)):
-        check_aligned(data, groups, "groups", batch.x.rows, len(labels), role)
+    inputs = {"X": X, "y": y, "sample_weight": sample_weight}
+    (keys, labels), names = _read_groups(groups, batch, settings, inputs)
     options, drop, threads = fit_options(settings), settings.drop, settings.threads
     try:
         arrays = _core.fit_groups(
@@ -82,7 +89,7 @@ class GroupSums:
 
     @classmethod
     def of(cls, batch: Batch, groups: Any, settings: Settings) -> GroupSums:
-        (keys, labels), _ = _read_groups(groups, batch, settings)
+        (keys, labels), _ = _read_groups(groups, batch, settings, {})
         try:
             sums = _core.accumulate_groups(
                 batch.x, batch.y, labels, len(keys), batch.weights, settings.drop, settings.threads
@@ -110,15 +117,24 @@ class GroupSums:
         return fits
 
 
-def _read_groups(groups: Any, batch: Batch, settings: Settings) -> tuple[Labelled, tuple[str, ...]]:
-    labelled, names = read_keys(groups)
-    check_aligned(None, None, "groups", batch.x.rows, len(labelled.labels))
+def _read_groups(
+    groups: Any, batch: Batch, settings: Settings, inputs: dict[str, Any]
+) -> tuple[Labelled, tuple[str, ...]]:
+    rows = batch.x.rows
+    # A tuple within a list is one row's key, even where it is as long as X.
+    listed = isinstance(groups, list | tuple) and groups and not isinstance(groups[0], tuple)
+    if listed and is_columns(groups, rows):
+        labelled, names = read_key_columns(groups)
+        check_beside(inputs, rows, "groups", *groups)
+    else:
+        labelled, names = read_keys(groups)
+        check_beside(inputs, rows, "groups", groups)
     if not settings.drop and labelled.labels.min(initial=0) < 0:
-        rows = np.flatnonzero(labelled.labels < 0)
+        keyless = np.flatnonzero(labelled.labels < 0)
         if batch.weights is not None:
-            rows = rows[batch.weights[rows].to_numpy()[:, 0] != 0]
-        if len(rows):
+            keyless = keyless[batch.weights[keyless].to_numpy()[:, 0] != 0]
+        if len(keyless):
             raise ValueError(
-                f'groups[{rows[0]}] is NaN or missing; pass missing="drop" to skip such rows'
+                f'groups[{keyless[0]}] is NaN or missing; pass missing="drop" to skip such rows'
             )
     return labelled, names

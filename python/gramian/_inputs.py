@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -62,14 +62,15 @@ def read_batch(X: Any, y: Any, sample_weight: Any = None) -> Batch:
         target = Design([target.to_numpy()])
     if target.cols == 0:
         raise ValueError(f"y has no columns (shape={target.shape})")
-    check_aligned(X, y, "y", x.rows, target.rows)
-    weights = read_weights(sample_weight, X, x.rows)
-    check_aligned(y, sample_weight, "sample_weight", x.rows, x.rows, "y")
+    _check_length("y", target.rows, x.rows)
+    inputs = {"X": X, "y": y}
+    _check_indexes(inputs)
+    weights = read_weights(sample_weight, inputs, x.rows)
     layout = Layout(x.cols, target.cols, flat, x.names, target.names, x.labels)
     return Batch(x, target, weights, layout)
 
 
-def read_weights(sample_weight: Any, X: Any, rows: int) -> Design | None:
+def read_weights(sample_weight: Any, inputs: Mapping[str, Any], rows: int) -> Design | None:
     if sample_weight is None:
         return None
     if isinstance(sample_weight, int | float | np.number):
@@ -77,7 +78,8 @@ def read_weights(sample_weight: Any, X: Any, rows: int) -> Design | None:
     weights, _ = read_columns(sample_weight, "sample_weight")
     if weights.cols != 1:
         raise ValueError(f"sample_weight must be one column, but has shape {weights.shape}")
-    check_aligned(X, sample_weight, "sample_weight", rows, weights.rows)
+    _check_length("sample_weight", weights.rows, rows)
+    _check_indexes({**inputs, "sample_weight": sample_weight})
     return weights
 
 
@@ -113,23 +115,31 @@ def read_columns(data: Any, role: str) -> tuple[Design, bool]:
     return Design([part]), len(part.shape) == 1
 
 
-def check_aligned(
-    first: Any, second: Any, role: str, rows: int, other_rows: int, first_role: str = "X"
-) -> None:
-    """Refuses two inputs whose rows cannot be paired by position."""
-    if rows != other_rows:
-        raise ValueError(f"{first_role} has {rows} rows, but {role} has {other_rows}")
+def check_beside(inputs: Mapping[str, Any], rows: int, role: str, *columns: Any) -> None:
+    """Refuses labels or times that cannot be paired by position with the named `inputs`' rows."""
+    for column in columns:
+        _check_length(role, len(column), rows)
+    names = [role] if len(columns) == 1 else [f"{role}[{j}]" for j in range(len(columns))]
+    _check_indexes({**inputs, **dict(zip(names, columns, strict=True))})
+
+
+def _check_length(role: str, length: int, rows: int) -> None:
+    if length != rows:
+        raise ValueError(f"X has {rows} rows, but {role} has {length}")
+
+
+def _check_indexes(inputs: Mapping[str, Any]) -> None:
     pandas = sys.modules.get("pandas")
     if pandas is None:
         return
-    indexed = (pandas.DataFrame, pandas.Series)
-    if not (isinstance(first, indexed) and isinstance(second, indexed)):
-        return
-    if not first.index.equals(second.index):
-        raise ValueError(
-            f"{first_role} and {role} have different pandas indexes; pair them by label with "
-            f"{role}.loc[{first_role}.index], or by position with {role}.to_numpy()"
-        )
+    kinds = (pandas.DataFrame, pandas.Series)
+    indexed = [role for role, data in inputs.items() if isinstance(data, kinds)]
+    for role in indexed[1:]:
+        if not inputs[first := indexed[0]].index.equals(inputs[role].index):
+            raise ValueError(
+                f"{first} and {role} have different pandas indexes; pair them by label with "
+                f"{role}.loc[{first}.index], or by position with {role}.to_numpy()"
+            )
 
 
 def _read_sparse(matrix: Any, role: str) -> tuple[Design, bool]:

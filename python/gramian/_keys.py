@@ -45,9 +45,22 @@ def read_keys(groups: Any) -> tuple[Labelled, tuple[str, ...]]:
     if array.ndim == 1:
         return _label_array(array), ("key",)
     if array.ndim != 2:
-        raise ValueError(f"groups must hold one key a row, but has shape {array.shape}")
+        found = f"has shape {array.shape}" if array.ndim else f"is {groups!r:.60}"
+        raise ValueError(f"groups must hold one key a row, but {found}")
     names = ("key",) if array.shape[1] == 1 else tuple(f"key{j}" for j in range(array.shape[1]))
     return _combined([_label_array(column) for column in array.T]), names
+
+
+def is_columns(items: Sequence[Any], rows: int) -> bool:
+    """Whether a list holds whole columns, as `[firm, year]` does, and not one key a row."""
+    return all(np.ndim(item) == 1 and len(item) == rows for item in items)
+
+
+def read_key_columns(columns: Sequence[Any]) -> tuple[Labelled, tuple[str, ...]]:
+    """As `read_keys`, for a list of equally long columns."""
+    read = list(map(read_keys, columns))
+    names = (f"key{j}" if name == "key" else name for j, (_, (name,)) in enumerate(read))
+    return _combined([labelled for labelled, _ in read]), tuple(names)
 
 
 def key_array(keys: Collection[Any]) -> Array:

@@ -46,6 +46,13 @@ class Layout(NamedTuple):
         self._check_columns(other, owner)
         self._check_targets(other)
 
+    def check_compared(self, other: Layout, owner: str) -> None:
+        """The same for rows that are only compared with the fit. Their targets may go by other
+        names, as "actual" does, but not by the name of another fitted target."""
+        fitted, given = self.target_names or (), other.target_names or ()
+        misplaced = any(a != b and b in fitted for a, b in zip(fitted, given, strict=False))
+        self.check_rows(other if misplaced else other._replace(target_names=None), owner)
+
     def check_names(self, other: Layout) -> None:
         fitted, given = self.names or self.labels, other.names or other.labels
         if fitted and given and fitted != given:

@@ -80,10 +80,8 @@ class LinearModel(Estimator):
         """
         from gramian._robust import summarise_partitions, summarise_rows
 
-        if is_dask(X):
-            return summarise_partitions(self._fitted(), X, y, sample_weight, cov, cluster, level)
-        batch = None if X is None else self._read_batch(X, y, sample_weight)
-        return summarise_rows(self._fitted(), batch, cov, cluster, level, (X, y))
+        summarise = summarise_partitions if is_dask(X) else summarise_rows
+        return summarise(self._fitted(), X, y, sample_weight, cov, cluster, level)
 
     def predict_interval(
         self, X: Any, level: float = 0.95, kind: str = "prediction", *, sample_weight: Any = None
@@ -98,7 +96,8 @@ class LinearModel(Estimator):
             options = {"level": level, "kind": kind, "sample_weight": sample_weight}
             return self._lazily(partial(self._for_workers().predict_interval, **options), X)
         x = self._read_features(X)
-        return intervals(self._fitted(), x, level, kind, read_weights(sample_weight, X, x.rows))
+        weights = read_weights(sample_weight, {"X": X}, x.rows)
+        return intervals(self._fitted(), x, level, kind, weights)
 
     def diagnostics(self, X: Any, y: Any, sample_weight: Any = None) -> Diagnostics:
         """Leverage, studentised residuals and Cook's distance of the fitted rows, and the VIFs."""
@@ -112,9 +111,9 @@ class LinearModel(Estimator):
 
         return Explanation(self._fitted())
 
-    def plot(self, X: Any, y: Any, sample_weight: Any = None, *, target: int = 0) -> Figure:
+    def plot(self, X: Any, y: Any, sample_weight: Any = None, *, target: int | str = 0) -> Figure:
         """For one feature, these rows with the line and its bands. For more, actual against fitted,
-        residuals, their Q-Q plot and the coefficients. `target` picks a column of y."""
+        residuals, their Q-Q plot and the coefficients. `target` numbers or names a column of y."""
         from gramian._plot import draw
 
         return draw(self._fitted(), self._read_batch(X, y, sample_weight), target)
@@ -201,5 +200,5 @@ class LinearModel(Estimator):
     def _read_batch(self, X: Any, y: Any, sample_weight: Any) -> Batch:
         """Rows, refused unless they have the fitted columns and as many targets."""
         layout, batch = self._fitted().layout, read_batch(X, y, sample_weight)
-        layout.check_rows(batch.layout._replace(target_names=None), type(self).__name__)
+        layout.check_compared(batch.layout, type(self).__name__)
         return batch

@@ -9,7 +9,7 @@ import numpy as np
 
 from gramian._design import Array, Design, Floats
 from gramian._diagnostics import intervals
-from gramian._errors import require
+from gramian._errors import listed, require
 from gramian._explain import equation
 from gramian._fit import Fit
 from gramian._inputs import Batch
@@ -30,11 +30,10 @@ _TITLE_WIDTH = 72
 _POINTS, _LINE = "#1f5fa8", "#d1491f"
 
 
-def draw(fit: Fit, batch: Batch, target: int = 0, summary: Summary | None = None) -> Figure:
+def draw(fit: Fit, batch: Batch, target: int | str = 0, summary: Summary | None = None) -> Figure:
     """The rows may be any, such as a sample or held-out ones. A robust `summary` of the target
     gives the coefficients its own intervals."""
-    if target not in range(fit.layout.targets):
-        raise ValueError(f"target must be from 0 to {fit.layout.targets - 1}, not {target!r}")
+    target = _target_number(fit.layout.response_names(), target)
     summary = summary or Summary(fit, target)
     pyplot = require("matplotlib.pyplot", "plot")
     rows = _Rows(fit, batch, target)
@@ -52,6 +51,16 @@ def draw(fit: Fit, batch: Batch, target: int = 0, summary: Summary | None = None
             _draw_coefficients(bottom_right, summary, fit.settings.fit_intercept)
             figure.suptitle(f"{summary.target}: {len(rows.actual):,} rows")
     return figure
+
+
+def _target_number(names: tuple[str, ...], target: int | str) -> int:
+    if target in names:
+        return names.index(target)
+    if target not in range(len(names)):
+        raise ValueError(
+            f"target must be from 0 to {len(names) - 1} or one of {listed(names)}, not {target!r}"
+        )
+    return int(target)
 
 
 class _Rows:

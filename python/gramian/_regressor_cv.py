@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from gramian._design import Floats
 from gramian._folds import passes
-from gramian._inputs import check_aligned, read_batch
+from gramian._inputs import check_beside, read_batch
 from gramian._model import LinearModel
 from gramian._search import Search, checked_grids
 from gramian._settings import checked
@@ -70,7 +70,8 @@ class RegressorCV(LinearModel):
         grids = checked_grids(self.alphas, self.l1s)
         batch = read_batch(X, y, sample_weight)
         if groups is not None:
-            check_aligned(X, groups, "groups", batch.x.rows, len(groups))
+            inputs = {"X": X, "y": y, "sample_weight": sample_weight}
+            check_beside(inputs, batch.x.rows, "groups", groups)
         folds = passes(batch, self.cv, (X, y, groups), settings)
         search = Search(folds, grids, batch.layout, settings)
         search.fit.solve()

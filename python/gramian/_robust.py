@@ -90,14 +90,23 @@ class RobustSums:
 
 
 def summarise_rows(
-    fit: Fit, batch: Batch | None, cov: str, cluster: Any, level: float, inputs: tuple[Any, Any]
+    fit: Fit, X: Any, y: Any, sample_weight: Any, cov: str, cluster: Any, level: float
 ) -> Summary | Summaries:
-    """`inputs` are the X and y that `batch` was read from."""
+    """The summary with these errors. Classical ones need no rows."""
     cov, level = cov_type(cov, cluster is not None), checked_level(level)
-    if cov == "classical" and (batch is None or penalty_of(fit.settings)):
+    if X is None:
+        if cov != "classical":
+            raise ValueError(f"{cov} errors read the fitted rows again; call summary(X, y, ...)")
+        if y is not None or sample_weight is not None:
+            raise ValueError(
+                "summary takes y and sample_weight only beside X, as the rows that were fitted; "
+                "to weight the fit, pass sample_weight to fit"
+            )
         return summarise(fit, level)
-    if batch is None:
-        raise ValueError(f"{cov} errors read the fitted rows again; call summary(X, y, ...)")
+    batch = _read_rows(fit, X, y, sample_weight)
+    if cov == "classical" and penalty_of(fit.settings):
+        return summarise(fit, level)
+    inputs = {"X": X, "y": y, "sample_weight": sample_weight}
     clusters = [] if cluster is None else read_clusters(cluster, batch.x.rows, inputs)
     alone = _core.alone_in_cell(*clusters) if len(clusters) == 2 else None
     if alone is not None and np.count_nonzero(alone) < _MIN_ALONE * len(alone):
@@ -127,10 +136,15 @@ def summarise_partitions(
     return summarise(fit, level, None if cov == "classical" else covariances, cov)
 
 
+def _read_rows(fit: Fit, X: Any, y: Any, sample_weight: Any) -> Batch:
+    batch = read_batch(X, y, sample_weight)
+    fit.layout.check_compared(batch.layout, "the model")
+    return batch
+
+
 def _sum_partition(fit: Fit, cov: str, X: Any, y: Any, weights: Any, *ways: Any) -> RobustSums:
-    batch = read_batch(X, y, weights)
-    fit.layout.check_rows(batch.layout._replace(target_names=None), "the model")
-    clusters = read_partition_clusters(ways, batch.x.rows, (X, y)) if ways else []
+    batch, inputs = _read_rows(fit, X, y, weights), {"X": X, "y": y, "sample_weight": weights}
+    clusters = read_partition_clusters(ways, batch.x.rows, inputs) if ways else []
     return RobustSums(cov, len(clusters)).add(fit, batch.x, batch.y, batch.weights, clusters)
 
 

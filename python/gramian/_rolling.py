@@ -14,7 +14,7 @@ from gramian import _core
 from gramian._design import Array
 from gramian._errors import require
 from gramian._fits import Fits, fit_options, many_settings
-from gramian._inputs import check_aligned, read_batch
+from gramian._inputs import check_beside, read_batch
 from gramian._layout import Layout
 from gramian._settings import Settings
 
@@ -64,7 +64,10 @@ def fit_rolling(
     settings = many_settings(fit_intercept, collinear, missing, weight_kind, n_jobs)
     batch = read_batch(X, y, sample_weight)
     if times is not None:
-        check_aligned(X, times, "times", batch.x.rows, len(times))
+        if isinstance(times, str):
+            raise ValueError(f"times must hold one time a row, not a column's name ({times!r})")
+        inputs = {"X": X, "y": y, "sample_weight": sample_weight}
+        check_beside(inputs, batch.x.rows, "times", times)
     elif isinstance(window, str | timedelta | np.timedelta64):
         times = _index_times(X, window)
     windows = _read_windows(window, times)

@@ -41,7 +41,8 @@ class FTest(NamedTuple):
     """Why the statistic is NaN, if it is."""
 
     def __repr__(self) -> str:
-        test = f"F({self.df[0]}, {count(self.df[1])}) = {self.statistic:.8g}"
+        # A thousands separator would read as a third argument.
+        test = f"F({self.df[0]}, {count(self.df[1]).replace(',', '')}) = {self.statistic:.8g}"
         if self.reason:
             return f"{test}: {self.reason}"
         p = f"< {_LEAST_P}" if self.p_value < _LEAST_P else f"= {self.p_value:.3g}"

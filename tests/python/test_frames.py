@@ -8,10 +8,11 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.model_selection import GroupKFold
 
 import designs
 import exact
-from gramian import CollinearWarning, Regressor, _frames
+from gramian import CollinearWarning, Regressor, RegressorCV, _frames, fit_groups, fit_rolling
 
 
 def chunked(table):
@@ -162,3 +163,35 @@ def test_repeated_names_and_lazy_frames_are_refused():
         Regressor().fit(pd.DataFrame([[1, 2]], columns=["size", "size"]), [1])
     with pytest.raises(TypeError, match="collect it first"):
         Regressor().fit(pl.LazyFrame({"size": [1, 2]}), [1, 2])
+
+
+def test_indexes_must_agree_whichever_inputs_have_them(rng):
+    X, y, labels = rng.normal(size=(60, 2)), rng.normal(size=60), np.arange(60) // 10
+    weights, backwards = pd.Series(np.ones(60)), pd.Series(labels, np.arange(60)[::-1])
+    model, search = Regressor().fit(X, y), RegressorCV(cv=GroupKFold(3))
+    for pair, call in [
+        ("sample_weight and groups", lambda: fit_groups(X, y, backwards, weights)),
+        ("y and groups", lambda: search.fit(X, pd.Series(y), groups=backwards)),
+        ("y and times", lambda: fit_rolling(X, pd.Series(y), 2, times=backwards)),
+        ("sample_weight and cluster", lambda: model.summary(X, y, weights, cluster=backwards)),
+        (
+            r"cluster\[0\] and cluster\[1\]",
+            lambda: model.summary(X, y, cluster=[weights, backwards]),
+        ),
+        (r"y and groups\[1\]", lambda: fit_groups(X, pd.Series(y), [labels, backwards])),
+    ]:
+        with pytest.raises(ValueError, match=f"{pair} have different pandas indexes"):
+            call()
+
+
+@pytest.mark.parametrize("method", ["score", "plot", "summary", "diagnostics"])
+def test_reordered_targets_are_refused(rng, method):
+    X, y = rng.normal(size=(30, 2)), pd.DataFrame(rng.normal(size=(30, 2)), columns=["a", "b"])
+    with pytest.raises(ValueError, match='fitted to "a", "b", not to "b", "a"'):
+        getattr(Regressor().fit(X, y), method)(X, y[["b", "a"]])
+
+
+def test_targets_may_be_scored_under_other_names(rng):
+    X, y = rng.normal(size=(30, 2)), pd.DataFrame(rng.normal(size=(30, 2)), columns=["a", "b"])
+    model = Regressor().fit(X, y)
+    assert model.score(X, y.add_prefix("actual ")) == model.score(X, y)

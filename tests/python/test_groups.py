@@ -338,3 +338,20 @@ def test_batches_keep_the_promise(kind, rng):
     assert list(fits.keys) == ["0", "1", "2"]
     for k, key in enumerate(fits.keys):
         check_promise(fits, k, X[groups == key], y[groups == key])
+
+
+@pytest.mark.parametrize("column", [pd.Series, pl.Series, np.array, list])
+def test_a_list_of_columns_gives_their_combinations(rng, column):
+    X, y = ordinary(rng, 200)
+    shop, late = rng.choice(["a", "b"], 200), np.arange(200) >= 90
+    fits = fit_groups(X, y, [pd.Series(shop, name="shop"), column(late)])
+    assert fits.keys.tolist() == [("a", False), ("a", True), ("b", False), ("b", True)]
+    assert fits.key_names == ("shop", "key1")
+    rows = (shop == "b") & ~late
+    expected = np.linalg.lstsq(np.c_[np.ones(200), X][rows], y[rows], rcond=None)[0]
+    np.testing.assert_allclose(fits.coef[2], expected[1:], 1e-9)
+
+
+def test_a_name_in_place_of_the_keys_is_shown(rng):
+    with pytest.raises(ValueError, match="one key a row, but is 'shop'"):
+        fit_groups(*ordinary(rng, 4), "shop")

@@ -78,3 +78,12 @@ def test_odd_names_and_fits_without_errors_are_drawn(columns, rows, alpha):
     figure = Regressor(alpha=alpha).fit(named, target).plot(named, target)
     figure.savefig(io.BytesIO(), dpi=30)
     assert name in [text.get_text() for text in figure.findobj(plt.Text)]
+
+
+def test_a_target_is_picked_by_name():
+    both = X[["educ"]].assign(other=y)
+    model = Regressor().fit(X[["exper"]], both)
+    (axes,) = model.plot(X[["exper"]], both, target="other").axes
+    close(points(axes)[:, 1], y)
+    with pytest.raises(ValueError, match='or one of "educ", "other"'):
+        model.plot(X[["exper"]], both, target="wage")

@@ -215,3 +215,8 @@ DATES = np.array(["2024-01-01", "2024-01-02", "2024-01-03"], "datetime64[D]")
 def test_errors_name_the_cause(window, options, message):
     with pytest.raises(ValueError, match=message):
         fit_rolling(np.ones((3, 1)), np.ones(3), window, **options)
+
+
+def test_a_name_in_place_of_the_times_is_shown(rng):
+    with pytest.raises(ValueError, match=r"not a column's name \('year'\)"):
+        fit_rolling(rng.normal(size=(9, 1)), rng.normal(size=9), 3, times="year")

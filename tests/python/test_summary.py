@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import exact
+import gramian
 import strd
 from econometrics import close, peer, same_table, wages
 from gramian import CollinearWarning, Regressor
@@ -182,3 +183,16 @@ def test_text_html_frame_and_pickle():
     close(pickle.loads(pickle.dumps(summary)).cov, summary.cov, 0)
     with pytest.raises(ValueError, match="level"):
         Regressor().fit(X, y).summary(level=95)
+
+
+@pytest.mark.parametrize("argument", ["y", "sample_weight"])
+def test_rows_without_x_are_not_ignored(rng, argument):
+    model = Regressor().fit(rng.normal(size=(9, 1)), rng.normal(size=9))
+    with pytest.raises(ValueError, match="only beside X"):
+        model.summary(**{argument: np.arange(9)})
+
+
+def test_the_degrees_of_freedom_of_f_read_as_two_numbers(rng):
+    summary = Regressor().fit(rng.normal(size=(1236, 1)), rng.normal(size=1236)).summary()
+    assert isinstance(summary, gramian.Summary)
+    assert "F(1, 1234) = " in repr(summary)
