@@ -8,27 +8,6 @@
 namespace gramian::detail {
 namespace {
 
-constexpr Index cache_line = 64;
-
-Index size_of(Dtype dtype) {
-  switch (dtype) {
-    case Dtype::float64:
-    case Dtype::int64:
-    case Dtype::uint64:
-      return 8;
-    case Dtype::float32:
-    case Dtype::int32:
-    case Dtype::uint32:
-      return 4;
-    case Dtype::float16:
-    case Dtype::int16:
-    case Dtype::uint16:
-      return 2;
-    default:
-      return 1;
-  }
-}
-
 void require_rows(const char* name, Index rows, Index expected) {
   if (rows != expected) {
     throw std::invalid_argument("x has " + std::to_string(expected) + " rows, but " + name +
@@ -69,7 +48,7 @@ void Batch::list_stretches() {
   for (Index k = 0; k < count; ++k) {
     const View& view = *dense[k].view;
     starts.push_back(static_cast<const char*>(view.data));
-    if (view.cols > 1 || view.row_stride != size_of(view.dtype) || view.byte_swapped) continue;
+    if (view.cols > 1 || view.row_stride != bytes_of(view.dtype) || view.byte_swapped) continue;
     if (stretches.empty() || stretches.back().last != k || dense[k - 1].view->dtype != view.dtype) {
       stretches.push_back({k, k});
     }
@@ -109,8 +88,27 @@ BadValue Batch::bad_value(Fault fault, Index row, Index place) const {
   return bad_value_at(fault, row, place, features);
 }
 
+Index bytes_of(Dtype dtype) {
+  switch (dtype) {
+    case Dtype::float64:
+    case Dtype::int64:
+    case Dtype::uint64:
+      return 8;
+    case Dtype::float32:
+    case Dtype::int32:
+    case Dtype::uint32:
+      return 4;
+    case Dtype::float16:
+    case Dtype::int16:
+    case Dtype::uint16:
+      return 2;
+    default:
+      return 1;
+  }
+}
+
 Layout layout_of(const View& view) {
-  const Index size = size_of(view.dtype);
+  const Index size = bytes_of(view.dtype);
   const bool floating = view.dtype == Dtype::float64 || view.dtype == Dtype::float32;
   if (!floating || view.byte_swapped || is_masked(view)) {
     return Layout::other;

@@ -59,6 +59,8 @@ class Batch {
   void list_stretches();
 };
 
+Index bytes_of(Dtype dtype);
+
 /// Whether a view is plain float32 or float64 that kernels can read in place, and along what.
 enum class Layout : std::uint8_t { rows, columns, other };
 Layout layout_of(const View& view);

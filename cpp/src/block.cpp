@@ -8,29 +8,28 @@
 namespace gramian::detail {
 namespace {
 
-/// Vectors that packing moves in one step.
-constexpr double packed_per_step = 3;
-
 /// Fetching runs this much faster than it must, so that it is done in time.
-constexpr double haste = 1.25;
+constexpr double haste = 1.1;
 
 }  // namespace
 
-Block::Block(const Batch& batch, Index spare_cols, double tile_steps)
+Block::Block(const Batch& batch, Index spare_cols)
     : batch_(batch),
       storage_((1 + round_up(batch.dense_cols() + spare_cols, max_lanes)) * column_stride),
       sparse_(batch),
       always_screen_(batch.missing == Missing::drop || !batch.sparse.empty()) {
-  double bytes = 0;
-  for (const Lookahead::Run& run : batch.runs) bytes += static_cast<double>(run.row_stride);
-  const double weighing = batch.weights != nullptr ? 1 : 0;
-  const double steps =
-      tile_steps + weighing + static_cast<double>(batch.dense_cols()) / packed_per_step;
-  const double pace = haste * bytes * static_cast<double>(kernels().lanes) / (2 * steps);
-  ahead_.pace = static_cast<Index>(std::min(64.0, std::ceil(pace)));
+  for (const Lookahead::Run& run : batch.runs) row_bytes_ += run.row_stride;
+  ahead_.pace = cache_line;
 }
 
 bool Block::start(Index first, Index rows, Scale scale) {
+  // This block will take as many steps as the last, and the next one's bytes are spread over them.
+  if (ahead_.steps > 0) {
+    const double pace =
+        haste * static_cast<double>(row_bytes_ * rows_) / static_cast<double>(2 * ahead_.steps);
+    ahead_.pace = std::min(cache_line, static_cast<Index>(pace) + 1);
+    ahead_.steps = 0;
+  }
   first_ = first;
   rows_ = rows;
   ahead_.first_row = first + rows;

@@ -18,9 +18,8 @@ class Block {
     kept,         ///< Rows are left as they are, and column 0 holds 1 in those that count.
   };
 
-  /// Leaves room for `spare_cols` columns after the batch's dense ones. `tile_steps` is the work
-  /// that will follow each read, in steps of a kernel for each vector of rows.
-  explicit Block(const Batch& batch, Index spare_cols = 0, double tile_steps = 0);
+  /// Leaves room for `spare_cols` columns after the batch's dense ones.
+  explicit Block(const Batch& batch, Index spare_cols = 0);
 
   /// Packs `rows` rows from `first`, less `shift` (null for none), and starts to fetch those after
   /// them. Throws BadValue for a bad weight. Other bad values throw only where the rows have to be
@@ -64,6 +63,7 @@ class Block {
   Buffer storage_;
   EntryReader sparse_;
   Lookahead ahead_{};
+  Index row_bytes_ = 0;
   Index first_ = 0;
   Index rows_ = 0;
   bool always_screen_;

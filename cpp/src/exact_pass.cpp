@@ -13,10 +13,9 @@ double cycles_per_row(Index size) { return static_cast<double>(size * (size + 12
 /// A block, shifted by its own means so that drifting data loses nothing.
 class ExactReader {
  public:
-  /// Gram rows from `first` on will be asked for.
-  explicit ExactReader(const Batch& batch, Index first = 0)
+  explicit ExactReader(const Batch& batch)
       : size_(batch.dense_cols()),
-        block_(batch, 0, static_cast<double>(size_ * (size_ + 8) - first * first) / 20),
+        block_(batch),
         storage_(size_ * ((batch.weights != nullptr ? 3 : 1) * column_stride + 4)) {
     double* next = storage_.data();
     const auto carve = [&](Index count) { return std::exchange(next, next + count); };
@@ -174,7 +173,7 @@ void compensate_targets(const Batch& batch, State& sums, const Execution& execut
   const auto cycles = static_cast<double>(size + entries / 7);
   const DDVector exact = sum_segments(
       Segments::for_sums(batch.rows, cycles, batch.targets), execution,
-      [&] { return ExactReader(batch, first_target); },
+      [&] { return ExactReader(batch); },
       [&](ExactReader& reader, Index first, Index last) {
         DDVector part(size + entries);
         DDVector room;

@@ -70,9 +70,7 @@ void Forms::compile(const Form& form, double length, Index column) {
   forms_.push_back(std::move(out));
 }
 
-Block Forms::block(double tile_steps) const {
-  return Block(batch_, columns_ - batch_.dense_cols(), tile_steps + terms_ / 16);
-}
+Block Forms::block() const { return Block(batch_, columns_ - batch_.dense_cols()); }
 
 double Forms::cycles_per_row() const {
   const auto sparse = static_cast<double>(batch_.sparse.size() * (4 + forms_.size()));

@@ -25,8 +25,7 @@ class Forms {
   void add_square(const Form& form);
   [[nodiscard]] Index squares() const { return batch_.dense_cols(); }
 
-  /// `tile_steps` is the work that follows each read, as for a Block.
-  [[nodiscard]] Block block(double tile_steps = 0) const;
+  [[nodiscard]] Block block() const;
   [[nodiscard]] double cycles_per_row() const;
 
   /// Reads rows and evaluates every form. Values in absent rows mean nothing. Throws BadValue.

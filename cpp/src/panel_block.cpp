@@ -7,10 +7,8 @@
 
 namespace gramian::detail {
 
-PanelBlock::PanelBlock(const Batch& batch, Index spare_cols, double tile_steps)
-    : Block(batch, spare_cols, tile_steps),
-      cols_(batch.dense_cols() + spare_cols),
-      features_(batch.features) {
+PanelBlock::PanelBlock(const Batch& batch, Index spare_cols)
+    : Block(batch, spare_cols), cols_(batch.dense_cols() + spare_cols), features_(batch.features) {
   if (!suits(batch)) return;
   const View& lead = *batch.dense[0].view;
   if (layout_of(lead) == Layout::rows) {

@@ -11,7 +11,7 @@ namespace gramian::detail {
 class PanelBlock : public Block {
  public:
   /// The arguments are a Block's.
-  PanelBlock(const Batch& batch, Index spare_cols, double tile_steps);
+  PanelBlock(const Batch& batch, Index spare_cols);
 
   /// Whether the batch's X has a type and a layout that `read_directly` can take.
   static bool suits(const Batch& batch);

@@ -27,7 +27,7 @@ class Summer {
   Summer(const Batch& batch, const std::vector<double>& shift,
          const std::vector<Residual>& residuals, Index first)
       : tiles_(batch, first, batch.dense_cols() + static_cast<Index>(residuals.size())),
-        reader_(batch, shift, residuals, tiles_.panels(), tiles_.steps()) {
+        reader_(batch, shift, residuals, tiles_.panels()) {
     tiles_.clear(tiles_.whole());
   }
 
@@ -81,7 +81,7 @@ Partial sum_shared(const Batch& batch, const std::vector<double>& shift,
   std::vector<PlainReader> readers;
   readers.reserve(count);
   for (Index k = 0; k < count; ++k) {
-    readers.emplace_back(batch, shift, residuals, true, tiles.steps());
+    readers.emplace_back(batch, shift, residuals, true);
   }
   Partial total{DDVector(tiles.entries()), {}};
   for_rounds(

@@ -18,9 +18,9 @@ Combination terms_of(const Residual& residual) {
 }  // namespace
 
 PlainReader::PlainReader(const Batch& batch, std::vector<double> shift,
-                         const std::vector<Residual>& residuals, bool panels, double tile_steps)
+                         const std::vector<Residual>& residuals, bool panels)
     : size_(batch.dense_cols()),
-      block_(batch, static_cast<Index>(residuals.size()), tile_steps),
+      block_(batch, static_cast<Index>(residuals.size())),
       shift_(std::move(shift)),
       panels_(panels) {
   shift_.resize(round_up(size_ + static_cast<Index>(residuals.size()), max_lanes));

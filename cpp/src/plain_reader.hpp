@@ -23,7 +23,7 @@ class PlainReader {
  public:
   /// Borrows `batch` and `residuals`. With `panels`, each read ends with the rows in panels.
   PlainReader(const Batch& batch, std::vector<double> shift, const std::vector<Residual>& residuals,
-              bool panels, double tile_steps);
+              bool panels);
 
   void read(Index first, Index rows);
 

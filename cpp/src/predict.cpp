@@ -137,7 +137,7 @@ void predict(const Solution& fit, const Columns& x, double* out, const PredictOp
   const double cycles = size * (0.5 + targets / 8) + 20 * static_cast<double>(batch.sparse.size());
   const Segments segments = Segments::for_sums(batch.rows, cycles, 0);
   for_segments(
-      segments, options.execution, [&] { return Block(batch, 1, size * targets / 16); },
+      segments, options.execution, [&] { return Block(batch, 1); },
       [&](Block& block, Index k) {
         for_blocks(segments.first(k), segments.last(k),
                    [&](Index first, Index rows) { predictor.predict(block, first, rows, out); });

@@ -135,7 +135,7 @@ class Summer {
     const auto products = static_cast<double>(entries);
     Read read = sum_segments(
         Segments::for_sums(rows_, pass_.forms().cycles_per_row() + products / 16, size), execution_,
-        [&] { return pass_.forms().block(products / 22); }, sum, merge_reads);
+        [&] { return pass_.forms().block(); }, sum, merge_reads);
 
     State state = zero_state(size + 1);
     state.features = size - 1;

@@ -12,25 +12,6 @@ namespace {
 /// Scattered rows are asked for this many ahead, which about covers the latency of memory.
 constexpr Index rows_ahead = 48;
 
-Index bytes_of(Dtype dtype) {
-  switch (dtype) {
-    case Dtype::float64:
-    case Dtype::int64:
-    case Dtype::uint64:
-      return 8;
-    case Dtype::float32:
-    case Dtype::int32:
-    case Dtype::uint32:
-      return 4;
-    case Dtype::float16:
-    case Dtype::int16:
-    case Dtype::uint16:
-      return 2;
-    default:
-      return 1;
-  }
-}
-
 void fetch([[maybe_unused]] const char* address) {
 #ifdef __GNUC__
   __builtin_prefetch(address);

@@ -12,18 +12,25 @@ namespace gramian::detail {
 namespace {
 
 /// Up to this many rows times columns squared, compensating costs less than judging plain sums.
-constexpr double nearly_free = 0x1p19;
+constexpr double nearly_free = 0x1p17;
+/// Up to this many, guarding against later rows takes microseconds, and is done regardless.
+constexpr double cheaply_guarded = 0x1p19;
 /// A trial takes this many rows a column, within these bounds: enough to show what is weak, and a
 /// small part of the batch.
 constexpr Index trial_rows_per_column = 4;
 constexpr Index least_trial_rows = 256;
 constexpr Index batch_over_trial = 24;
 
+double work_of(const Batch& batch) {
+  return static_cast<double>(batch.rows) *
+         static_cast<double>(batch.dense_cols() * batch.dense_cols());
+}
+
 /// Nothing if only compensated products will do.
 std::optional<State> sum_without_compensation(const Batch& batch, const Execution& execution) {
   const Index size = batch.dense_cols();
   const std::vector<double> shift = sample_shift(batch);
-  const Scope scope = batch.whole ? Scope::whole : Scope::part;
+  const Scope scope = batch.whole && work_of(batch) > cheaply_guarded ? Scope::whole : Scope::part;
   std::optional<Remedy> remedy{std::in_place};
   const Index trial_rows = std::max(least_trial_rows, trial_rows_per_column * size);
   if (batch.rows >= batch_over_trial * trial_rows) {
@@ -52,10 +59,8 @@ std::optional<State> sum_without_compensation(const Batch& batch, const Executio
 }
 
 State sum_columns(const Batch& batch, const Execution& execution) {
-  const Index size = batch.dense_cols();
   if (!batch.sparse.empty()) return sum_with_sparse(batch, execution);
-  const double work = static_cast<double>(batch.rows) * static_cast<double>(size * size);
-  if (work > nearly_free && batch.rows > size) {
+  if (work_of(batch) > nearly_free && batch.rows > batch.dense_cols()) {
     if (std::optional<State> state = sum_without_compensation(batch, execution)) {
       return std::move(*state);
     }

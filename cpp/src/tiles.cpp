@@ -15,8 +15,6 @@ constexpr Index long_block_columns = 600;
 constexpr Index cached_values = 3072;
 /// Shorter blocks spend too long on their sums, however well they fit.
 constexpr Index least_rows = 64;
-/// Vector products in a step of a tile.
-constexpr double products_per_step = 22;
 
 }  // namespace
 
@@ -33,8 +31,6 @@ Index Tiles::rows() const {
   if (size_ > panel_columns || (size_ > direct_panel_columns && !panels_)) return 2 * least_rows;
   return std::clamp(cached_values / size_ / least_rows * least_rows, least_rows, block_rows);
 }
-
-double Tiles::steps() const { return static_cast<double>(entries()) / products_per_step; }
 
 void Tiles::clear(Patch patch) const {
   if (!panels_) std::fill_n(sums_.data(), entries() * kernels().lanes, 0.0);

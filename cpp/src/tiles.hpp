@@ -17,8 +17,6 @@ class Tiles {
   [[nodiscard]] bool panels() const { return panels_; }
   /// The best number of rows for a block.
   [[nodiscard]] Index rows() const;
-  /// A kernel's steps for each vector of rows.
-  [[nodiscard]] double steps() const;
 
   /// Must come before the first `add` to a patch.
   void clear(Patch patch) const;

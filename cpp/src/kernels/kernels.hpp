@@ -19,6 +19,8 @@ inline constexpr Index max_lanes = 8;
 /// spread over all cache sets.
 inline constexpr Index column_stride = block_rows + max_lanes;
 
+inline constexpr Index cache_line = 64;
+
 /// The input of the next block, which kernels fetch a few lines at a time while they compute.
 struct Lookahead {
   struct Run {
@@ -34,6 +36,7 @@ struct Lookahead {
   /// Bytes for each half step, at most a cache line. A step is about twelve cycles of a kernel's
   /// work. Fetching evenly keeps the memory busy without ever waiting for it.
   Index pace;
+  Index steps;  ///< Those taken, from which the next block's pace is set.
 };
 
 /// Gram rows [first, last) by columns [from, to).

@@ -28,7 +28,6 @@ inline constexpr bool many_registers = lanes == 8 || EIGEN_ARCH_ARM64;
 inline constexpr Index panel_width = lanes < 4 ? 4 : lanes;
 inline constexpr Index panel_vectors = panel_width / lanes;
 inline constexpr Index panel_stride = panel_width * column_stride;
-inline constexpr Index cache_line = 64;
 
 struct Vec {
   Packet v;
@@ -109,10 +108,12 @@ class Fetcher {
   GRAMIAN_INLINE ~Fetcher() {
     ahead_.at = at_;
     ahead_.end = end_;
+    ahead_.steps += steps_;
   }
 
   template <int Steps = 1>
   GRAMIAN_INLINE void step() {
+    steps_ += Steps;
     if (at_ >= end_) {
       if (ahead_.next == ahead_.last) return;
       const Lookahead::Run run = *ahead_.next++;
@@ -127,6 +128,7 @@ class Fetcher {
   const char* at_;
   const char* end_;
   Index pace_;
+  Index steps_ = 0;
 };
 
 // Each source file fills in its own part of the table.
