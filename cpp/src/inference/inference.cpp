@@ -1,0 +1,315 @@
+#include "gramian/inference.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <stdexcept>
+#include <string>
+#include <tuple>
+
+#include "inference/basis.hpp"
+
+namespace gramian {
+namespace detail {
+namespace {
+
+constexpr double nan = std::numeric_limits<double>::quiet_NaN();
+constexpr double two_pi = 6.283185307179586;
+/// A robust variance below this share of the classical one is the rounding of a zero.
+constexpr double least_variance = 1e-20;
+/// Likewise for the share that rows of leverage 1 have in the classical one.
+constexpr double least_pinned = 1e-18;
+/// The length, relative to its terms, of a combination of restrictions that counts as none.
+constexpr double redundant = 0x1p-48;
+
+Factor factor_of(const DDVector& matrix, Index size, const Execution& execution) {
+  std::vector<double> resolution(size);
+  for (Index i = 0; i < size; ++i) {
+    resolution[i] = redundant * std::sqrt(std::abs(matrix.high[packed(i, i)]));
+  }
+  return {matrix.from(), size, 0, resolution, execution};
+}
+
+/// A packed triangle as a square by rows, times `scale` twice.
+std::vector<double> square_of(const DDVector& triangle, Index size, double scale = 1) {
+  std::vector<double> square(size * size);
+  for (Index i = 0; i < size; ++i) {
+    for (Index j = 0; j < size; ++j) {
+      square[i * size + j] = triangle.high[packed(i, j)] * scale * scale;
+    }
+  }
+  return square;
+}
+
+/// One target's errors under one covariance. Combinations are given in the basis's coordinates.
+class Errors {
+ public:
+  Errors(const Basis& basis, Index target, const Covariance& covariance, const Execution& execution)
+      : basis_(basis),
+        covariance_(covariance),
+        execution_(execution),
+        target_(target),
+        sigma_(basis.sigma(target)),
+        df_(basis.df_resid()) {
+    const auto fits = [&](const std::vector<double>& high, const std::vector<double>& low) {
+      return high.size() == low.size() &&
+             (high.empty() || static_cast<Index>(high.size()) == row_start(basis.size()));
+    };
+    if (!fits(covariance.high, covariance.low) ||
+        !fits(covariance.pinned_high, covariance.pinned_low)) {
+      throw std::invalid_argument("the covariance belongs to another fit");
+    }
+    if (const auto& counts = covariance.clusters; !counts.empty() && df_ > 0) {
+      df_ = static_cast<double>(*std::min_element(counts.begin(), counts.end()) - 1);
+    }
+  }
+
+  [[nodiscard]] double sigma() const { return sigma_; }
+  [[nodiscard]] double df() const { return df_; }
+  /// Without residuals every covariance is zero.
+  [[nodiscard]] bool robust() const { return !covariance_.high.empty() && sigma_ > 0; }
+
+  /// The covariance, over sigma^2, times `a`.
+  [[nodiscard]] DDVector spread(const DDVector& a) const {
+    return robust() ? multiply({covariance_.high.data(), covariance_.low.data()}, a)
+                    : basis_.spread(a);
+  }
+
+  [[nodiscard]] Gap gap(const DDVector& a) const {
+    if (!basis_.determined(a)) return Gap::aliased;
+    if (df_ <= 0) return Gap::no_freedom;
+    if (!robust() || covariance_.pinned_high.empty()) return Gap::none;
+    const ConstSpan pinned{covariance_.pinned_high.data(), covariance_.pinned_low.data()};
+    return dot(a, multiply(pinned, a)).high > least_pinned * classical(a) ? Gap::pinned : Gap::none;
+  }
+
+  /// The standard error, or why there is none.
+  [[nodiscard]] std::pair<double, Gap> std_err(const DDVector& a) const {
+    if (const Gap why = gap(a); why != Gap::none) return {nan, why};
+    const double variance = dot(a, spread(a)).high;
+    if (robust() && variance <= least_variance * classical(a)) return {nan, Gap::no_variance};
+    return {sigma_ * std::sqrt(variance), Gap::none};
+  }
+
+  [[nodiscard]] FTest test(const std::vector<DDVector>& rows,
+                           const std::vector<double>& values) const {
+    const auto count = static_cast<Index>(rows.size());
+    for (const DDVector& a : rows) {
+      if (const Gap why = gap(a); why != Gap::none) return {nan, count, df_, why};
+    }
+    const auto plain = [&](const DDVector& a) { return basis_.spread(a); };
+    const Factor classical = factor_of(congruence(rows, plain, execution_), count, execution_);
+    if (!classical.aliased().empty()) {
+      throw std::invalid_argument("restriction " + std::to_string(classical.aliased()[0] + 1) +
+                                  " is empty, follows from earlier ones or contradicts them");
+    }
+    if (!robust()) return wald(classical, rows, values);
+    const auto sandwich = [&](const DDVector& a) { return spread(a); };
+    const Factor factor = factor_of(congruence(rows, sandwich, execution_), count, execution_);
+    for (Index i = 0; i < count; ++i) {
+      const double inverse = factor.inverse_pivot(i).high;
+      if (inverse == 0 || least_variance * inverse >= classical.inverse_pivot(i).high) {
+        return {nan, count, df_, Gap::no_variance};
+      }
+    }
+    return wald(factor, rows, values);
+  }
+
+  /// The test that the fit is a constant, or zero where the columns span none.
+  [[nodiscard]] FTest overall(double explained) const {
+    const DDVector& constant = basis_.constant;
+    const Index count = basis_.rank - (constant.size() > 0 ? 1 : 0);
+    if (df_ <= 0) return {nan, count, df_, Gap::no_freedom};
+    if (count == 0) return {nan, count, df_};
+    if (!robust()) return {explained / sigma_ / sigma_ / static_cast<double>(count), count, df_};
+    if (covariance_.clusters.size() == 1 && static_cast<double>(count) > df_) {
+      return {nan, count, df_, Gap::no_variance};
+    }
+    Index anchor = -1;  // The column that holds most of the constant.
+    double most = 0;
+    for (Index k = 0; k < constant.size(); ++k) {
+      if (!basis_.kept(k)) continue;
+      const double share = constant.high[k] / basis_.inverse_squares.high[k] * constant.high[k];
+      if (share > most) most = share, anchor = k;
+    }
+    std::vector<DDVector> rows;
+    for (Index k = 0; k < basis_.size(); ++k) {
+      if (!basis_.kept(k) || k == anchor) continue;
+      DDVector& a = rows.emplace_back(basis_.size());
+      a.high[k] = 1;
+      if (anchor >= 0) a.set(anchor, -(constant[k] / constant[anchor]));
+    }
+    return test(rows, std::vector<double>(count));
+  }
+
+ private:
+  [[nodiscard]] double classical(const DDVector& a) const { return dot(a, basis_.spread(a)).high; }
+
+  [[nodiscard]] FTest wald(const Factor& factor, const std::vector<DDVector>& rows,
+                           const std::vector<double>& values) const {
+    DDVector excess(factor.size());
+    for (Index i = 0; i < factor.size(); ++i) {
+      excess.set(i, dot(rows[i], basis_.fitted[target_]) + -values[i]);
+    }
+    DDVector solved = excess;
+    factor.solve(solved);
+    const double squares = dot(excess, solved).high / sigma_ / sigma_;
+    // Without residuals, what is left of a true restriction is rounding: 0 / 0.
+    const double scale = basis_.centered(basis_.size() + target_, basis_.size() + target_).high;
+    const bool undecided = sigma_ == 0 && dot(excess, solved).high <= redundant * redundant * scale;
+    return {undecided ? nan : squares / static_cast<double>(factor.size()), factor.size(), df_};
+  }
+
+  const Basis& basis_;
+  const Covariance& covariance_;
+  const Execution& execution_;
+  Index target_;
+  double sigma_;
+  double df_;
+};
+
+/// The squares that the fit explains beyond a constant, or beyond zero where it spans none. Summed
+/// directly, a small R^2 keeps its digits.
+double explained_squares(const Basis& basis, Index target) {
+  DD squares{0, 0};
+  const Index y = basis.size() + target;
+  const DD mean = entry(basis.sums, y, 0) / entry(basis.sums, 0, 0) + basis.sums.shift[y];
+  for (Index k = 1; k < basis.size(); ++k) {
+    if (!basis.kept(k)) continue;
+    DD coef = basis.fitted[target][k];
+    if (basis.constant.size() > 0) coef = coef - mean * basis.constant[k];
+    squares = squares + coef / basis.inverse_squares[k] * coef;
+  }
+  return squares.high;
+}
+
+}  // namespace
+}  // namespace detail
+
+using namespace detail;
+
+Inference::Inference(const Accumulator& sums, const InferenceOptions& options) {
+  SolveOptions plain;
+  plain.fit_intercept = options.fit_intercept;
+  plain.collinear = options.collinear;
+  plain.execution = options.execution;
+  solution_ = std::make_shared<const Solution>(solve(sums, plain));
+  basis_ = std::make_shared<const Basis>(sums.state(), options);
+}
+
+Index Inference::coefficients() const { return basis_->size() - basis_->first(); }
+
+double Inference::df_resid() const { return basis_->df_resid(); }
+
+Summary Inference::summary(Index target, const Covariance& covariance,
+                           const Execution& execution) const {
+  const Basis& basis = *basis_;
+  const Errors errors(basis, target, covariance, execution);
+  Summary out;
+  if (basis.intercept) out.coef.push_back(solution_->intercept[target]);
+  const auto slopes = solution_->coef.begin() + target * solution_->features;
+  out.coef.insert(out.coef.end(), slopes, slopes + solution_->features);
+  out.std_err = out.t = out.coef;
+  out.gaps.resize(out.coef.size());
+  const std::vector<DDVector> units = basis.unit_coordinates();
+  for_products(coefficients(), errors.robust() ? basis.size() : 0, execution, [&](Index j) {
+    std::tie(out.std_err[j], out.gaps[j]) = errors.std_err(units[j]);
+    out.t[j] /= out.std_err[j];
+  });
+
+  out.n = basis.n;
+  out.df_resid = basis.df_resid();
+  out.df = errors.df();
+  out.centered = basis.constant.size() > 0;
+  out.sigma = errors.sigma();
+  const double rss = basis.rss[target];
+  const Index y = basis.size() + target;
+  const bool varies =
+      solution_->tss[target] > 0 && (!out.centered || basis.centered(y, y).high > 0);
+  const double explained = varies ? explained_squares(basis, target) : 0;
+  out.r2 = explained / (explained + rss);
+  const double df_total = out.n - (out.centered ? 1 : 0);
+  out.adj_r2 = out.df_resid > 0 ? 1 - rss / (explained + rss) * df_total / out.df_resid : nan;
+  out.log_likelihood = (basis.frequency ? 0 : basis.sums.log_weights / 2) -
+                       out.n / 2 * (std::log(two_pi * rss / out.n) + 1);
+  const auto rank = static_cast<double>(basis.rank);
+  out.aic = 2 * rank - 2 * out.log_likelihood;
+  out.bic = std::log(out.n) * rank - 2 * out.log_likelihood;
+  out.f = errors.overall(explained);
+  return out;
+}
+
+std::vector<double> Inference::matrix(Index target, const Covariance& covariance,
+                                      const Execution& execution) const {
+  const Errors errors(*basis_, target, covariance, execution);
+  const std::vector<DDVector> units = basis_->unit_coordinates();
+  const auto spread = [&](const DDVector& a) { return errors.spread(a); };
+  const Index size = coefficients();
+  std::vector<double> square =
+      square_of(congruence(units, spread, execution), size, errors.sigma());
+  for (Index i = 0; i < size; ++i) {
+    if (errors.std_err(units[i]).second == Gap::none) continue;
+    for (Index j = 0; j < size; ++j) square[i * size + j] = square[j * size + i] = nan;
+  }
+  return square;
+}
+
+FTest Inference::f_test(const std::vector<double>& restrictions, const std::vector<double>& values,
+                        Index target, const Covariance& covariance,
+                        const Execution& execution) const {
+  const auto finite = [](const std::vector<double>& all) {
+    return std::all_of(all.begin(), all.end(), [](double value) { return std::isfinite(value); });
+  };
+  if (values.empty() || restrictions.size() != values.size() * coefficients() ||
+      !finite(restrictions) || !finite(values)) {
+    throw std::invalid_argument("a test needs restrictions of " + std::to_string(coefficients()) +
+                                " finite numbers each, and one finite value for each");
+  }
+  std::vector<DDVector> rows;
+  std::vector<double> combination(basis_->size());
+  for (auto row = restrictions.begin(); row != restrictions.end(); row += coefficients()) {
+    std::copy_n(row, coefficients(), combination.begin() + basis_->first());
+    rows.push_back(basis_->coordinates(combination));
+  }
+  return Errors(*basis_, target, covariance, execution).test(rows, values);
+}
+
+std::vector<double> Inference::variance_inflation() const {
+  const Basis& basis = *basis_;
+  const std::vector<DDVector> units = basis.unit_coordinates();
+  std::vector<double> factors;
+  for (Index j = 1; j < basis.size(); ++j) {
+    const DDVector& a = units[j - basis.first()];
+    const double squares =
+        basis.constant.size() > 0 ? basis.centered(j, j).high : raw_squares(basis.sums, j);
+    const double inverse = basis.determined(a) ? dot(a, basis.spread(a)).high : HUGE_VAL;
+    factors.push_back(squares > 0 ? squares * inverse : nan);
+  }
+  return factors;
+}
+
+NormalEquation normal_equation(const Accumulator& sums, bool fit_intercept, double alpha,
+                               const Execution& execution) {
+  if (!(alpha >= 0 && std::isfinite(alpha))) {
+    throw std::invalid_argument("alpha must be finite and not negative");
+  }
+  const Basis basis(sums.state(), {fit_intercept, Collinear::drop, {}, execution}, alpha);
+  const Index columns = size_of(basis.sums);
+  const State raw = shifted(basis.sums, std::vector<double>(columns));
+  NormalEquation out;
+  for (Index i = basis.first(); i < basis.size(); ++i) {
+    for (Index j = basis.first(); j < columns; ++j) {
+      (j < basis.size() ? out.xtx : out.xty).push_back(entry(raw, i, j).high);
+    }
+  }
+  const auto spread = [&](const DDVector& a) { return basis.spread(a); };
+  out.inverse = square_of(congruence(basis.unit_coordinates(), spread, execution),
+                          basis.size() - basis.first());
+  for (Index j = 1; j < columns; ++j) {
+    out.mean.push_back((entry(raw, j, 0) / entry(raw, 0, 0)).high);
+    out.with_first.push_back((basis.centered(j, 1) / entry(raw, 0, 0)).high);
+  }
+  return out;
+}
+
+}  // namespace gramian

@@ -1,0 +1,82 @@
+#include "inference/leverage.hpp"
+
+#include <cmath>
+
+namespace gramian::detail {
+
+std::shared_ptr<const Leverage> Leverage::prepare(const Basis& basis, const Batch& batch,
+                                                  Forms& forms, const Execution& execution) {
+  std::unique_lock<std::mutex> lock(basis.leverage_mutex);
+  std::shared_ptr<const Leverage> leverage = basis.last_leverage;
+  lock.unlock();
+  if (!leverage || leverage->sparse_places_ != batch.sparse_places) {
+    leverage = std::make_shared<const Leverage>(basis, batch, execution);
+    lock.lock();
+    basis.last_leverage = leverage;
+    lock.unlock();
+  }
+  for (const Form& form : leverage->dense_) forms.add_square(form);
+  return leverage;
+}
+
+Leverage::Leverage(const Basis& basis, const Batch& batch, const Execution& execution)
+    : sparse_places_(batch.sparse_places), sparse_inverse_(row_start(batch.sparse_cols())) {
+  std::vector<double> shift = basis.sums.shift;
+  if (!basis.intercept) shift.assign(shift.size(), 0);
+  std::vector<Index> order = sparse_places_;
+  for (const Index place : order) shift[place] = 0;
+  for (const Index place : batch.dense_places) {
+    if (place < basis.size()) order.push_back(place);
+  }
+  // Columns that the model leaves out become zeros, which get no pivot.
+  const State sums = shifted(basis.sums, shift);
+  const auto size = static_cast<Index>(order.size());
+  DDVector gram(row_start(size));
+  for (Index i = 0; i < size; ++i) {
+    for (Index j = 0; j <= i; ++j) {
+      if (!basis.kept(order[i]) || !basis.kept(order[j])) continue;
+      gram.set(packed(i, j), entry(sums, order[i], order[j]));
+    }
+  }
+  const std::vector<double> exact(size);
+  const Index sparse = batch.sparse_cols();
+  const Factor leading(gram.from(), sparse, 0, exact, execution);
+  for_products(sparse, sparse, execution, [&](Index i) {
+    DDVector unit(sparse);
+    unit.high[i] = 1;
+    leading.solve(unit);
+    for (Index j = 0; j <= i; ++j) sparse_inverse_.set(packed(i, j), unit[j]);
+  });
+
+  const Factor factor(gram.from(), size, 0, exact, execution);
+  for (const DDVector& residual : residuals(factor, sparse, execution)) {
+    const double scale = std::sqrt(factor.inverse_pivot(residual.size() - 1).high);
+    if (scale == 0) continue;
+    Form& form = dense_.emplace_back(basis.size());
+    for (Index i = 0; i < residual.size(); ++i) {
+      const Index place = order[i];
+      const DD coef = residual[i] * scale;
+      form.set(place, form[place] + coef);
+      form.set(0, form[0] + coef * (basis.sums.shift[place] - shift[place]));
+    }
+  }
+}
+
+double* Leverage::complete(const Forms& forms, const Block& block) const {
+  double* squares = block.column(forms.squares());
+  const Entries entries = block.entries();
+  for (Index i = 0; i < block.rows() && !sparse_places_.empty(); ++i) {
+    DD half{0, 0};
+    for (Index e = entries.starts[i]; e < entries.starts[i + 1]; ++e) {
+      for (Index f = entries.starts[i]; f <= e; ++f) {
+        DD term = sparse_inverse_[row_start(entries.columns[e]) + entries.columns[f]];
+        if (!entries.all_ones) term = term * entries.values[e] * entries.values[f];
+        half = half + (f < e ? term : DD{term.high / 2, term.low / 2});
+      }
+    }
+    squares[i] += 2 * half.high;
+  }
+  return squares;
+}
+
+}  // namespace gramian::detail

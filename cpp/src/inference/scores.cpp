@@ -1,0 +1,235 @@
+#include "inference/scores.hpp"
+
+#include <array>
+#include <cmath>
+#include <numeric>
+#include <stdexcept>
+#include <utility>
+
+#include "inference/keyed_sums.hpp"
+
+namespace gramian::detail {
+namespace {
+
+Index count_of(const std::vector<Index>& columns) { return static_cast<Index>(columns.size()); }
+Index parts_of(const Scores& scores) { return scores.compensated ? 2 : 1; }
+Index entry_width(const Scores& scores) { return scores.targets * parts_of(scores); }
+Index cell_width(const Scores& scores) {
+  return entry_width(scores) * count_of(scores.dense_columns);
+}
+
+Scores layout_of(const Scores& scores) {
+  return {scores.targets, scores.dense_columns, scores.sparse_columns, scores.compensated, {}, {}};
+}
+
+void add_to(double* pair, DD value) {
+  const DD sum = DD{pair[0], pair[1]} + value;
+  pair[0] = sum.high;
+  pair[1] = sum.low;
+}
+
+void add_row(double* to, const double* from, Index width, bool compensated) {
+  if (compensated) {
+    for (Index k = 0; k < width; k += 2) add_to(to + k, {from[k], from[k + 1]});
+  } else {
+    for (Index k = 0; k < width; ++k) to[k] += from[k];
+  }
+}
+
+/// Adds each cell of `part` under the key that rekey(a, b) leaves, unless it returns false.
+template <class Rekey>
+void fold(Scores& total, const Scores& part, Rekey rekey) {
+  const auto add = [&](KeyedSums& to, std::int64_t a, std::int64_t b, const KeyedSums& from,
+                       Index row, Index width) {
+    const Index found = row_of(to, a, b, width);
+    add_row(&to.sums[found * width], &from.sums[row * width], width, part.compensated);
+    return found;
+  };
+  std::vector<Index> moved(rows_of(part.cells), -1);
+  for (Index cell = 0; cell < rows_of(part.cells); ++cell) {
+    std::int64_t a = part.cells.keys[2 * cell];
+    std::int64_t b = part.cells.keys[2 * cell + 1];
+    if (rekey(a, b)) moved[cell] = add(total.cells, a, b, part.cells, cell, cell_width(part));
+  }
+  for (Index e = 0; e < rows_of(part.entries); ++e) {
+    const Index cell = moved[part.entries.keys[2 * e]];
+    if (cell < 0) continue;
+    add(total.entries, cell, part.entries.keys[2 * e + 1], part.entries, e, entry_width(part));
+  }
+}
+
+template <bool Compensated>
+void add_rows(Scores& scores, const Basis& basis, const SecondPass& pass, const Block& block,
+              Index first, const Clusters& clusters) {
+  constexpr Index parts = Compensated ? 2 : 1;
+  const Index cols = count_of(scores.dense_columns);
+  const Index width = cell_width(scores);
+  const Entries entries = block.entries();
+  const auto add = [&](Index i, Index cell) {
+    double* sum = &scores.cells.sums[cell * width];
+    const double* row = block.column(0) + i;
+    for (Index t = 0; t < scores.targets; ++t, sum += cols * parts) {
+      const double factor = pass.residuals(block, t)[i];
+      for (Index j = 0; j < cols; ++j) {
+        const double value = row[j * column_stride];
+        if constexpr (Compensated) {
+          const double shift = basis.sums.shift[scores.dense_columns[j]];
+          add_to(sum + 2 * j, exact_sum(value, -shift) * factor);
+        } else {
+          sum[j] += value * factor;
+        }
+      }
+    }
+    if (scores.sparse_columns.empty()) return;
+    for (Index e = entries.starts[i]; e < entries.starts[i + 1]; ++e) {
+      const Index found = row_of(scores.entries, cell, entries.columns[e], entry_width(scores));
+      sum = &scores.entries.sums[found * entry_width(scores)];
+      for (Index t = 0; t < scores.targets; ++t) {
+        const double factor = pass.residuals(block, t)[i];
+        if constexpr (Compensated) {
+          add_to(sum + 2 * t, exact_product(entries.values[e], factor));
+        } else {
+          sum[t] += entries.values[e] * factor;
+        }
+      }
+    }
+  };
+  // Finding all cells first lets the cache misses of several rows overlap.
+  std::array<std::pair<Index, Index>, 2 * block_rows> visits;
+  Index count = 0;
+  const double* weights = SecondPass::weights(block);
+  for (Index i = 0; i < block.rows(); ++i) {
+    if (weights[i] == 0) continue;
+    const std::int64_t a = clusters.first[first + i];
+    const std::int64_t b = clusters.second != nullptr ? clusters.second[first + i] : 0;
+    if (a == no_cluster || b == no_cluster) {
+      throw BadValue(Fault::missing, Operand::clusters, first + i, a == no_cluster ? 0 : 1);
+    }
+    const bool alone = clusters.alone != nullptr && clusters.alone[first + i] != 0;
+    visits[count++] = {i, row_of(scores.cells, a, alone ? no_cluster : b, 0)};
+    if (alone) visits[count++] = {i, row_of(scores.cells, no_cluster, b, 0)};
+  }
+  scores.cells.sums.resize(rows_of(scores.cells) * width);
+  for (Index k = 0; k < count; ++k) add(visits[k].first, visits[k].second);
+}
+
+/// One target's entries, as the arrays of a sparse matrix with a row for each cell.
+struct Compressed {
+  Compressed(const Scores& scores, Index target) : offsets(rows_of(scores.cells) + 1) {
+    const KeyedSums& entries = scores.entries;
+    const Index parts = parts_of(scores);
+    for (Index e = 0; e < rows_of(entries); ++e) offsets[entries.keys[2 * e] + 1] += parts;
+    std::partial_sum(offsets.begin(), offsets.end(), offsets.begin());
+    indices.resize(offsets.back());
+    values.resize(offsets.back());
+    std::vector<std::int64_t> next = offsets;
+    for (Index e = 0; e < rows_of(entries); ++e) {
+      for (Index part = 0; part < parts; ++part) {
+        const std::int64_t k = next[entries.keys[2 * e]]++;
+        indices[k] = static_cast<std::int32_t>(entries.keys[2 * e + 1] * parts + part);
+        values[k] = entries.sums[e * entry_width(scores) + target * parts + part];
+      }
+    }
+  }
+
+  std::vector<std::int64_t> offsets;
+  std::vector<std::int32_t> indices;
+  std::vector<double> values;
+};
+
+}  // namespace
+
+Scores empty_scores(const Basis& basis, const Batch& batch) {
+  Scores scores{batch.targets, batch.dense_places, batch.sparse_places, false, {}, {}};
+  scores.dense_columns.resize(batch.dense_cols() - batch.targets);
+  const Forms forms(basis.sums, batch);
+  for (Index k = 1; k < basis.size() && !scores.compensated; ++k) {
+    scores.compensated =
+        basis.kept(k) &&
+        forms.cancels(basis.columns[k], 1 / std::sqrt(basis.inverse_squares.high[k]));
+  }
+  return scores;
+}
+
+bool consistent(const Scores& scores) {
+  const auto filled = [](const KeyedSums& table, Index width) {
+    return table.keys.size() % 2 == 0 && table.slots.empty() &&
+           static_cast<Index>(table.sums.size()) == rows_of(table) * width;
+  };
+  bool holds = scores.targets >= 0 && filled(scores.cells, cell_width(scores)) &&
+               filled(scores.entries, entry_width(scores));
+  for (Index e = 0; holds && e < rows_of(scores.entries); ++e) {
+    const std::int64_t* key = &scores.entries.keys[2 * e];
+    holds = key[0] >= 0 && key[0] < rows_of(scores.cells) && key[1] >= 0 &&
+            key[1] < count_of(scores.sparse_columns);
+  }
+  return holds;
+}
+
+void add_block(Scores& scores, const Basis& basis, const SecondPass& pass, const Block& block,
+               Index first, const Clusters& clusters) {
+  (scores.compensated ? add_rows<true> : add_rows<false>)(scores, basis, pass, block, first,
+                                                          clusters);
+}
+
+void merge_scores(Scores& total, const Scores& part) {
+  if (part.cells.keys.empty()) return;
+  if (total.cells.keys.empty()) {
+    total = part;
+    return;
+  }
+  if (total.targets != part.targets || total.dense_columns != part.dense_columns ||
+      total.sparse_columns != part.sparse_columns || total.compensated != part.compensated) {
+    throw std::invalid_argument(
+        "clustered batches must come from one fit, with the same columns dense and sparse");
+  }
+  fold(total, part, [](std::int64_t, std::int64_t) { return true; });
+}
+
+Scores clusters_of(const Scores& cells, int way) {
+  Scores clusters = layout_of(cells);
+  fold(clusters, cells, [way](std::int64_t& a, std::int64_t& b) {
+    if (way < 2) (way == 0 ? b : a) = 0;
+    return a != no_cluster && b != no_cluster;
+  });
+  return clusters;
+}
+
+Accumulator products_of(const Columns& x, const AddOptions& options) {
+  static constexpr double zero = 0;
+  Accumulator products(x.cols());
+  products.add(x, view(&zero, x.rows(), 1, 0, 0), options);
+  return products;
+}
+
+State outer_products(const Scores& scores, const Basis& basis, Index target,
+                     const Execution& execution) {
+  State total = zero_state(basis.size());
+  const Index cells = rows_of(scores.cells);
+  if (cells == 0) return total;
+  std::vector<Index> places = scores.dense_columns;
+  places.insert(places.end(), scores.sparse_columns.begin(), scores.sparse_columns.end());
+  for (const Index place : scores.dense_columns) total.shift.at(place) = basis.sums.shift.at(place);
+
+  // High and low parts are columns of their own, whose products are then added up.
+  const Index parts = parts_of(scores);
+  const Index dense = parts * count_of(scores.dense_columns);
+  Columns x(view(&scores.cells.sums.at(target * dense), cells, dense, cell_width(scores), 1));
+  const Compressed sparse(scores, target);
+  if (!sparse.values.empty()) {
+    x.append(Sparse{view(sparse.offsets), view(sparse.indices), view(sparse.values),
+                    parts * count_of(scores.sparse_columns)});
+  }
+  const State gram = shifted(products_of(x, {{}, Missing::raise, execution}).state(),
+                             std::vector<double>(x.cols() + 2));
+  for (Index i = 0; i < x.cols(); ++i) {
+    for (Index j = 0; j < (i / parts + 1) * parts; ++j) {
+      const Index row = places[i / parts];
+      const Index column = places[j / parts];
+      set_entry(total, row, column, entry(total, row, column) + entry(gram, 1 + i, 1 + j));
+    }
+  }
+  return total;
+}
+
+}  // namespace gramian::detail

@@ -1,0 +1,218 @@
+#include "many/fitter.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "inference/basis.hpp"
+#include "rows/pass.hpp"
+#include "solve/system.hpp"
+#include "sums/sum_batch.hpp"
+
+namespace gramian {
+
+Fits::Fits(Index count, Index features, Index targets) {
+  for (auto* values : {&coef, &std_err}) values->resize(count * targets * features);
+  for (auto* values : {&intercept, &intercept_std_err, &sigma, &r2})
+    values->resize(count * targets);
+  df_resid.resize(count);
+  rows.resize(count);
+  dropped.resize(count);
+  rank.resize(count);
+  status.resize(count);
+}
+
+FitOutput Fits::output() {
+  return {coef.data(),    std_err.data(), intercept.data(), intercept_std_err.data(),
+          sigma.data(),   r2.data(),      df_resid.data(),  rows.data(),
+          dropped.data(), rank.data(),    status.data()};
+}
+
+namespace detail {
+namespace {
+
+constexpr double nan = std::numeric_limits<double>::quiet_NaN();
+constexpr double least_digits = 8;
+/// Below this bound on the squared condition, a fit is sure to have those digits.
+constexpr double harmless_condition = 1e22;
+
+}  // namespace
+
+Fitter::Fitter(Index features, Index targets, const FitOptions& options, const FitOutput& out)
+    : features_(features), targets_(targets), options_(options), out_(out) {}
+
+void Fitter::fit(Index i, const Accumulator& sums, const Execution& execution) const {
+  if (sums.rows() == 0) return skip(i, 0, sums.dropped(), Status::too_few_rows);
+  std::vector<double> estimates(EstimateLayout{features_}.target(targets_));
+  const Status status = estimate(sums, nullptr, {estimates.data(), 1}, execution);
+  if (status == Status::out_of_range) return skip(i, sums.rows(), sums.dropped(), status);
+  write(i, {estimates.data(), 1}, static_cast<double>(sums.rows()),
+        static_cast<double>(sums.dropped()), sums.weight(), status);
+}
+
+void Fitter::skip(Index i, std::int64_t rows, std::int64_t dropped, Status why) const {
+  for (double* values : {out_.coef, out_.std_err}) {
+    std::fill_n(values + i * targets_ * features_, targets_ * features_, nan);
+  }
+  for (double* values : {out_.intercept, out_.intercept_std_err, out_.sigma, out_.r2}) {
+    std::fill_n(values + i * targets_, targets_, nan);
+  }
+  out_.df_resid[i] = nan;
+  out_.rows[i] = rows;
+  out_.dropped[i] = dropped;
+  out_.rank[i] = 0;
+  out_.status[i] = why;
+}
+
+Status Fitter::estimate(const Accumulator& sums, const Lane* next, Lane estimates,
+                        const Execution& execution) const {
+  SolveOptions solving;
+  solving.fit_intercept = options_.fit_intercept;
+  solving.collinear = options_.collinear;
+  solving.execution = execution;
+  Solution fit;
+  try {
+    fit = gramian::solve(sums, solving);
+  } catch (const BadValue&) {
+    return Status::out_of_range;
+  }
+  const auto rank = static_cast<double>(fit.rank);
+  estimates[EstimateLayout::rank] = rank;
+  for (Index t = 0; t < targets_; ++t) {
+    const Lane own{&estimates[EstimateLayout{features_}.target(t)], estimates.stride};
+    own[EstimateLayout::rss] = fit.rss[t];
+    own[EstimateLayout::tss] = fit.tss[t];
+    own[EstimateLayout::intercept] = fit.intercept[t];
+    DD prediction{fit.level[t], 0};
+    for (Index j = 0; j < features_; ++j) {
+      const double coef = own[EstimateLayout::coef + j] = fit.coef[t * features_ + j];
+      if (next != nullptr)
+        prediction = prediction + exact_sum((*next)[1 + j], -fit.center[j]) * coef;
+    }
+    own[EstimateLayout::prediction] = prediction.high;
+  }
+  if (df_resid(static_cast<double>(sums.rows()), sums.weight(), rank) > 0) {
+    estimate_errors(sums, estimates, execution);
+  }
+  return fit.digits < least_digits ? Status::inaccurate : Status::ok;
+}
+
+void Fitter::estimate_errors(const Accumulator& sums, Lane estimates,
+                             const Execution& execution) const {
+  InferenceOptions inferring;
+  inferring.fit_intercept = options_.fit_intercept;
+  inferring.collinear = options_.collinear;
+  inferring.execution = execution;
+  const Basis basis(sums.state(), inferring);
+  Index at = EstimateLayout::intercept_error + basis.first();
+  for (const DDVector& unit : basis.unit_coordinates()) {
+    estimates[at++] = basis.determined(unit) ? std::sqrt(dot(unit, basis.spread(unit)).high) : nan;
+  }
+}
+
+double Fitter::df_resid(double rows, double weight, double rank) const {
+  const double n = options_.weight_kind == WeightKind::frequency ? weight : rows;
+  return std::max(0.0, n - rank - (options_.fit_intercept ? 1 : 0));
+}
+
+void Fitter::write(Index i, Lane estimates, double rows, double dropped, double weight,
+                   Status status) const {
+  const double rank = estimates[EstimateLayout::rank];
+  const double df = df_resid(rows, weight, rank);
+  out_.df_resid[i] = df;
+  out_.rows[i] = static_cast<std::int64_t>(rows);
+  out_.dropped[i] = static_cast<std::int64_t>(dropped);
+  out_.rank[i] = static_cast<std::int32_t>(rank);
+  out_.status[i] = status == Status::ok && out_.rank[i] < features_ ? Status::collinear : status;
+  for (Index t = 0; t < targets_; ++t) {
+    const Lane own{&estimates[EstimateLayout{features_}.target(t)], estimates.stride};
+    const Index at = i * targets_ + t;
+    const double rss = own[EstimateLayout::rss];
+    const double tss = own[EstimateLayout::tss];
+    const double sigma = df > 0 ? std::sqrt(rss / df) : nan;
+    out_.sigma[at] = sigma;
+    out_.r2[at] = tss > 0 ? 1 - rss / tss : nan;
+    out_.intercept[at] = own[EstimateLayout::intercept];
+    out_.intercept_std_err[at] =
+        options_.fit_intercept ? sigma * estimates[EstimateLayout::intercept_error] : nan;
+    for (Index j = 0; j < features_; ++j) {
+      const double error = estimates[EstimateLayout::error(j)];
+      out_.coef[at * features_ + j] = own[EstimateLayout::coef + j];
+      out_.std_err[at * features_ + j] = error > 0 ? sigma * error : nan;
+    }
+  }
+}
+
+LaneFitter::LaneFitter(const Batch& batch, const FitOptions& options, const FitOutput& out)
+    : Fitter(batch.features, batch.targets, options, out),
+      work_(lane_work(features_ + targets_)),
+      estimates_(EstimateLayout{features_}.target(targets_)),
+      sums_(zero_state(1 + features_ + targets_)) {
+  describe_columns(batch, sums_);
+  for (Index j = 1; j <= features_; ++j) {
+    resolution_.push_back(std::pow(arithmetic_noise + input_resolution(sums_.rounding[j]), 2));
+  }
+}
+
+void LaneFitter::solve(double* moments, double* next) {
+  moments_ = moments;
+  next_ = next;
+  const LaneProblem problem{features_,
+                            targets_,
+                            options_.fit_intercept,
+                            resolution_.data(),
+                            arithmetic_noise * arithmetic_noise / 16,
+                            smallest_squares,
+                            largest_squares,
+                            smallest_weight,
+                            harmless_condition};
+  kernel_.solve_lanes(problem, moments, next, work_[0], estimates_[0]);
+}
+
+bool LaneFitter::write_lane(Index i, Index lane) {
+  const Lane moments{moments_ + lane, kernel_.lanes};
+  const Lane estimates = estimates_.lane(lane);
+  const double rows = moments[moment::rows];
+  const double dropped = moments[moment::dropped];
+  Status status = rows > 0 ? Status::ok : Status::too_few_rows;
+  if (rows > 0 && estimates[EstimateLayout::rank] < 0) {
+    const Lane next{next_ != nullptr ? next_ + lane : nullptr, kernel_.lanes};
+    status = load_sums(moments)
+                 ? estimate(Accumulator(sums_), next_ != nullptr ? &next : nullptr, estimates, {1})
+                 : Status::out_of_range;
+  }
+  if (status == Status::too_few_rows || status == Status::out_of_range) {
+    skip(i, static_cast<std::int64_t>(rows), static_cast<std::int64_t>(dropped), status);
+    return false;
+  }
+  write(i, estimates, rows, dropped, moments[moment::weight], status);
+  return true;
+}
+
+double LaneFitter::prediction(Index lane, Index target) const {
+  return estimates_.lane(
+      lane)[EstimateLayout{features_}.target(target) + EstimateLayout::prediction];
+}
+
+/// The shift is each mean's high part, so its low part is what remains of the column's mean.
+bool LaneFitter::load_sums(Lane moments) {
+  const auto at = [&](Index offset) { return DD{moments[offset], moments[offset + 1]}; };
+  const Index size = features_ + targets_;
+  sums_.rows = static_cast<std::int64_t>(moments[moment::rows]);
+  set_entry(sums_, 0, 0, at(moment::weight));
+  for (Index i = 0; i < size; ++i) {
+    sums_.shift[1 + i] = at(moment::mean(i)).high;
+    const DD sum = at(moment::weight) * at(moment::mean(i)).low;
+    set_entry(sums_, 1 + i, 0, sum);
+    for (Index j = 0; j <= i; ++j) {
+      set_entry(sums_, 1 + i, 1 + j, at(moment::gram(size, i, j)) + sum * at(moment::mean(j)).low);
+    }
+  }
+  for (Index j = 0; j <= size; ++j) {
+    if (too_large(sums_, j)) return false;
+  }
+  return true;
+}
+
+}  // namespace detail
+}  // namespace gramian

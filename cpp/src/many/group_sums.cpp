@@ -1,0 +1,115 @@
+#include "many/group_sums.hpp"
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "gramian/groups.hpp"
+#include "machine.hpp"
+#include "rows/pass.hpp"
+#include "rows/selection.hpp"
+
+namespace gramian {
+namespace detail {
+namespace {
+
+/// A piece has about this many cells, so that its copy stays in cache, but enough rows for each
+/// column that judging and merging its sums costs little beside forming them.
+constexpr Index piece_cells = 1 << 16;
+constexpr Index piece_rows_per_column = 96;
+/// Wide pieces are capped at this many cells, or at the size of their sums if that is more.
+constexpr Index most_piece_cells = 1 << 23;
+
+struct Piece {
+  Index slot;
+  const Index* rows;
+  Index count;
+};
+
+Index checked_rows(const Columns& x, const Columns& y, const AddOptions& options) {
+  return Batch(x, &y, options.weights, options.missing).rows;
+}
+
+}  // namespace
+
+GroupedRows::GroupedRows(const Columns& x, const Columns& y, const View& labels, Index groups,
+                         const AddOptions& options)
+    : x(x),
+      y(y),
+      options(options),
+      grouping(Labels(labels, checked_rows(x, y, options), groups), options.execution) {}
+
+std::vector<Accumulator> GroupedRows::sums(const std::vector<Index>& groups,
+                                           std::vector<bool>* overflows) const {
+  const Index size = 1 + x.cols() + y.cols();
+  require_memory(static_cast<double>(groups.size()) * sums_bytes(size), [&] {
+    return std::to_string(groups.size()) + " groups of " + std::to_string(size - 1) + " columns";
+  });
+  std::vector<Accumulator> totals(groups.size(), Accumulator(x.cols(), y.cols()));
+  const Index longest = std::clamp(std::max(piece_cells / size, piece_rows_per_column * size),
+                                   Index{1}, std::max(most_piece_cells / size, 2 * size));
+  std::vector<Piece> pieces;
+  double rows = 0;
+  for (std::size_t slot = 0; slot < groups.size(); ++slot) {
+    const Index count = grouping.size(groups[slot]);
+    const Index cuts = (count + longest - 1) / longest;
+    for (Index k = 0; k < cuts; ++k) {
+      const Index first = count * k / cuts;
+      pieces.push_back({static_cast<Index>(slot), grouping.rows(groups[slot]) + first,
+                        count * (k + 1) / cuts - first});
+    }
+    rows += static_cast<double>(count);
+  }
+  // Pieces from the same stretch of the input share its cache lines, so they run together.
+  std::sort(pieces.begin(), pieces.end(),
+            [](const Piece& a, const Piece& b) { return *a.rows < *b.rows; });
+
+  // Threads share out narrow pieces, and work together on each wide one.
+  const bool wide = size > shared_columns;
+  const auto tasks = static_cast<Index>(pieces.size());
+  const double cycles = rows * static_cast<double>(size * (size + 100)) / 20;
+  const int threads = wide ? 1 : threads_for(options.execution, tasks, cycles);
+  std::vector<Selection> selections(threads, Selection(x, y, options.weights));
+  using Summed = std::optional<std::pair<Index, Accumulator>>;
+  InOrder<Summed> merger;
+  const auto merge = [&](Summed&, Summed& part) {
+    Accumulator& total = totals[part->first];
+    if (total.rows() + total.dropped() == 0) {
+      total = std::move(part->second);
+    } else {
+      total.merge(part->second);
+    }
+  };
+  std::mutex marking;
+  merger.deliver(0, std::nullopt, merge);
+  parallel_for(tasks, threads, options.execution, [&](Index task, int thread) {
+    const Piece& piece = pieces[task];
+    Selection& chosen = selections[thread];
+    chosen.choose(piece.rows, piece.count);
+    Accumulator part(x.cols(), y.cols());
+    try {
+      part.add(chosen.x(), chosen.y(),
+               {chosen.weights(), options.missing, wide ? options.execution : Execution{1}});
+    } catch (const BadValue& error) {
+      if (overflows == nullptr || error.fault != Fault::too_large) {
+        throw among_all(error, piece.rows);
+      }
+      const std::lock_guard<std::mutex> lock(marking);
+      (*overflows)[piece.slot] = true;
+    }
+    merger.deliver(task + 1, std::pair(piece.slot, std::move(part)), merge);
+  });
+  return totals;
+}
+
+}  // namespace detail
+
+std::vector<Accumulator> accumulate_groups(const Columns& x, const Columns& y, const View& labels,
+                                           Index groups, const AddOptions& options) {
+  const detail::GroupedRows rows(x, y, labels, groups, options);
+  std::vector<Index> all(groups);
+  std::iota(all.begin(), all.end(), 0);
+  return rows.sums(all);
+}
+
+}  // namespace gramian

@@ -1,0 +1,102 @@
+// Rows and their moments, for as many small problems at once as a vector has lanes.
+#pragma once
+
+#include <vector>
+
+#include "buffer.hpp"
+#include "kernels/lanes.hpp"
+#include "rows/batch.hpp"
+#include "rows/entries.hpp"
+
+namespace gramian::detail {
+
+/// One lane of an array of vectors.
+struct Lane {
+  double* data;
+  Index stride;
+  double& operator[](Index i) const { return data[i * stride]; }
+};
+
+/// `count` arrays of `length` vectors each, not initialised.
+class LaneArrays {
+ public:
+  explicit LaneArrays(Index length, Index count = 1)
+      : lanes_(kernels().lanes), length_(length), storage_(count * length * lanes_) {}
+
+  [[nodiscard]] double* operator[](Index k) const { return storage_.data() + k * length_ * lanes_; }
+  [[nodiscard]] Lane lane(Index lane, Index k = 0) const { return {(*this)[k] + lane, lanes_}; }
+  [[nodiscard]] Index length() const { return length_; }
+  /// Zeros are moments of no rows, and absent rows.
+  void clear(Index k = 0) const;
+  void copy(Lane from, Lane to) const {
+    for (Index i = 0; i < length_; ++i) to[i] = from[i];
+  }
+
+ private:
+  Index lanes_;
+  Index length_;
+  Buffer storage_;
+};
+
+/// A block of a batch as the rows of lanes.hpp. Unlike a Block it is dense, and keeps the values of
+/// rows that do not count, which can still be predicted.
+class RowReader {
+ public:
+  explicit RowReader(const Batch& batch);
+
+  /// Writes rows [first, last) to `out`, each `step` doubles after the last. Throws BadValue.
+  void copy(Index first, Index last, Lane out, Index step);
+  /// Packs the block that starts with row `first`. Throws BadValue.
+  void read(Index first);
+  [[nodiscard]] double* column(Index place) const { return block_.data() + place * column_stride; }
+
+ private:
+  void expand_sparse(Index rows);
+  void screen(Index rows);
+
+  const Batch& batch_;
+  Index cols_;
+  Buffer block_;
+  EntryReader sparse_;
+  Index first_ = -1;
+};
+
+/// Rows [first, last).
+struct Range {
+  Index first = 0;
+  Index last = 0;
+  [[nodiscard]] Index size() const { return last - first; }
+};
+using Ranges = std::vector<Range>;
+
+/// Sums a range of rows in each lane. Lanes beyond the last range are left as they are.
+class LaneSummer {
+ public:
+  /// The most rows that `load` takes.
+  static constexpr Index depth = block_rows + 1;
+
+  explicit LaneSummer(Index size) : size_(size), rows_(1 + size, depth), work_(4 * size) {}
+
+  /// Loads each range's rows, from its last one down if `backwards`, and pads them with absent
+  /// rows to `least` or to the longest. Returns that number.
+  Index load(RowReader& reader, const Ranges& ranges, bool backwards = false, Index least = 0);
+  [[nodiscard]] double* row(Index k) const { return rows_[k]; }
+
+  /// to = from + loaded row k.
+  void add_row(double* to, const double* from, Index k) const {
+    kernel_.add_row(to, from, rows_[k], size_, work_[0]);
+  }
+  void merge(double* to, const double* a, const double* b) const {
+    kernel_.merge_moments(to, a, b, size_, work_[0]);
+  }
+  /// Adds ranges of any length to `moments`.
+  void add(double* moments, RowReader& reader, Ranges ranges);
+
+ private:
+  const Kernels& kernel_ = kernels();
+  Index size_;
+  LaneArrays rows_;
+  LaneArrays work_;
+};
+
+}  // namespace gramian::detail

@@ -1,0 +1,230 @@
+// Windows are fitted in runs of consecutive ones, a run to a lane. Each window of a run is made of
+// three parts: a suffix of the rows that leave during the run, the core that stays throughout, and
+// a prefix of the rows that enter. That is two additions of a row and one merge for each window.
+#include "gramian/rolling.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <limits>
+#include <string>
+
+#include "machine.hpp"
+#include "many/fitter.hpp"
+#include "many/moment_tree.hpp"
+#include "rows/pass.hpp"
+
+namespace gramian {
+namespace detail {
+namespace {
+
+constexpr double nan = std::numeric_limits<double>::quiet_NaN();
+/// Runs are shortened, down to the least length, until their suffixes take no more doubles a lane
+/// than this. Shorter runs stay in cache, but spend more on their cores.
+constexpr Index suffix_doubles = 1 << 17;
+constexpr Index least_run = 64;
+/// Work that makes handing out a task negligible.
+constexpr double task_cycles = 2e5;
+
+struct Run {
+  Range entering;  ///< Also the numbers of its windows.
+  Range leaving;   ///< From the start of its first window.
+  [[nodiscard]] Range core() const { return {leaving.last, entering.first}; }
+};
+
+/// Cuts the windows into runs in which at most `length` rows enter, and as many leave.
+std::vector<Run> plan_runs(const Windows& windows, Index rows, Index length) {
+  std::vector<Run> runs;
+  for (Index first = 0; first < rows; first = runs.back().entering.last) {
+    const Index start = windows.start(first);
+    const Index limit = std::min(first, start + length);
+    const Index end = std::min(rows, first + length);
+    Index last = windows.start(end - 1) <= limit ? end : first + 1;
+    while (last < end && windows.start(last) <= limit) ++last;
+    runs.push_back({{first, last}, {start, limit == first ? first : windows.start(last - 1)}});
+  }
+  return runs;
+}
+
+struct Job {
+  const Batch& batch;
+  const Windows& windows;
+  const FitOptions& options;
+  const FitOutput& out;
+  double* predictions;
+  Index run_length;
+  MomentTree tree = {};
+};
+
+class RunFitter {
+ public:
+  explicit RunFitter(const Job& job)
+      : job_(job),
+        size_(job.batch.features + job.batch.targets),
+        behind_(job.batch),
+        ahead_(job.batch),
+        summer_(size_),
+        suffixes_(moment::vectors(size_), job.run_length + 1),
+        prefix_(moment::vectors(size_)),
+        window_(moment::vectors(size_)),
+        fitter_(job.batch, job.options, job.out) {}
+
+  /// Takes at most one run for each lane, and gives up once go_on() is false.
+  template <class GoOn>
+  void fit(const Run* runs, Index count, GoOn go_on) {
+    runs_.assign(runs, runs + count);
+    const Index leaving =
+        summer_.load(behind_, ranges([](const Run& run) { return run.leaving; }), true);
+    suffixes_.clear(0);
+    for (Index k = 0; k < leaving; ++k) summer_.add_row(suffixes_[k + 1], suffixes_[k], k);
+
+    prefix_.clear();
+    if (std::any_of(runs, runs + count, [](const Run& run) { return run.core().size() > 0; })) {
+      job_.tree.add(prefix_[0], ranges([](const Run& run) { return run.core(); }), behind_, summer_,
+                    window_);
+    }
+
+    Index steps = 0;
+    for (const Run& run : runs_) steps = std::max(steps, run.entering.size());
+    const auto and_next = [&](const Run& run) {
+      return Range{run.entering.first, std::min(job_.batch.rows, run.entering.last + 1)};
+    };
+    summer_.load(ahead_, ranges(and_next), false, steps + 1);
+    for (Index k = 0; k < steps && go_on(); ++k) {
+      summer_.add_row(prefix_[0], prefix_[0], k);
+      summer_.merge(window_[0], prefix_[0], suffixes(k));
+      fitter_.solve(window_[0], summer_.row(k + 1));
+      for (Index lane = 0; lane < count; ++lane) {
+        const Range windows = runs_[lane].entering;
+        if (k < windows.size()) write(windows.first + k, lane);
+      }
+    }
+  }
+
+ private:
+  template <class Pick>
+  const Ranges& ranges(Pick pick) {
+    ranges_.resize(runs_.size());
+    std::transform(runs_.begin(), runs_.end(), ranges_.begin(), pick);
+    return ranges_;
+  }
+
+  /// The suffix of each run's window k. Windows by time differ in its length from lane to lane.
+  const double* suffixes(Index k) {
+    const auto length = [&](const Run& run) {
+      return run.leaving.last -
+             job_.windows.start(std::min(run.entering.first + k, run.entering.last - 1));
+    };
+    const Index first = length(runs_[0]);
+    if (std::all_of(runs_.begin(), runs_.end(),
+                    [&](const Run& run) { return length(run) == first; })) {
+      return suffixes_[first];
+    }
+    if (static_cast<Index>(runs_.size()) < kernels().lanes) window_.clear();
+    for (Index lane = 0; lane < static_cast<Index>(runs_.size()); ++lane) {
+      window_.copy(suffixes_.lane(lane, length(runs_[lane])), window_.lane(lane));
+    }
+    return window_[0];
+  }
+
+  void write(Index i, Index lane) {
+    const Batch& batch = job_.batch;
+    const Lane moments = window_.lane(lane);
+    const Index coefficients = batch.features + (job_.options.fit_intercept ? 1 : 0);
+    bool fitted = job_.windows.full(i, moments[moment::rows], coefficients);
+    if (fitted) {
+      fitted = fitter_.write_lane(i, lane);
+    } else {
+      fitter_.skip(i, static_cast<std::int64_t>(moments[moment::rows]),
+                   static_cast<std::int64_t>(moments[moment::dropped]), Status::too_few_rows);
+    }
+    for (Index t = 0; t < batch.targets && i + 1 < batch.rows; ++t) {
+      job_.predictions[(i + 1) * batch.targets + t] = fitted ? fitter_.prediction(lane, t) : nan;
+    }
+  }
+
+  const Job& job_;
+  Index size_;
+  RowReader behind_;
+  RowReader ahead_;
+  LaneSummer summer_;
+  LaneArrays suffixes_;
+  LaneArrays prefix_;
+  LaneArrays window_;
+  LaneFitter fitter_;
+  std::vector<Run> runs_;
+  Ranges ranges_;
+};
+
+/// A wide problem's tasks are too long to wait for, so a cancelled call stops between windows.
+void fit_runs(const Job& job, const std::vector<Run>& runs, const Segments& tasks,
+              const Execution& execution) {
+  std::atomic<bool> cancelled{false};
+  const Execution watched{execution.threads, [&] {
+                            try {
+                              if (execution.poll) execution.poll();
+                            } catch (...) {
+                              cancelled = true;
+                              throw;
+                            }
+                          }};
+  const bool wide = job.run_length < block_rows;
+  const Index lanes = kernels().lanes;
+  const int threads = tasks.threads(execution);
+  std::vector<std::optional<RunFitter>> fitters(threads);
+  parallel_for(tasks.count, threads, watched, [&](Index task, int thread) {
+    std::optional<RunFitter>& fitter = fitters[thread];
+    if (!fitter) fitter.emplace(job);
+    for (Index first = tasks.first(task); first < tasks.last(task); first += lanes) {
+      fitter->fit(&runs[first], std::min(lanes, tasks.rows - first), [&] {
+        if (wide && thread == 0) watched.poll();
+        return !cancelled;
+      });
+    }
+  });
+}
+
+}  // namespace
+}  // namespace detail
+
+void fit_rolling(const Columns& x, const Columns& y, const Windows& windows, const FitOutput& out,
+                 double* predictions, const AddOptions& reading, const FitOptions& options) {
+  using namespace detail;
+  const Index size = size_of(Accumulator(x.cols(), y.cols()).state()) - 1;
+  const Batch batch(x, &y, reading.weights, reading.missing);
+  windows.require_rows(batch.rows);
+  if (batch.rows == 0) return;
+  const Index lanes = kernels().lanes;
+  const Index doubles = moment::vectors(size);
+  Index length = block_rows;
+  while (length > least_run && length * doubles > suffix_doubles) length /= 2;
+  const std::vector<Run> runs = plan_runs(windows, batch.rows, length);
+  const bool long_cores = std::any_of(runs.begin(), runs.end(), [](const Run& run) {
+    return MomentTree::whole_tiles(run.core()).size() > 0;
+  });
+
+  const auto count = static_cast<Index>(runs.size());
+  const double cycles =
+      static_cast<double>(batch.rows) * static_cast<double>(800 + doubles * (size + 16)) / 8;
+  const Index runs_a_task =
+      round_up(1 + static_cast<Index>(task_cycles / cycles * static_cast<double>(count)), lanes);
+  const Segments tasks{count, runs_a_task, (count + runs_a_task - 1) / runs_a_task, cycles};
+  const Index held = tasks.threads(reading.execution) * lanes * length +
+                     (long_cores ? 2 * batch.rows / MomentTree::tile_rows : 0);
+  require_memory(8 * static_cast<double>(held) * static_cast<double>(doubles),
+                 [&] { return "windows of " + std::to_string(size) + " columns"; });
+
+  Job job{batch, windows, options, out, predictions, length};
+  if (long_cores) job.tree = MomentTree(batch, reading.execution);
+  std::fill_n(predictions, batch.targets, detail::nan);
+  fit_runs(job, runs, tasks, reading.execution);
+}
+
+RollingFits fit_rolling(const Columns& x, const Columns& y, const Windows& windows,
+                        const AddOptions& reading, const FitOptions& options) {
+  RollingFits fits(x.rows(), x.cols(), y.cols());
+  fits.predictions.resize(x.rows() * y.cols());
+  fit_rolling(x, y, windows, fits.output(), fits.predictions.data(), reading, options);
+  return fits;
+}
+
+}  // namespace gramian

@@ -1,0 +1,148 @@
+#include "rows/entries.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <stdexcept>
+#include <utility>
+
+namespace gramian::detail {
+namespace {
+
+void read_into(std::vector<double>& out, const View& view, Index first, Index count) {
+  if (static_cast<Index>(out.size()) < count + max_lanes) out.resize(count + max_lanes);
+  if (count > 0) read_column(view, first, count, out.data());
+}
+
+}  // namespace
+
+Index EntryReader::load(const Sparse& part, Index first, Index rows, Raw& raw) {
+  read_into(raw.by_row, part.offsets, first, rows + 1);
+  const double* offsets = raw.by_row.data();
+  bool ordered = offsets[0] >= 0 && offsets[rows] <= static_cast<double>(part.values.rows);
+  for (Index i = 0; i < rows; ++i) ordered &= offsets[i] <= offsets[i + 1];
+  if (!ordered) throw std::invalid_argument("a sparse matrix's offsets are out of order or range");
+  const auto start = static_cast<Index>(offsets[0]);
+  const auto count = static_cast<Index>(offsets[rows]) - start;
+  read_into(raw.indices, part.indices, start, count);
+  read_into(raw.values, part.values, start, count);
+  return count;
+}
+
+Index EntryReader::load(const Indicator& part, Index first, Index rows, Raw& raw) {
+  read_into(raw.by_row, part.codes, first, rows);
+  if (part.values) read_into(raw.values, *part.values, first, rows);
+  return rows;
+}
+
+inline void EntryReader::push(Index row, Index column, double value) {
+  if (!std::isfinite(value)) {
+    flaws_.push_back({row, batch_.sparse_places[column], value});
+    return;
+  }
+  columns_[count_] = static_cast<std::int32_t>(column);
+  values_[count_++] = value;
+}
+
+inline void EntryReader::take(const Sparse& part, const Raw& raw, Index base, Index row) {
+  const Index start = count_;
+  const auto last = static_cast<Index>(raw.by_row[row + 1] - raw.by_row[0]);
+  const auto cols = static_cast<double>(part.cols);
+  double previous = -1;
+  bool tidy = true;
+  for (auto k = static_cast<Index>(raw.by_row[row] - raw.by_row[0]); k < last; ++k) {
+    const double index = raw.indices[k];
+    if (!(index >= 0 && index < cols)) {
+      throw std::invalid_argument("a sparse matrix's index is out of range");
+    }
+    tidy &= index > previous;
+    previous = index;
+    push(row, base + static_cast<Index>(index), raw.values[k]);
+  }
+  if (!tidy) tidy_row(start);
+}
+
+inline void EntryReader::take(const Indicator& part, const Raw& raw, Index base, Index row) {
+  const double code = raw.by_row[row];
+  const double value = part.values ? raw.values[row] : 1;
+  const Index levels = part.lookup.empty() ? part.cols : static_cast<Index>(part.lookup.size());
+  if (code >= static_cast<double>(levels)) {
+    throw std::invalid_argument("an indicator's code is out of range");
+  }
+  if (code >= 0 && std::isfinite(value)) {
+    const auto level = static_cast<Index>(code);
+    const Index column = part.lookup.empty() ? level : part.lookup[level];
+    if (column >= 0) push(row, base + column, value);
+  } else {
+    // A part without columns still has its missing rows; the column beside it takes the blame.
+    const Index place = base < batch_.sparse_cols() ? batch_.sparse_places[base] : batch_.features;
+    flaws_.push_back({row, place, code >= 0 ? value : std::numeric_limits<double>::quiet_NaN()});
+  }
+}
+
+/// Sorts the entries from `start` on by column, and adds up repeated ones.
+void EntryReader::tidy_row(Index start) {
+  std::vector<std::pair<std::int32_t, double>> row;
+  for (Index k = start; k < count_; ++k) row.emplace_back(columns_[k], values_[k]);
+  std::sort(row.begin(), row.end());
+  count_ = start;
+  for (const auto& [column, value] : row) {
+    if (count_ > start && columns_[count_ - 1] == column) {
+      values_[count_ - 1] += value;
+    } else {
+      columns_[count_] = column;
+      values_[count_++] = value;
+    }
+  }
+}
+
+/// The usual sparse matrix needs no mending, which one loop without branches can tell.
+bool EntryReader::take_whole(const Raw& raw, Index rows) {
+  for (Index i = 0; i <= rows; ++i) starts_[i] = static_cast<Index>(raw.by_row[i] - raw.by_row[0]);
+  const Index count = starts_[rows];
+  const Kernels& kernel = kernels();
+  if (!kernel.all_finite(raw.values.data(), count)) return false;
+  std::copy_n(raw.values.data(), count, values_.data());
+  // Each row may start lower than the one before it ended; no other step may fail to rise.
+  Index falls =
+      kernel.take_indices(raw.indices.data(), count, batch_.sparse_cols(), columns_.data());
+  for (Index i = 1; i < rows; ++i) {
+    const Index k = starts_[i];
+    if (k > starts_[i - 1] && k < count)
+      falls -= static_cast<Index>(columns_[k] <= columns_[k - 1]);
+  }
+  if (falls == 0) count_ = count;
+  return falls == 0;
+}
+
+void EntryReader::read(Index first, Index rows) {
+  const auto for_parts = [&](auto action) {
+    for (std::size_t k = 0; k < raw_.size(); ++k) {
+      const Batch::SparsePart& source = batch_.sparse[k];
+      if (const auto* sparse = std::get_if<Sparse>(source.part)) {
+        action(*sparse, raw_[k], source.column);
+      } else {
+        action(std::get<Indicator>(*source.part), raw_[k], source.column);
+      }
+    }
+  };
+  Index most = entry_padding;
+  for_parts([&](const auto& part, Raw& raw, Index) { most += load(part, first, rows, raw); });
+  if (static_cast<Index>(values_.size()) < most) {
+    columns_.resize(most);
+    values_.resize(most);
+  }
+  starts_.resize(rows + 1);
+  flaws_.clear();
+  count_ = 0;
+  const bool lone = raw_.size() == 1 && std::holds_alternative<Sparse>(*batch_.sparse[0].part);
+  const bool taken = lone && take_whole(raw_[0], rows);
+  for (Index i = 0; i < rows && !taken; ++i) {
+    for_parts([&](const auto& part, Raw& raw, Index base) { take(part, raw, base, i); });
+    starts_[i + 1] = count_;
+  }
+  all_ones_ =
+      std::all_of(values_.begin(), values_.begin() + count_, [](double v) { return v == 1; });
+}
+
+}  // namespace gramian::detail

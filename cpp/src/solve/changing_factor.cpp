@@ -1,0 +1,83 @@
+#include "solve/changing_factor.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "kernels/kernels.hpp"
+
+namespace gramian::detail {
+
+void ChangingFactor::substitute_forward(DDVector& x) const {
+  const Kernels& kernel = kernels();
+  for (Index k = 0; k + 1 < size(); ++k) {
+    kernel.add_scaled(x.to(k + 1), -x[k], columns_[k].below.from(), size() - k - 1);
+  }
+}
+
+void ChangingFactor::substitute_back(DDVector& x) const {
+  const Kernels& kernel = kernels();
+  for (Index k = size() - 2; k >= 0; --k) {
+    x.set(k, x[k] - kernel.dot(columns_[k].below.from(), x.from(k + 1), size() - k - 1));
+  }
+}
+
+void ChangingFactor::solve(DDVector& x) const {
+  substitute_forward(x);
+  for (Index k = 0; k < size(); ++k) x.set(k, x[k] * columns_[k].inverse_pivot);
+  substitute_back(x);
+}
+
+ChangingFactor::Projection ChangingFactor::project(Index column) const {
+  const System& system = *system_;
+  DDVector reduced(size());
+  for (Index k = 0; k < size(); ++k) reduced.set(k, system(column, columns_[k].feature));
+  substitute_forward(reduced);
+  DDVector row(size());
+  for (Index k = 0; k < size(); ++k) row.set(k, reduced[k] * columns_[k].inverse_pivot);
+  const DD pivot =
+      system(column, column) - kernels().dot(row.from(), reduced.from(), size()) + ridge_;
+
+  DDVector coef = row;
+  substitute_back(coef);
+  const std::vector<double>& resolution = system.resolution_under(ridge_);
+  double reach = resolution[column];
+  for (Index k = 0; k < size(); ++k) {
+    reach += std::abs(coef.high[k]) * resolution[columns_[k].feature];
+  }
+  const bool aliased = !(std::sqrt(std::max(0.0, pivot.high)) > reach);
+  return {column, std::move(row), std::move(coef), pivot, aliased};
+}
+
+void ChangingFactor::append(const Projection& projection) {
+  for (Index k = 0; k < size(); ++k) {
+    columns_[k].below.high.push_back(projection.row.high[k]);
+    columns_[k].below.low.push_back(projection.row.low[k]);
+  }
+  columns_.push_back({projection.column, projection.pivot, DD{1, 0} / projection.pivot, {}});
+}
+
+void ChangingFactor::remove(Index position) {
+  for (Index k = 0; k < position; ++k) {
+    DDVector& below = columns_[k].below;
+    below.high.erase(below.high.begin() + (position - k - 1));
+    below.low.erase(below.low.begin() + (position - k - 1));
+  }
+  // The later columns gain weight w w'. Pivots only grow, so nothing cancels.
+  DDVector w = std::move(columns_[position].below);
+  DD weight = columns_[position].pivot;
+  columns_.erase(columns_.begin() + position);
+  const Kernels& kernel = kernels();
+  for (Index k = 0; k < w.size(); ++k) {
+    Column& next = columns_[position + k];
+    const DD old_pivot = next.pivot;
+    const DD share = weight * w[k];
+    next.pivot = old_pivot + share * w[k];
+    next.inverse_pivot = DD{1, 0} / next.pivot;
+    weight = weight * (old_pivot * next.inverse_pivot);
+    const Index count = next.below.size();
+    kernel.add_scaled(w.to(k + 1), -w[k], next.below.from(), count);
+    kernel.add_scaled(next.below.to(), share * next.inverse_pivot, w.from(k + 1), count);
+  }
+}
+
+}  // namespace gramian::detail

@@ -1,0 +1,57 @@
+#include "solve/descent.hpp"
+
+#include <Eigen/Core>
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+namespace gramian::detail {
+namespace {
+
+/// Sweeps stop once they cost about what the active-set method would take to do their work.
+constexpr Index least_sweep_limit = 40;
+constexpr Index columns_per_sweep = 4;
+/// Or once no step is over this share of the smallest coefficient, so that signs have settled.
+constexpr double settled_share = 1e-3;
+/// One sweep in this many visits the columns at 0 too, and so may be the last.
+constexpr Index sweeps_per_full = 5;
+
+}  // namespace
+
+DDVector descend(const Penalised& problem, const Execution& execution) {
+  const System& system = *problem.system;
+  const std::vector<double>& resolution = system.resolution_under(problem.ridge);
+  const Index size = problem.size();
+  const double* side = &system.gram.high[row_start(size + problem.target)];
+  DDVector start(size);
+  Eigen::Map<Eigen::VectorXd> coef(start.high.data(), size);
+  // What later columns add to each gradient is gathered a sweep ahead, so that only rows of the
+  // packed triangle are read.
+  Eigen::VectorXd later = Eigen::VectorXd::Zero(size);
+  for (Index sweep = 0; sweep < least_sweep_limit + size / columns_per_sweep; ++sweep) {
+    const bool full = sweep % sweeps_per_full == 0;
+    double moved = 0;
+    double smallest = HUGE_VAL;
+    for (Index j = 0; j < size; ++j) {
+      const double from_later = std::exchange(later[j], 0.0);
+      if (!full && coef[j] == 0) continue;
+      const Eigen::Map<const Eigen::VectorXd> row(&system.gram.high[row_start(j)], j);
+      const double squares = system(j, j).high + problem.ridge;
+      if (squares <= resolution[j] * resolution[j]) continue;
+      const double pull = side[j] - row.dot(coef.head(j)) - from_later;
+      const double over = (problem.positive ? pull : std::abs(pull)) - problem.threshold.high;
+      const double value = over > 0 ? std::copysign(over, pull) / squares : 0;
+      const double length = std::sqrt(squares);
+      moved = std::max(moved, std::abs(value - coef[j]) * length);
+      coef[j] = value;
+      if (value == 0) continue;
+      later.head(j) += value * row;
+      smallest = std::min(smallest, std::abs(value) * length);
+    }
+    if (execution.poll) execution.poll();
+    if (full && moved <= settled_share * smallest) break;
+  }
+  return start;
+}
+
+}  // namespace gramian::detail

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "solve/penalty.hpp"
+
+namespace gramian::detail {
+
+/// A feasible point from a bounded number of sweeps of coordinate descent in double. Its signs are
+/// usually the optimum's; its values are only a start.
+DDVector descend(const Penalised& problem, const Execution& execution);
+
+}  // namespace gramian::detail

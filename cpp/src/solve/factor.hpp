@@ -1,0 +1,46 @@
+// LDLT in double-double and in column order, which also decides the rank.
+#pragma once
+
+#include <vector>
+
+#include "buffer.hpp"
+#include "sums/gram.hpp"
+
+namespace gramian::detail {
+
+/// A = L D L', with L unit lower triangular. An aliased column has no pivot and a zero column in L,
+/// so solving gives it 0 and treats the others as if it were not there.
+class Factor {
+ public:
+  /// Factors the leading `size` columns of a packed matrix, with `ridge` added to their diagonal.
+  /// Column j is aliased if its residual, sum v_i x_i, is no longer than sum |v_i| resolution[i].
+  Factor(ConstSpan matrix, Index size, double ridge, const std::vector<double>& resolution,
+         const Execution& execution);
+
+  [[nodiscard]] Index size() const { return size_; }
+  [[nodiscard]] const std::vector<Index>& aliased() const { return aliased_; }
+  /// 1 / D_j, or 0 for an aliased column.
+  [[nodiscard]] DD inverse_pivot(Index j) const { return inverse_pivots_[j]; }
+
+  /// x = inv(A) x.
+  void solve(DDVector& x) const;
+  /// Row j of inv(L), j + 1 entries: the combination v that gives column j's residual on the kept
+  /// columns before it. For an aliased column it is a null vector.
+  [[nodiscard]] DDVector residual(Index j) const;
+
+ private:
+  [[nodiscard]] Span row(Index i) const {
+    return {high_.data() + i * size_, low_.data() + i * size_};
+  }
+  [[nodiscard]] ConstSpan known_row(Index i) const { return {row(i).high, row(i).low}; }
+  void substitute_back(DDVector& x) const;
+  [[nodiscard]] double reach(Index j, const std::vector<double>& resolution) const;
+
+  Index size_;
+  Buffer high_;
+  Buffer low_;
+  DDVector inverse_pivots_;
+  std::vector<Index> aliased_;
+};
+
+}  // namespace gramian::detail

@@ -1,0 +1,153 @@
+#include "gramian/predict.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <numeric>
+#include <stdexcept>
+#include <string>
+
+#include "rows/pass.hpp"
+
+namespace gramian {
+namespace detail {
+namespace {
+
+/// Predictions that are built up together. They stay in the first-level cache.
+constexpr Index swept_rows = 2048;
+
+/// A solution, sorted as a batch's blocks hold their columns.
+class Predictor {
+ public:
+  Predictor(const Solution& fit, const Batch& batch)
+      : batch_(batch),
+        targets_(fit.targets),
+        size_(batch.dense_cols()),
+        shift_(size_ + max_lanes),
+        index_(size_) {
+    std::iota(index_.begin(), index_.end(), 0);
+    for (Index j = 1; j < size_; ++j) shift_[j] = fit.center[batch.dense_places[j] - 1];
+    dense_.reserve(size_ * targets_ + max_lanes);
+    for (Index t = 0; t < targets_; ++t) {
+      const double* coef = fit.coef.data() + t * fit.features;
+      DD level{fit.level[t], 0};
+      for (const Index place : batch.sparse_places) {
+        sparse_.push_back(coef[place - 1]);
+        level = level - exact_product(coef[place - 1], fit.center[place - 1]);
+      }
+      dense_.push_back(level.high);
+      for (Index j = 1; j < size_; ++j) dense_.push_back(coef[batch.dense_places[j] - 1]);
+    }
+    dense_.resize(dense_.size() + max_lanes);
+  }
+
+  /// Whether `predict_in_place` will do. Packing pays where it serves several targets.
+  [[nodiscard]] bool reads_in_place() const {
+    return targets_ == 1 && batch_.sparse.empty() &&
+           std::all_of(batch_.dense.begin(), batch_.dense.end(), [](const Batch::DensePart& part) {
+             return layout_of(*part.view) != Layout::other;
+           });
+  }
+
+  void predict_in_place(Index first, Index last, double* out) const {
+    const Kernels& kernel = kernels();
+    for (; first < last; first += swept_rows) {
+      const Index rows = std::min(swept_rows, last - first);
+      double* values = out + first;
+      kernel.fill(values, rows, dense_[0]);
+      for (const auto& [view, j] : batch_.dense) {
+        kernel.add_linear(*view, first, rows, &shift_[j], &dense_[j], values);
+      }
+      if (!kernel.all_finite(values, rows)) Block::refuse_bad_values(batch_, first, first + rows);
+    }
+  }
+
+  void predict(Block& block, Index first, Index rows, double* out) const {
+    const Kernels& kernel = kernels();
+    block.read(first, rows, shift_.data(), Block::Scale::kept);
+    double* values = block.column(size_);
+    for (Index t = 0; t < targets_; ++t) {
+      const double* coef = &dense_[t * size_];
+      const Combination terms{index_.data() + 1, coef + 1, size_ - 1, {coef[0], 0}};
+      kernel.combine(block.column(0), rows, terms, false, values, block.ahead());
+      if (batch_.sparse_cols() > 0) add_sparse(block.entries(), rows, t, values);
+      if (!kernel.all_finite(values, rows)) Block::refuse_bad_values(batch_, first, first + rows);
+      for (Index i = 0; i < rows && batch_.missing == Missing::drop; ++i) {
+        if (block.column(0)[i] == 0) values[i] = std::numeric_limits<double>::quiet_NaN();
+      }
+      if (targets_ == 1) {
+        std::copy_n(values, rows, out + first);
+      } else {
+        for (Index i = 0; i < rows; ++i) out[(first + i) * targets_ + t] = values[i];
+      }
+    }
+  }
+
+ private:
+  void add_sparse(const Entries& entries, Index rows, Index target, double* values) const {
+    const double* coef = &sparse_[target * batch_.sparse_cols()];
+    for (Index i = 0; i < rows; ++i) {
+      for (Index e = entries.starts[i]; e < entries.starts[i + 1]; ++e) {
+        values[i] += coef[entries.columns[e]] * entries.values[e];
+      }
+    }
+  }
+
+  const Batch& batch_;
+  Index targets_;
+  Index size_;
+  std::vector<double> shift_;
+  std::vector<std::int32_t> index_;
+  std::vector<double> dense_;  ///< For each target, its level and then its dense coefficients.
+  std::vector<double> sparse_;
+};
+
+void require_fit_for(const Solution& fit, const Columns& x) {
+  const auto holds = [](const std::vector<double>& values, Index count) {
+    return static_cast<Index>(values.size()) == count;
+  };
+  if (!holds(fit.coef, fit.features * fit.targets) || !holds(fit.center, fit.features) ||
+      !holds(fit.level, fit.targets)) {
+    throw std::invalid_argument("the solution's arrays do not match its features and targets");
+  }
+  if (x.cols() != fit.features) {
+    throw std::invalid_argument("x has " + std::to_string(x.cols()) + " columns, but the fit has " +
+                                std::to_string(fit.features) + " features");
+  }
+}
+
+}  // namespace
+}  // namespace detail
+
+void predict(const Solution& fit, const Columns& x, double* out, const PredictOptions& options) {
+  using namespace detail;
+  require_fit_for(fit, x);
+  const Batch batch(x, nullptr, std::nullopt, options.missing);
+  const Predictor predictor(fit, batch);
+  const auto size = static_cast<double>(batch.dense_cols());
+  const auto targets = static_cast<double>(fit.targets);
+  if (predictor.reads_in_place()) {
+    const Segments segments = Segments::for_sums(batch.rows, size / 4, 0);
+    parallel_for(segments.count, segments.threads(options.execution), options.execution,
+                 [&](Index k, int) {
+                   predictor.predict_in_place(segments.first(k), segments.last(k), out);
+                 });
+    return;
+  }
+  const double cycles = size * (0.5 + targets / 8) + 20 * static_cast<double>(batch.sparse.size());
+  const Segments segments = Segments::for_sums(batch.rows, cycles, 0);
+  for_segments(
+      segments, options.execution, [&] { return Block(batch, 1); },
+      [&](Block& block, Index k) {
+        for_blocks(segments.first(k), segments.last(k),
+                   [&](Index first, Index rows) { predictor.predict(block, first, rows, out); });
+      });
+}
+
+std::vector<double> predict(const Solution& fit, const Columns& x, const PredictOptions& options) {
+  std::vector<double> out(x.rows() * fit.targets);
+  predict(fit, x, out.data(), options);
+  return out;
+}
+
+}  // namespace gramian

@@ -1,0 +1,137 @@
+#include "solve/system.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <stdexcept>
+
+#include "rows/batch.hpp"
+
+namespace gramian::detail {
+namespace {
+
+/// Doubles have often been through a few operations before they are fitted; narrower types have
+/// usually been rounded once, from doubles.
+constexpr double least_input_rounding = 16 * 0x1p-53;
+constexpr double roundings = 2;
+/// Rows may have been added one at a time, with roundings that all lean one way. Beyond this many,
+/// that could outgrow the arithmetic's noise.
+constexpr double steady_rows = 2048;
+/// Results below this share of what they were computed from are noise, and are reported as 0.
+constexpr double lost_share = 0x1p-96;
+
+void refuse_underflow(const State& state) {
+  if (state.high[0] < smallest_weight) throw bad_value_at(Fault::too_small, -1, 0, state.features);
+  for (Index j = 1; j < size_of(state); ++j) {
+    if (raw_squares(state, j) >= smallest_squares) continue;
+    bool zeros = state.shift[j] == 0;
+    for (Index i = 0; i < size_of(state) && zeros; ++i) zeros = entry(state, i, j).high == 0;
+    if (!zeros) throw bad_value_at(Fault::too_small, -1, j, state.features);
+  }
+}
+
+}  // namespace
+
+double input_resolution(double rounding) {
+  return std::max(least_input_rounding, roundings * rounding);
+}
+
+System::System(const State& state, bool intercept)
+    : features(state.features),
+      targets(state.targets),
+      weight(entry(state, 0, 0)),
+      gram(row_start(features + targets)),
+      mean(features + targets),
+      noise(features + targets),
+      resolution(features + targets) {
+  if (state.rows == 0) throw std::invalid_argument("there are no rows to fit");
+  refuse_underflow(state);
+  const Kernels& kernel = kernels();
+  const Index size = features + targets;
+  const double drift = std::sqrt(std::max(1.0, static_cast<double>(state.rows) / steady_rows));
+  DDVector sums(size);
+  DDVector shift(size);
+  for (Index i = 0; i < size; ++i) {
+    const DD sum = entry(state, i + 1, 0);
+    sums.set(i, sum);
+    shift.high[i] = state.shift[i + 1];
+    const Span row = gram.to(row_start(i));
+    std::copy_n(&state.high[row_start(i + 1) + 1], i + 1, row.high);
+    std::copy_n(&state.low[row_start(i + 1) + 1], i + 1, row.low);
+    const double raw = std::sqrt(raw_squares(state, i + 1));
+    noise[i] = arithmetic_noise * std::max(std::sqrt(std::abs(row.high[i])), intercept ? 0 : raw);
+    resolution[i] = noise[i] * drift + raw * input_resolution(state.rounding[i + 1]);
+    if (intercept) {
+      const DD offset = sum / weight;
+      mean.set(i, offset + shift.high[i]);
+      kernel.add_scaled(row, -offset, sums.from(), i + 1);
+    } else {
+      kernel.add_scaled(row, shift[i], sums.from(), i + 1);
+      kernel.add_scaled(row, sum + weight * shift.high[i], shift.from(), i + 1);
+    }
+  }
+}
+
+System::System(const System& whole, const std::vector<Index>& columns, Index target)
+    : features(static_cast<Index>(columns.size())),
+      targets(1),
+      weight(whole.weight),
+      gram(row_start(features + 1)),
+      mean(features + 1) {
+  std::vector<Index> source = columns;
+  source.push_back(whole.features + target);
+  for (Index i = 0; i <= features; ++i) {
+    for (Index j = 0; j <= i; ++j) gram.set(row_start(i) + j, whole(source[i], source[j]));
+    mean.set(i, whole.mean[source[i]]);
+    noise.push_back(whole.noise[source[i]]);
+    resolution.push_back(whole.resolution[source[i]]);
+  }
+}
+
+DDVector System::right_side(Index target) const {
+  DDVector side(features);
+  for (Index j = 0; j < features; ++j) side.set(j, (*this)(features + target, j));
+  return side;
+}
+
+double System::rss(Index target, const DDVector& coef) const {
+  const Kernels& kernel = kernels();
+  const Index y = features + target;
+  const DD fitted = kernel.dot(multiply(gram.from(), coef).from(), coef.from(), features);
+  const DD shared = kernel.dot(gram.from(row_start(y)), coef.from(), features);
+  const double squares = (((*this)(y, y) - shared) + (fitted - shared)).high;
+  double floor = noise[y] * noise[y];
+  for (Index j = 0; j < features; ++j) floor += std::pow(coef.high[j] * noise[j], 2);
+  return squares > floor / 16 ? squares : 0;
+}
+
+Solution System::solution(const std::vector<DDVector>& coefs) const {
+  Solution fit;
+  fit.features = fit.rank = features;
+  fit.targets = targets;
+  fit.center.assign(mean.high.begin(), mean.high.begin() + features);
+  fit.coef.reserve(features * targets);
+  for (Index t = 0; t < targets; ++t) {
+    const DDVector& coef = coefs[t];
+    const Index y = features + t;
+    const double total = (*this)(y, y).high;
+    const bool constant = total <= noise[y] * noise[y] / 16;
+    DD intercept = mean[y];
+    DD level = mean[y];
+    double size = std::abs(mean.high[y]);
+    for (Index j = 0; j < features; ++j) {
+      const bool lost = constant || std::abs(coef.high[j]) * noise[j] < lost_share * noise[y];
+      const DD slope = lost ? DD{0, 0} : coef[j];
+      fit.coef.push_back(slope.high);
+      intercept = intercept - slope * mean[j];
+      level = level + -slope.high * mean.low[j];
+      size += std::abs(slope.high * mean.high[j]);
+    }
+    fit.intercept.push_back(std::abs(intercept.high) > lost_share * size ? intercept.high : 0);
+    fit.level.push_back(level.high);
+    fit.tss.push_back(constant ? 0 : total);
+    fit.rss.push_back(constant ? 0 : rss(t, coef));
+  }
+  return fit;
+}
+
+}  // namespace gramian::detail

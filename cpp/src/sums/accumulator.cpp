@@ -1,0 +1,131 @@
+#include "gramian/accumulator.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <stdexcept>
+#include <string>
+#include <utility>
+
+#include "gramian/errors.hpp"
+#include "machine.hpp"
+#include "sums/far_columns.hpp"
+#include "sums/gram.hpp"
+#include "sums/sum_batch.hpp"
+
+namespace gramian {
+namespace {
+
+/// A fit's peak, for each column squared: the sums, a batch's, the centred system and its factor.
+constexpr double bytes_per_entry = 40;
+
+std::string shape(Index features, Index targets) {
+  return std::to_string(features) + " features and " + std::to_string(targets) +
+         (targets == 1 ? " target" : " targets");
+}
+
+/// The size of the Gram matrix, if there can be one.
+Index checked_size(Index features, Index targets) {
+  if (features < 0 || targets < 1) {
+    throw std::invalid_argument("an accumulator cannot have " + shape(features, targets));
+  }
+  const double size = 1 + static_cast<double>(features) + static_cast<double>(targets);
+  const double bytes = bytes_per_entry * size * size;
+  if (size > max_features + 1) {
+    throw TooManyFeatures(shape(features, targets) + " need " + detail::gigabytes(bytes) +
+                          " of memory, and the limit is " + std::to_string(max_features) +
+                          " columns");
+  }
+  detail::require_memory(bytes, [&] { return shape(features, targets); });
+  return 1 + features + targets;
+}
+
+void require_shape(const State& state, Index features, Index targets) {
+  if (features != state.features || targets != state.targets) {
+    throw std::invalid_argument("the accumulator has " + shape(state.features, state.targets) +
+                                ", but was given " + shape(features, targets));
+  }
+}
+
+bool consistent(const State& state, Index size) {
+  const auto finite = [](const std::vector<double>& values, Index count) {
+    return static_cast<Index>(values.size()) == count &&
+           std::all_of(values.begin(), values.end(), [](double v) { return std::isfinite(v); });
+  };
+  const Index entries = detail::row_start(size);
+  return finite(state.shift, size) && finite(state.rounding, size) && finite(state.high, entries) &&
+         finite(state.low, entries) && std::isfinite(state.log_weights) && state.shift[0] == 0 &&
+         state.rows >= 0 && state.dropped >= 0 && state.high[0] >= 0 &&
+         (state.rows > 0) == (state.high[0] > 0);
+}
+
+}  // namespace
+
+Accumulator::Accumulator(Index features, Index targets)
+    : state_(detail::zero_state(checked_size(features, targets))) {
+  state_.features = features;
+  state_.targets = targets;
+}
+
+Accumulator::Accumulator(State state) : state_(std::move(state)) {
+  if (!consistent(state_, checked_size(state_.features, state_.targets))) {
+    throw std::invalid_argument("the state is not that of an accumulator with " +
+                                shape(state_.features, state_.targets));
+  }
+}
+
+Accumulator& Accumulator::add(const Columns& x, const Columns& y, const AddOptions& options) {
+  require_shape(state_, x.cols(), y.cols());
+  detail::Batch batch(x, &y, options.weights, options.missing);
+  batch.whole = options.whole;
+  if (batch.rows == 0) return *this;
+  State sums = detail::sum_batch(batch, options.execution);
+  if (const std::vector<Index> far = detail::far_features(batch, sums); !far.empty()) {
+    sums = {};  // Frees it for the second pass.
+    sums = std::move(detail::sum_with_dense_copies(batch, x, y, far, options).state_);
+  }
+  if (state_.rows == 0 && sums.rows > 0) {
+    sums.dropped += state_.dropped;
+    state_ = std::move(sums);
+  } else {
+    detail::merge_states(state_, sums);
+  }
+  return *this;
+}
+
+Accumulator& Accumulator::merge(const Accumulator& other) {
+  require_shape(state_, other.features(), other.targets());
+  if (&other == this) {
+    detail::merge_states(state_, State(state_));
+  } else {
+    detail::merge_states(state_, other.state_);
+  }
+  return *this;
+}
+
+Accumulator Accumulator::select(const std::vector<Index>& features) const {
+  std::vector<Index> source{0};
+  for (const Index feature : features) {
+    if (feature < -1 || feature >= state_.features) {
+      throw std::invalid_argument("cannot select feature " + std::to_string(feature) + " of " +
+                                  std::to_string(state_.features));
+    }
+    source.push_back(feature < 0 ? -1 : 1 + feature);
+  }
+  for (Index t = 0; t < targets(); ++t) source.push_back(1 + state_.features + t);
+
+  Accumulator chosen(static_cast<Index>(features.size()), targets());
+  State& state = chosen.state_;
+  detail::add_counts(state, state_);
+  for (Index i = 0; i < detail::size_of(state); ++i) {
+    if (source[i] < 0) continue;
+    state.shift[i] = state_.shift[source[i]];
+    state.rounding[i] = state_.rounding[source[i]];
+    for (Index j = 0; j <= i; ++j) {
+      if (source[j] >= 0)
+        detail::set_entry(state, i, j, detail::entry(state_, source[i], source[j]));
+    }
+  }
+  return chosen;
+}
+
+}  // namespace gramian

@@ -1,0 +1,196 @@
+#include "sums/exact_pass.hpp"
+
+#include "rows/pass.hpp"
+
+namespace gramian::detail {
+namespace {
+
+/// Gram rows whose columns stay in the second-level cache while all others pass over them.
+constexpr Index cached_rows = 48;
+
+double cycles_per_row(Index size) { return static_cast<double>(size * (size + 12)) / 14; }
+
+/// A block, shifted by its own means so that drifting data loses nothing.
+class ExactReader {
+ public:
+  explicit ExactReader(const Batch& batch)
+      : size_(batch.dense_cols()),
+        block_(batch),
+        storage_(size_ * ((batch.weights != nullptr ? 3 : 1) * column_stride + 4)) {
+    double* next = storage_.data();
+    const auto carve = [&](Index count) { return std::exchange(next, next + count); };
+    exact_.cols = size_;
+    exact_.weights = block_.weights();
+    exact_.right = {block_.column(0), carve(size_ * column_stride)};
+    if (batch.weights != nullptr) {
+      exact_.left = {carve(size_ * column_stride), carve(size_ * column_stride)};
+    }
+    exact_.shift = carve(size_);
+    exact_.norm = carve(size_);
+    exact_.sums = {carve(size_), carve(size_)};
+  }
+
+  void read(Index first, Index rows) {
+    block_.read(first, rows, nullptr, Block::Scale::kept);
+    exact_.rows = rows;
+    kernels().prepare_exact(exact_, block_.ahead());
+  }
+
+  /// The sums of this block alone, about its own shift.
+  State sums() {
+    State state = zero_state(size_);
+    std::copy_n(exact_.shift, size_, state.shift.begin());
+    for (Index i = 0; i < size_; i += cached_rows) {
+      kernels().exact_tiles(exact_, i, std::min(size_, i + cached_rows),
+                            gram_to(state, row_start(i)), block_.ahead());
+    }
+    block_.count_into(state);
+    return state;
+  }
+
+  [[nodiscard]] bool has_rows() const { return exact_.sums.high[0] > 0; }
+
+  [[nodiscard]] std::vector<double> means() const {
+    std::vector<double> means(size_);
+    for (Index j = 1; j < size_; ++j) {
+      means[j] = exact_.shift[j] + exact_.sums.high[j] / exact_.sums.high[0];
+    }
+    return means;
+  }
+
+  /// Prepares `add_to` for a total with this shift.
+  void aim(const std::vector<double>& shift) {
+    if (!reshift_) reshift_.emplace(size_);
+    reshift_->aim(exact_.shift, shift.data(), {exact_.sums.high, exact_.sums.low});
+  }
+
+  /// Adds Gram rows [first, last) to `total`, which starts at row `first`, by way of `room`.
+  void add_to(Span total, Index first, Index last, DDVector& room, Lookahead& ahead) const {
+    const Kernels& kernel = kernels();
+    if (room.size() == 0) room = DDVector(size_ * std::min(size_, cached_rows));
+    for (; first < last; first += cached_rows) {
+      const Index end = std::min(last, first + cached_rows);
+      const Index count = row_start(end) - row_start(first);
+      kernel.exact_tiles(exact_, first, end, room.to(), ahead);
+      kernel.add(total, room.from(), count);
+      reshift_->apply(total, first, end);  // NOLINT(bugprone-unchecked-optional-access)
+      total = {total.high + count, total.low + count};
+    }
+  }
+
+  /// Adds the column sums to the first entries of `total`.
+  void add_sums_to(DDVector& total) const {
+    // NOLINTNEXTLINE(bugprone-unchecked-optional-access)
+    for (Index j = 0; j < size_; ++j) total.set(j, total[j] + reshift_->moved_sum(j));
+  }
+
+  Block& block() { return block_; }
+
+ private:
+  Index size_;
+  Block block_;
+  Buffer storage_;
+  ExactBlock exact_{};
+  std::optional<Reshift> reshift_;
+};
+
+State sum_rows(ExactReader& reader, Index size, Index first, Index last) {
+  if (last - first <= block_rows) {
+    reader.read(first, last - first);
+    return reader.sums();
+  }
+  State total = zero_state(size);
+  DDVector room;
+  for_blocks(first, last, [&](Index start, Index rows) {
+    reader.read(start, rows);
+    if (!reader.has_rows()) return;
+    if (total.high[0] == 0) total.shift = reader.means();
+    reader.aim(total.shift);
+    reader.add_to(gram_to(total), 0, size, room, reader.block().ahead());
+  });
+  reader.block().count_into(total);
+  return total;
+}
+
+State sum_shared(const Batch& batch, const Execution& execution) {
+  const Index size = batch.dense_cols();
+  const int threads =
+      threads_for(execution, size, cycles_per_row(size) * static_cast<double>(batch.rows));
+  const Index count = round_blocks(batch.rows, threads);
+  std::vector<ExactReader> readers;
+  readers.reserve(count);
+  for (Index k = 0; k < count; ++k) readers.emplace_back(batch);
+  State total = zero_state(size);
+  for (Index first = 0; first < batch.rows; first += block_rows) {
+    ExactReader scout(batch);
+    scout.read(first, std::min(block_rows, batch.rows - first));
+    if (!scout.has_rows()) continue;
+    total.shift = scout.means();
+    break;
+  }
+  std::vector<DDVector> rooms(threads);
+  for_rounds(
+      batch.rows, cut_into_patches(size, cached_rows, size), threads, execution, readers,
+      [&](ExactReader& reader, Index first, Index rows) {
+        reader.read(first, rows);
+        reader.aim(total.shift);
+      },
+      [&](Patch patch, Index, Index blocks, int thread) {
+        Lookahead none{};
+        for (Index k = 0; k < blocks; ++k) {
+          readers[k].add_to(gram_to(total, row_start(patch.first)), patch.first, patch.last,
+                            rooms[thread], none);
+          if (patch.first == 0) readers[k].block().count_into(total);
+        }
+      });
+  return total;
+}
+
+}  // namespace
+
+State sum_exactly(const Batch& batch, const Execution& execution) {
+  const Index size = batch.dense_cols();
+  if (shares_matrix(batch)) {
+    State total = sum_shared(batch, execution);
+    refuse_bad_sums(batch, total, batch.dense_places, 0, batch.rows);
+    return total;
+  }
+  return sum_segments(
+      Segments::for_sums(batch.rows, cycles_per_row(size), size), execution,
+      [&] { return ExactReader(batch); },
+      [&](ExactReader& reader, Index first, Index last) {
+        State part = sum_rows(reader, size, first, last);
+        refuse_bad_sums(batch, part, batch.dense_places, first, last);
+        return part;
+      },
+      merge_states);
+}
+
+void compensate_targets(const Batch& batch, State& sums, const Execution& execution) {
+  const Index size = batch.dense_cols();
+  const Index first_target = size - batch.targets;
+  const Index entries = row_start(size) - row_start(first_target);
+  const auto cycles = static_cast<double>(size + entries / 7);
+  const DDVector exact = sum_segments(
+      Segments::for_sums(batch.rows, cycles, batch.targets), execution,
+      [&] { return ExactReader(batch); },
+      [&](ExactReader& reader, Index first, Index last) {
+        DDVector part(size + entries);
+        DDVector room;
+        for_blocks(first, last, [&](Index start, Index rows) {
+          reader.read(start, rows);
+          reader.aim(sums.shift);
+          reader.add_sums_to(part);
+          reader.add_to(part.to(size), first_target, size, room, reader.block().ahead());
+        });
+        return part;
+      },
+      [](DDVector& total, const DDVector& part) {
+        kernels().add(total.to(), part.from(), total.size());
+      });
+  for (Index j = 0; j < size; ++j) set_entry(sums, j, 0, exact[j]);
+  std::copy_n(&exact.high[size], entries, &sums.high[row_start(first_target)]);
+  std::copy_n(&exact.low[size], entries, &sums.low[row_start(first_target)]);
+}
+
+}  // namespace gramian::detail

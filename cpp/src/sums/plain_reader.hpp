@@ -1,0 +1,48 @@
+// Reading blocks of the shifted, weighted columns, with residuals as further columns.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "rows/panel_block.hpp"
+
+namespace gramian::detail {
+
+/// What is left of a column once the columns before it have explained what they can: the sum of
+/// coef[k] times the shifted column index[k]. The last of them is the column itself, times 1.
+struct Residual {
+  std::vector<std::int32_t> index;
+  std::vector<double> coef;
+  /// The share of the column's squares that is expected to be left.
+  double share = 0;
+
+  [[nodiscard]] Index column() const { return index.back(); }
+};
+
+class PlainReader {
+ public:
+  /// Borrows `batch` and `residuals`. With `panels`, each read ends with the rows in panels.
+  PlainReader(const Batch& batch, std::vector<double> shift, const std::vector<Residual>& residuals,
+              bool panels);
+
+  void read(Index first, Index rows);
+
+  PanelBlock& block() { return block_; }
+
+ private:
+  void unshift(Combination& terms) const;
+  void split(const Residual& residual, Index features);
+
+  Index size_;
+  PanelBlock block_;
+  std::vector<double> shift_;
+  std::vector<Combination> residuals_;
+  bool panels_;
+  bool compensated_ = false;
+  /// A lone residual in two parts, for rows that go straight to panels: its coefficients on X, and
+  /// the rest of it, in which X's last column stands for the first part.
+  std::vector<double> on_x_;
+  Residual rest_;
+};
+
+}  // namespace gramian::detail

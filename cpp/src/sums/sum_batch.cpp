@@ -1,0 +1,111 @@
+#include "sums/sum_batch.hpp"
+
+#include <algorithm>
+
+#include "rows/pass.hpp"
+#include "sums/exact_pass.hpp"
+#include "sums/plain_pass.hpp"
+#include "sums/sparse_pass.hpp"
+#include "sums/weakness.hpp"
+
+namespace gramian::detail {
+namespace {
+
+/// Up to this many rows times columns squared, compensating costs less than judging plain sums.
+constexpr double nearly_free = 0x1p17;
+/// Up to this many, guarding against later rows takes microseconds, and is done regardless.
+constexpr double cheaply_guarded = 0x1p19;
+/// A trial takes this many rows a column, within these bounds: enough to show what is weak, and a
+/// small part of the batch.
+constexpr Index trial_rows_per_column = 4;
+constexpr Index least_trial_rows = 256;
+constexpr Index batch_over_trial = 24;
+
+double work_of(const Batch& batch) {
+  return static_cast<double>(batch.rows) *
+         static_cast<double>(batch.dense_cols() * batch.dense_cols());
+}
+
+/// Nothing if only compensated products will do.
+std::optional<State> sum_without_compensation(const Batch& batch, const Execution& execution) {
+  const Index size = batch.dense_cols();
+  const std::vector<double> shift = sample_shift(batch);
+  const Scope scope = batch.whole && work_of(batch) > cheaply_guarded ? Scope::whole : Scope::part;
+  std::optional<Remedy> remedy{std::in_place};
+  const Index trial_rows = std::max(least_trial_rows, trial_rows_per_column * size);
+  if (batch.rows >= batch_over_trial * trial_rows) {
+    const State trial = sum_sample(batch, shift, trial_rows).state;
+    if (trial.rows >= 2 * size)
+      remedy = find_remedy(trial, batch.targets, Scope::sample, execution);
+    if (!remedy) return std::nullopt;
+  }
+
+  PlainSums sums = sum_plainly(batch, shift, remedy->residuals, execution);
+  refuse_bad_sums(batch, sums.state, batch.dense_places, 0, batch.rows);
+  const auto mended = [&] {
+    return keeps_promise(sums, remedy->residuals, batch.targets, scope, execution);
+  };
+  if (remedy->residuals.empty() || !mended()) {
+    remedy = find_remedy(sums.state, batch.targets, scope, execution);
+    if (!remedy) return std::nullopt;
+    if (remedy->faint) compensate_targets(batch, sums.state, execution);
+    if (remedy->residuals.empty()) return std::move(sums.state);
+    sums.residual_rows = sum_residuals(batch, shift, remedy->residuals, execution);
+    // The only target's residual is at right angles to columns that have just been found strong.
+    const bool lone_target = batch.targets == 1 && remedy->residuals.front().column() == size - 1;
+    if (!lone_target && !mended()) return std::nullopt;
+  }
+  return restore(std::move(sums), remedy->residuals);
+}
+
+State sum_columns(const Batch& batch, const Execution& execution) {
+  if (!batch.sparse.empty()) return sum_with_sparse(batch, execution);
+  if (work_of(batch) > nearly_free && batch.rows > batch.dense_cols()) {
+    if (std::optional<State> state = sum_without_compensation(batch, execution)) {
+      return std::move(*state);
+    }
+  }
+  return sum_exactly(batch, execution);
+}
+
+double rounding_of(const View& values) {
+  return values.dtype == Dtype::float16   ? 0x1p-11
+         : values.dtype == Dtype::float32 ? 0x1p-24
+                                          : 0x1p-53;
+}
+double rounding_of(const Sparse& part) { return rounding_of(part.values); }
+double rounding_of(const Indicator& part) { return part.values ? rounding_of(*part.values) : 0; }
+
+}  // namespace
+
+void describe_columns(const Batch& batch, State& state) {
+  state.features = batch.features;
+  state.targets = batch.targets;
+  for (const auto& [view, column] : batch.dense) {
+    std::fill_n(&state.rounding[batch.dense_places[column]], view->cols, rounding_of(*view));
+  }
+  for (const auto& [part, column] : batch.sparse) {
+    std::visit(
+        [&, first = column](const auto& kind) {
+          for (Index j = 0; j < kind.cols; ++j) {
+            state.rounding[batch.sparse_places[first + j]] = rounding_of(kind);
+          }
+        },
+        *part);
+  }
+}
+
+State sum_batch(const Batch& batch, const Execution& execution) {
+  State state;
+  try {
+    state = sum_columns(batch, execution);
+  } catch (const BadValue& found) {
+    // Samples skip about, and blocks are screened only for some faults: name the first bad row.
+    Block::refuse_bad_values(batch, 0, found.row + 1);
+    throw;
+  }
+  describe_columns(batch, state);
+  return state;
+}
+
+}  // namespace gramian::detail

@@ -1,0 +1,179 @@
+#include "sums/weakness.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <numeric>
+
+#include "solve/cholesky.hpp"
+
+namespace gramian::detail {
+namespace {
+
+/// The largest 1 / eigenvalue that is safe. Plain sums err by a few 1e-15 at worst, on data whose
+/// roundings all lean one way; the promise is 1e-11.
+constexpr double safe_inverse_norm = 2048;
+/// Columns with smaller pivots get residuals; each is tried if the one before leaves too much. A
+/// sample skips the first, since a residual costs less in the first pass than in a second.
+constexpr std::array<double, 3> weak_pivots{2 / safe_inverse_norm, 4 / safe_inverse_norm, 1.0 / 16};
+/// An error this small against a column's squares is lost in double-double anyway, once multiplied
+/// by plain rounding. It lets a residual that is all rounding noise pass.
+constexpr double negligible_share = 0x1p-66;
+/// Terms of a residual below this, relative to its column, are rounding noise too.
+constexpr double negligible_term = 1e-12;
+/// Coefficients all below this many standard errors would lose their relative accuracy.
+constexpr double least_signal = 0.01;
+/// Below this many, a batch's coefficients may be chance, which other batches cancel.
+constexpr double chance_signal = 5;
+/// Up to this many columns, compensating everything costs no more than a residual of X, and it
+/// also keeps coefficients that nearly cancel between batches.
+constexpr Index narrow_columns = 14;
+
+/// 1 / root, or 0 for a column of zeros, which has no error and is left out.
+double scale_of(double squares) { return squares > 0 ? 1 / std::sqrt(squares) : 0; }
+
+/// A target's largest coefficient, in standard errors of the least certain one, for one row.
+/// `spread[j]` is the length of the factored column j over that of the column it stands for.
+double signal_of(const Cholesky& factor, const std::vector<double>& spread, Index features,
+                 Index target) {
+  // A target that has a residual is mostly explained, so its coefficients are of its own size.
+  double signal = spread[target] < 1 ? 1 / spread[target] : 0;
+  double noise = 0;
+  for (Index j = 1; j <= features; ++j) {
+    const double pivot = factor.row(j)[j] * spread[j];
+    if (pivot * pivot < 4 * negligible_share) continue;
+    signal = std::max(signal, std::abs(factor.row(target)[j]) / pivot);
+    noise = std::max(noise, 1 / pivot);
+  }
+  return noise > 0 ? signal / noise : chance_signal;
+}
+
+bool have_signal(const Cholesky& factor, const std::vector<double>& spread, Index targets,
+                 std::int64_t rows, Scope scope) {
+  const double least =
+      (scope == Scope::whole ? least_signal : chance_signal) / std::sqrt(static_cast<double>(rows));
+  const auto size = static_cast<Index>(spread.size());
+  for (Index t = size - targets; t < size; ++t) {
+    if (spread[t] > 0 && signal_of(factor, spread, size - targets - 1, t) < least) return false;
+  }
+  return true;
+}
+
+Residual residual_of(const Cholesky& factor, const std::vector<double>& scale, Index column) {
+  Residual residual;
+  const std::vector<double> coef = factor.regress(column);
+  residual.share = 1;
+  for (Index j = 0; j < column; ++j) {
+    residual.share -= factor.row(column)[j] * factor.row(column)[j];
+    if (std::abs(coef[j]) < negligible_term) continue;
+    residual.index.push_back(static_cast<std::int32_t>(j));
+    residual.coef.push_back(-coef[j] * scale[j] / scale[column]);
+  }
+  residual.index.push_back(static_cast<std::int32_t>(column));
+  residual.coef.push_back(1);
+  return residual;
+}
+
+/// Whether taking these residuals is cheaper than compensating every product.
+bool pays(const std::vector<Residual>& residuals, Index size, Index targets) {
+  Index work = 0;
+  for (const Residual& residual : residuals) {
+    if (size <= narrow_columns && residual.column() < size - targets) return false;
+    work += 6 * static_cast<Index>(residual.index.size()) + size;
+  }
+  return work <= size * (size + 12);
+}
+
+}  // namespace
+
+bool keeps_promise(const PlainSums& sums, const std::vector<Residual>& residuals, Index targets,
+                   Scope scope, const Execution& execution) {
+  const Index size = size_of(sums.state);
+  std::vector<Index> source(size);
+  std::iota(source.begin(), source.end(), 0);
+  for (std::size_t k = 0; k < residuals.size(); ++k) {
+    source[residuals[k].column()] = size + static_cast<Index>(k);
+  }
+  std::vector<double> scale(size);
+  std::vector<double> spread(size);
+  for (Index j = 0; j < size; ++j) {
+    const double own = sums.at(j, j).high;
+    const double squares = sums.at(source[j], source[j]).high + negligible_share * own;
+    if (!std::isfinite(squares)) return false;
+    scale[j] = scale_of(squares);
+    spread[j] = own > 0 ? std::sqrt(squares / own) : 0;
+  }
+  const Cholesky factor(
+      size,
+      [&](Index i, Index j) {
+        return i == j ? 1 : sums.at(source[i], source[j]).high * scale[i] * scale[j];
+      },
+      1 / safe_inverse_norm, execution);
+  return !factor.skipped_any() && factor.inverse_norm() <= safe_inverse_norm &&
+         have_signal(factor, spread, targets, sums.state.rows, scope);
+}
+
+std::optional<Remedy> find_remedy(const State& sums, Index targets, Scope scope,
+                                  const Execution& execution) {
+  const Index size = size_of(sums);
+  const bool sampled = scope == Scope::sample;
+  std::vector<double> scale(size);
+  for (Index j = 0; j < size; ++j) scale[j] = scale_of(entry(sums, j, j).high);
+  const auto scaled = [&](Index i, Index j) {
+    return i == j ? 1 : sums.high[row_start(i) + j] * scale[i] * scale[j];
+  };
+  for (std::size_t k = sampled ? 1 : 0; k < weak_pivots.size(); ++k) {
+    const Cholesky factor(size, scaled, weak_pivots[k], execution);
+    if (!(factor.inverse_norm() <= safe_inverse_norm * (sampled ? 2 : 1))) continue;
+    std::vector<Residual> residuals;
+    for (Index j = 0; j < size; ++j) {
+      if (!factor.skipped(j)) continue;
+      residuals.push_back(residual_of(factor, scale, j));
+      if (!pays(residuals, size, targets)) return std::nullopt;
+    }
+    if (residuals.empty() && !sampled) {
+      for (double& spread : scale) spread = spread > 0 ? 1 : 0;
+      return Remedy{{}, !have_signal(factor, scale, targets, sums.rows, scope)};
+    }
+    return Remedy{std::move(residuals)};
+  }
+  return std::nullopt;
+}
+
+State restore(PlainSums sums, const std::vector<Residual>& residuals) {
+  // Column w is its residual z less the other terms, all strong columns. So for any column c,
+  // w . c = z . c - sum_k coef_k (column_k . c).
+  State& state = sums.state;
+  const Index size = size_of(state);
+  const auto less_terms = [](DD product, const Residual& residual, auto with_column) {
+    for (std::size_t k = 0; k + 1 < residual.index.size(); ++k) {
+      product = product - with_column(residual.index[k]) * residual.coef[k];
+    }
+    return product;
+  };
+  std::vector<bool> weak(size);
+  for (const Residual& residual : residuals) weak[residual.column()] = true;
+
+  for (std::size_t a = 0; a < residuals.size(); ++a) {
+    const Residual& residual = residuals[a];
+    const Index z = size + static_cast<Index>(a);
+    DDVector terms(size);
+    for (std::size_t k = 0; k + 1 < residual.index.size(); ++k) {
+      terms.high[residual.index[k]] = residual.coef[k];
+    }
+    const DDVector explained = multiply(gram_from(state), terms);
+    for (Index c = 0; c < size; ++c) {
+      if (!weak[c]) set_entry(state, residual.column(), c, sums.at(z, c) - explained[c]);
+    }
+    for (std::size_t b = 0; b <= a; ++b) {
+      const Index other = residuals[b].column();
+      const DD z_by_other = less_terms(sums.at(z, size + static_cast<Index>(b)), residuals[b],
+                                       [&](Index c) { return sums.at(z, c); });
+      set_entry(state, residual.column(), other,
+                less_terms(z_by_other, residual, [&](Index c) { return entry(state, c, other); }));
+    }
+  }
+  return std::move(state);
+}
+
+}  // namespace gramian::detail

@@ -1,0 +1,43 @@
+// Judging plain sums, and mending those that are not good enough.
+//
+// Rounding puts an error of about u sqrt(G_ii G_jj) in entry (i, j). That is harmless if it is
+// small against G in every direction, which holds when G, scaled to a unit diagonal, has no small
+// eigenvalue. It then stays harmless whatever rows are added later. Where a few columns are nearly
+// explained by the others, the same holds for the matrix with their residuals in their place.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "sums/plain_pass.hpp"
+
+namespace gramian::detail {
+
+/// What the sums under judgement are of.
+enum class Scope : std::uint8_t {
+  sample,  ///< A few rows of a batch: only a guide to it, and one that looks somewhat weaker.
+  part,    ///< A batch that others may join, and whose coefficients theirs may cancel.
+  whole,
+};
+
+struct Remedy {
+  std::vector<Residual> residuals;
+  /// Some target's coefficients are so small beside their standard errors that the rounding of X'y
+  /// could swamp them. It is judged only where there are no residuals.
+  bool faint = false;
+};
+
+/// Whether `sums`, once restored from `residuals`, keep the accuracy promise.
+bool keeps_promise(const PlainSums& sums, const std::vector<Residual>& residuals, Index targets,
+                   Scope scope, const Execution& execution);
+
+/// What would make sums like these good enough, which may be nothing at all. There is none where
+/// compensating every product is the better way.
+std::optional<Remedy> find_remedy(const State& sums, Index targets, Scope scope,
+                                  const Execution& execution);
+
+/// The sums, with each weak column's products worked out from its residual's.
+State restore(PlainSums sums, const std::vector<Residual>& residuals);
+
+}  // namespace gramian::detail
