@@ -124,8 +124,8 @@ def _read_groups(
     # A tuple within a list is one row's key, even where it is as long as X.
     listed = isinstance(groups, list | tuple) and groups and not isinstance(groups[0], tuple)
     if listed and is_columns(groups, rows):
-        labelled, names = read_key_columns(groups)
         check_beside(inputs, rows, "groups", *groups)
+        labelled, names = read_key_columns(groups)
     else:
         labelled, names = read_keys(groups)
         check_beside(inputs, rows, "groups", groups)

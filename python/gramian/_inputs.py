@@ -117,10 +117,10 @@ def read_columns(data: Any, role: str) -> tuple[Design, bool]:
 
 def check_beside(inputs: Mapping[str, Any], rows: int, role: str, *columns: Any) -> None:
     """Refuses labels or times that cannot be paired by position with the named `inputs`' rows."""
-    for column in columns:
-        _check_length(role, len(column), rows)
-    names = [role] if len(columns) == 1 else [f"{role}[{j}]" for j in range(len(columns))]
-    _check_indexes({**inputs, **dict(zip(names, columns, strict=True))})
+    named = {role if len(columns) == 1 else f"{role}[{j}]": c for j, c in enumerate(columns)}
+    for name, column in named.items():
+        _check_length(name, len(column), rows)
+    _check_indexes({**inputs, **named})
 
 
 def _check_length(role: str, length: int, rows: int) -> None:

@@ -53,7 +53,7 @@ def read_keys(groups: Any) -> tuple[Labelled, tuple[str, ...]]:
 
 def is_columns(items: Sequence[Any], rows: int) -> bool:
     """Whether a list holds whole columns, as `[firm, year]` does, and not one key a row."""
-    return all(np.ndim(item) == 1 and len(item) == rows for item in items)
+    return all(np.ndim(item) == 1 for item in items) and rows in map(len, items)
 
 
 def read_key_columns(columns: Sequence[Any]) -> tuple[Labelled, tuple[str, ...]]:

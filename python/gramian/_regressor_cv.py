@@ -80,7 +80,7 @@ class RegressorCV(LinearModel):
         return self
 
     def plot(
-        self, X: Any = None, y: Any = None, sample_weight: Any = None, *, target: int = 0
+        self, X: Any = None, y: Any = None, sample_weight: Any = None, *, target: int | str = 0
     ) -> Figure:
         """With rows, as `Regressor.plot`; without, `plot_path`."""
         return self.plot_path() if X is None else super().plot(X, y, sample_weight, target=target)

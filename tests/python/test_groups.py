@@ -355,3 +355,8 @@ def test_a_list_of_columns_gives_their_combinations(rng, column):
 def test_a_name_in_place_of_the_keys_is_shown(rng):
     with pytest.raises(ValueError, match="one key a row, but is 'shop'"):
         fit_groups(*ordinary(rng, 4), "shop")
+
+
+def test_a_short_column_among_the_keys_is_named(rng):
+    with pytest.raises(ValueError, match=r"X has 4 rows, but groups\[1\] has 3"):
+        fit_groups(*ordinary(rng, 4), [np.arange(4), np.arange(3)])
