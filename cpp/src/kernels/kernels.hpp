@@ -94,6 +94,7 @@ struct Entries {
   const std::int32_t* columns;
   const double* values;
   bool all_ones;
+  bool always_ones;  ///< In every block of the batch.
 };
 
 struct LaneProblem;

@@ -7,9 +7,6 @@ namespace gramian::detail {
 inline namespace GRAMIAN_ISA {
 namespace {
 
-/// Rows of a few categories are short and alike, and go faster without a queue.
-constexpr Index few_entries = 4;
-
 /// Products on their way to a packed triangle. Making them a vector at a time and adding them in
 /// one long loop leaves no branch to guess wrong, so that many cache misses are in flight at once.
 class Queue {
@@ -56,32 +53,37 @@ class Queue {
   double low_[room + stride];
 };
 
-/// With `Counts`, every value and weight is 1: products are not needed.
-template <bool Counts>
-void scatter_rows(const Entries& entries, const double* panels, Index rows, Index cols,
+/// With `Ones`, every value and weight is 1, and products are not needed.
+template <bool Ones>
+void scatter_rows(const Entries entries, const double* panels, Index rows, Index cols,
                   const double* shift, const double* weights, DD* square, Span cross) {
   Queue queue(square);
+  const bool counts = Ones && entries.always_ones;  // Whole numbers add up exactly.
   for (Index i = 0; i < rows; ++i) {
     if (panels[i * panel_width] == 0) continue;  // Column 0 marks the rows that are kept.
     const Index first = entries.starts[i];
     const Index last = entries.starts[i + 1];
+    const auto factor = [&](Index e) {
+      return Ones ? DD{1, 0} : exact_product(entries.values[e], weights ? weights[i] : 1.0);
+    };
     for (Index e = first; e < last; ++e) {
       const Index j = entries.columns[e];
-      const DD factor =
-          Counts ? DD{1, 0} : exact_product(entries.values[e], weights ? weights[i] : 1.0);
-      if (Counts && last - first <= few_entries) {
-        for (Index f = first; f <= e; ++f) {
-          DD& sum = square[triangle(j) + entries.columns[f]];
-          sum = sum + 1.0;
-        }
+      DD* row = square + triangle(j);
+      if (counts) {
+        for (Index f = first; f <= e; ++f) row[entries.columns[f]].high += 1;
       } else {
-        queue.push(j, factor, entries.columns + first, entries.values + first, e + 1 - first);
+        queue.push(j, factor(e), entries.columns + first, entries.values + first, e + 1 - first);
       }
-      for (Index c = 0; c < cols; c += lanes) {
-        const double* at = panels + c / panel_width * panel_stride + i * panel_width;
-        Twofold<Vec> x = exact_sum(load(at + c % panel_width), -load(shift + c));
-        if constexpr (!Counts) x = term(x, Twofold<Vec>{Vec(factor.high), Vec(factor.low)});
-        store(cross, j * cols + c, load(cross, j * cols + c) + x);
+    }
+    for (Index c = 0; c < cols; c += lanes) {
+      const double* at = panels + c / panel_width * panel_stride + i * panel_width;
+      const Twofold<Vec> x = exact_sum(load(at + c % panel_width), -load(shift + c));
+      for (Index e = first; e < last; ++e) {
+        const Index k = entries.columns[e] * cols + c;
+        const DD times = factor(e);
+        const Twofold<Vec> product =
+            Ones ? x : term(x, Twofold<Vec>{Vec(times.high), Vec(times.low)});
+        store(cross, k, load(cross, k) + product);
       }
     }
   }

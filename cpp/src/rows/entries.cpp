@@ -1,6 +1,7 @@
 #include "rows/entries.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 #include <stdexcept>
@@ -15,6 +16,14 @@ void read_into(std::vector<double>& out, const View& view, Index first, Index co
 }
 
 }  // namespace
+
+EntryReader::EntryReader(const Batch& batch)
+    : batch_(batch),
+      raw_(batch.sparse.size()),
+      only_codes_(std::all_of(batch.sparse.begin(), batch.sparse.end(), [](const auto& source) {
+        const auto* indicator = std::get_if<Indicator>(source.part);
+        return indicator != nullptr && !indicator->values;
+      })) {}
 
 Index EntryReader::load(const Sparse& part, Index first, Index rows, Raw& raw) {
   read_into(raw.by_row, part.offsets, first, rows + 1);
@@ -96,6 +105,38 @@ void EntryReader::tidy_row(Index start) {
   }
 }
 
+/// Plain categories without a gap are read a part at a time, each into its own slot of every row.
+bool EntryReader::take_codes(Index rows) {
+  const auto parts = static_cast<Index>(raw_.size());
+  std::array<std::int32_t, block_rows> levels;  // NOLINT(*-member-init): the kernel fills it.
+  std::int32_t signs = 0;
+  for (Index k = 0; k < parts; ++k) {
+    const auto& part = std::get<Indicator>(*batch_.sparse[k].part);
+    const auto base = static_cast<std::int32_t>(batch_.sparse[k].column);
+    const std::int32_t* lookup = part.lookup.empty() ? nullptr : part.lookup.data();
+    const Index count = lookup != nullptr ? static_cast<Index>(part.lookup.size()) : part.cols;
+    if (kernels().take_indices(raw_[k].by_row.data(), rows, count, levels.data()) < 0) return false;
+    std::int32_t* slots = columns_.data() + k;
+    for (Index i = 0; i < rows; ++i) {
+      const std::int32_t column = lookup != nullptr ? lookup[levels[i]] : levels[i];
+      slots[i * parts] = column < 0 ? column : base + column;
+      signs |= column;
+    }
+  }
+  Index count = 0;
+  for (Index i = 0; i < rows; ++i) {
+    // Base levels leave their slots empty.
+    for (Index k = i * parts; k < (i + 1) * parts && signs < 0; ++k) {
+      columns_[count] = columns_[k];
+      count += static_cast<Index>(columns_[k] >= 0);
+    }
+    starts_[i + 1] = signs < 0 ? count : (i + 1) * parts;
+  }
+  count_ = starts_[rows];
+  kernels().fill(values_.data(), count_, 1);
+  return true;
+}
+
 /// The usual sparse matrix needs no mending, which one loop without branches can tell.
 bool EntryReader::take_whole(const Raw& raw, Index rows) {
   for (Index i = 0; i <= rows; ++i) starts_[i] = static_cast<Index>(raw.by_row[i] - raw.by_row[0]);
@@ -136,13 +177,13 @@ void EntryReader::read(Index first, Index rows) {
   flaws_.clear();
   count_ = 0;
   const bool lone = raw_.size() == 1 && std::holds_alternative<Sparse>(*batch_.sparse[0].part);
-  const bool taken = lone && take_whole(raw_[0], rows);
+  const bool taken = only_codes_ ? take_codes(rows) : lone && take_whole(raw_[0], rows);
   for (Index i = 0; i < rows && !taken; ++i) {
     for_parts([&](const auto& part, Raw& raw, Index base) { take(part, raw, base, i); });
     starts_[i + 1] = count_;
   }
-  all_ones_ =
-      std::all_of(values_.begin(), values_.begin() + count_, [](double v) { return v == 1; });
+  all_ones_ = only_codes_ || std::all_of(values_.begin(), values_.begin() + count_,
+                                         [](double v) { return v == 1; });
 }
 
 }  // namespace gramian::detail

@@ -17,13 +17,13 @@ class EntryReader {
     double value;
   };
 
-  explicit EntryReader(const Batch& batch) : batch_(batch), raw_(batch.sparse.size()) {}
+  explicit EntryReader(const Batch& batch);
 
   /// Throws std::invalid_argument for a code, an index or an offset that is out of range.
   void read(Index first, Index rows);
 
   [[nodiscard]] Entries entries() const {
-    return {starts_.data(), columns_.data(), values_.data(), all_ones_};
+    return {starts_.data(), columns_.data(), values_.data(), all_ones_, only_codes_};
   }
   [[nodiscard]] const std::vector<Flaw>& flaws() const { return flaws_; }
 
@@ -39,6 +39,7 @@ class EntryReader {
   static Index load(const Indicator& part, Index first, Index rows, Raw& raw);
   void take(const Sparse& part, const Raw& raw, Index base, Index row);
   void take(const Indicator& part, const Raw& raw, Index base, Index row);
+  bool take_codes(Index rows);
   bool take_whole(const Raw& raw, Index rows);
   void push(Index row, Index column, double value);
   void tidy_row(Index start);
@@ -51,6 +52,7 @@ class EntryReader {
   std::vector<Flaw> flaws_;
   Index count_ = 0;
   bool all_ones_ = true;
+  bool only_codes_;
 };
 
 }  // namespace gramian::detail

@@ -14,7 +14,15 @@ constexpr Index threaded_columns = 2048;
 
 struct Scattered {
   std::vector<DD> square;
-  DDVector cross;
+  Buffer high;  ///< Of the products with the dense columns. Aligned, each row's are one store.
+  Buffer low;
+
+  Scattered(Index size, Index cols)
+      : square(zeros<DD>(row_start(size))), high(size * cols), low(size * cols) {
+    std::fill_n(high.data(), size * cols, 0.0);
+    std::fill_n(low.data(), size * cols, 0.0);
+  }
+  [[nodiscard]] Span cross() const { return {high.data(), low.data()}; }
 };
 
 double entries_per_row(const Batch& batch) {
@@ -43,12 +51,12 @@ Scattered scatter(const Batch& batch, const std::vector<double>& shift,
   return sum_segments(
       segments, execution, [&] { return Block(batch, max_lanes); },
       [&](Block& block, Index first, Index last) {
-        Scattered sums{zeros<DD>(row_start(size)), DDVector(size * cols)};
+        Scattered sums(size, cols);
         for_blocks(first, last, [&](Index start, Index rows) {
           block.read(start, rows, nullptr, Block::Scale::kept);
           kernel.to_panels(block.column(0), rows, batch.dense_cols());
           kernel.scatter(block.entries(), block.column(0), rows, cols, shift.data(),
-                         block.weights(), sums.square.data(), sums.cross.to());
+                         block.weights(), sums.square.data(), sums.cross());
           if (execution.poll && std::this_thread::get_id() == caller) execution.poll();
         });
         return sums;
@@ -56,7 +64,7 @@ Scattered scatter(const Batch& batch, const std::vector<double>& shift,
       [&](Scattered& total, const Scattered& part) {
         for (Index k = 0; k < row_start(size); ++k)
           total.square[k] = total.square[k] + part.square[k];
-        kernel.add(total.cross.to(), part.cross.from(), size * cols);
+        kernel.add(total.cross(), {part.high.data(), part.low.data()}, size * cols);
       });
 }
 
@@ -75,7 +83,8 @@ State add_sparse_columns(const Batch& batch, const State& dense, const Execution
   for (Index i = 0; i < batch.sparse_cols(); ++i) {
     const Index place = batch.sparse_places[i];
     for (Index j = 0; j < batch.dense_cols(); ++j) {
-      set_entry(state, place, places[j], sums.cross[i * static_cast<Index>(shift.size()) + j]);
+      const Index k = i * static_cast<Index>(shift.size()) + j;
+      set_entry(state, place, places[j], {sums.high.data()[k], sums.low.data()[k]});
     }
     for (Index j = 0; j <= i; ++j) {
       set_entry(state, place, batch.sparse_places[j], sums.square[packed(i, j)]);
