@@ -206,7 +206,7 @@ def test_tasks_take_one_thread_unless_told(monkeypatch, jobs, threads):
 
     def spy(*arguments):
         if isinstance(arguments[0], np.ndarray):
-            asked.add(arguments[-1])
+            asked.add(arguments[4])
         return accumulate(*arguments)
 
     monkeypatch.setattr(_core, "accumulate_plain", spy)
