@@ -109,6 +109,7 @@ void bind_solution(py::module_& module) {
       .def_readonly("rank", &Solution::rank)
       .def_readonly("condition", &Solution::condition)
       .def_readonly("digits", &Solution::digits);
+  module.attr("least_digits") = least_digits;
   module.def("solve", &solve_sums, "sums"_a, "fit_intercept"_a = true, "alpha"_a = 0.0,
              "min_norm"_a = true, "threads"_a = 0, "l1"_a = 0.0, "positive"_a = false);
   module.def("predict", &predict_design, "solution"_a, "x"_a, "drop"_a = false, "threads"_a = 0);

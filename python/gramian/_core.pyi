@@ -15,6 +15,7 @@ _View: TypeAlias = Design | Dense
 
 version: str
 max_features: int
+least_digits: float
 
 class BadValue(ValueError):
     fault: Literal["missing", "infinite", "negative", "too_large", "too_small"]

@@ -15,8 +15,6 @@ from gramian._settings import Settings, checked
 
 # Of a fit's state, in files and pickles alike.
 VERSION = 1
-# A fit warns when it expects fewer correct digits than this.
-_MIN_DIGITS = 8
 
 
 class Fit:
@@ -64,7 +62,7 @@ class Fit:
             raise self.layout.reword(error) from None
         if solution.rank < self.layout.features and not settings.alpha:
             self._report_aliased(tuple(solution.aliased.tolist()))
-        if solution.digits < _MIN_DIGITS:
+        if solution.digits < _core.least_digits:
             warn(
                 f"the scaled design has a condition of {solution.condition:.1e}, so expect only "
                 f"about {max(solution.digits, 0):.0f} correct digits in the coefficients",

@@ -49,6 +49,8 @@ def draw(fit: Fit, batch: Batch, target: int | str = 0, summary: Summary | None 
             _draw_agreement(top_left, rows, summary.target)
             _draw_residuals(top_right, bottom_left, rows)
             _draw_coefficients(bottom_right, summary, fit.settings.fit_intercept)
+            for axes in (top_left, top_right, bottom_right):
+                axes.locator_params("x", nbins=5)  # Long numbers would run into each other.
             figure.suptitle(f"{summary.target}: {len(rows.actual):,} rows")
     return figure
 

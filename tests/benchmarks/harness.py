@@ -66,6 +66,8 @@ def machine():
 
 
 def duration(seconds):
+    if seconds == float("inf"):
+        return "no answer"
     for unit, size in (("s", 1), ("ms", 1e-3), ("µs", 1e-6)):
         if seconds >= size or unit == "µs":
             value = seconds / size

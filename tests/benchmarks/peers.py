@@ -47,7 +47,12 @@ def polars_ds(X, y):
     frame = pl.from_numpy(X, orient="row")
     query = pds.lin_reg(*frame.columns, target="y", add_bias=True)
     frame = frame.with_columns(y=y).rechunk()
-    return lambda: frame.select(query).item().to_numpy()[:-1]
+
+    def fit():
+        coef = frame.select(query).item()
+        return None if coef is None else coef.to_numpy()[:-1]
+
+    return fit
 
 
 def scikit_learn(X, y):
@@ -68,13 +73,16 @@ SLOW = {"scikit-learn": scikit_learn, "statsmodels": statsmodels}
 
 
 def race(X, y, peers=FAST):
-    """gramian's time and each peer's, once their answers agree."""
+    """gramian's time and each peer's, once their answers agree; infinite where it gives none."""
     fit = ours(X, y)
     expected = fit()
     tolerance = (1e-8 if X.dtype == np.float64 else 0.05) * np.abs(expected).max()
     seconds = {}
     for name, prepare in peers.items():
         call = prepare(X, y)
-        np.testing.assert_allclose(call(), expected, rtol=0, atol=tolerance, err_msg=name)
+        if (answer := call()) is None:
+            seconds[name] = np.inf
+            continue
+        np.testing.assert_allclose(answer, expected, rtol=0, atol=tolerance, err_msg=name)
         seconds[name] = best_time(call)
     return best_time(fit, runs=10), seconds

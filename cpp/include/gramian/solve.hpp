@@ -28,6 +28,9 @@ struct SolveOptions {
   Execution execution = {};
 };
 
+/// A solution that expects fewer correct digits than this deserves a warning.
+inline constexpr double least_digits = 8;
+
 struct Solution {
   Index features = 0;
   Index targets = 0;

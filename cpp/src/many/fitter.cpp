@@ -32,8 +32,7 @@ namespace detail {
 namespace {
 
 constexpr double nan = std::numeric_limits<double>::quiet_NaN();
-constexpr double least_digits = 8;
-/// Below this bound on the squared condition, a fit is sure to have those digits.
+/// Below this bound on the squared condition, a fit is sure to have `least_digits`.
 constexpr double harmless_condition = 1e22;
 
 }  // namespace

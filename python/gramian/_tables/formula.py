@@ -136,8 +136,8 @@ def _tokens(text: str) -> list[Factor | str]:
         or not str(tokens[1]).startswith("~")
     ):
         raise ValueError(
-            f"a formula needs one response before a ~, as in 'y ~ x' or 'I(y - z) ~ x', which"
-            f" {text!r} lacks; put a name with spaces or signs in backticks, as in `floor area`"
+            f"{text!r} needs exactly one response before a ~, as in 'y ~ x' or 'I(y - z) ~ x';"
+            " put a name with spaces or signs in backticks, as in `floor area`"
         )
     if str(tokens[-1]).endswith("~"):
         raise ValueError(f"{text!r} has nothing after the ~; 'y ~ .' uses all other columns")

@@ -21,12 +21,12 @@ def _column_names(option: str, value: object, most: int | None = None) -> tuple[
 def ols(
     formula: str,
     data: Any,
-    *,
     weights: str | None = None,
     cov: str = "classical",
     cluster: str | Sequence[str] | None = None,
     by: str | Sequence[str] | None = None,
     progress: bool | None = None,
+    *,
     weight_kind: str = "precision",
     alpha: float = 0.0,
     l1: float = 0.0,
