@@ -33,8 +33,8 @@ struct Lookahead {
   Index rows;
   const char* at;
   const char* end;  ///< Of the run that `at` points into.
-  /// Bytes for each half step, at most a cache line. A step is about twelve cycles of a kernel's
-  /// work. Fetching evenly keeps the memory busy without ever waiting for it.
+  /// Bytes for each half step, at most a cache line. A step is one or two dozen cycles of a
+  /// kernel's work. Fetching evenly keeps the memory busy without ever waiting for it.
   Index pace;
   Index steps;  ///< Those taken, from which the next block's pace is set.
 };

@@ -17,15 +17,12 @@ GRAMIAN_INLINE void tile(const double* left, const double* right, Index rows, do
   constexpr Index vectors = Panels * panel_vectors;
   Vec sum[Rows][vectors];
   GRAMIAN_UNROLL for (Index r = 0; r < Rows; ++r) {
-    GRAMIAN_UNROLL for (Index v = 0; v < vectors; ++v) {
-      sum[r][v] = Vec(0.0);
-      prefetch(sums + r * stride + v * lanes);
-    }
+    GRAMIAN_UNROLL for (Index v = 0; v < vectors; ++v) sum[r][v] = Vec(0.0);
   }
   // Rows are padded with zeros, so the loop may run on to a multiple of its unrolling.
   constexpr Index unrolled = 2 * panel_width;
   for (Index first = 0; first < rows * panel_width; first += unrolled) {
-    fetcher.step<(Rows * vectors + 11) / 12>();
+    fetcher.step();
     GRAMIAN_UNROLL for (Index step = 0; step < unrolled; step += panel_width) {
       const Index k = first + step;
       Vec b[vectors];

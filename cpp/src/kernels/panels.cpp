@@ -26,12 +26,13 @@ void from_rows(const View& view, Index first, const PanelJob job, Lookahead& ahe
     Vec probe[lanes];
     GRAMIAN_UNROLL for (Vec& sum : probe) sum = Vec(0.0);
     const auto copy = [&](Index j, auto trim) {
-      fetcher.step<2>();
+      fetcher.step();
       const Vec shift = load(job.shift + j);
       const Vec coef = Probed ? load(job.coef + j) : Vec(0.0);
       const char* at = rows + j * size;
       double* out = cell(job.panels, i, j);
       GRAMIAN_UNROLL for (Index r = 0; r < lanes; ++r, at += stride) {
+        prefetch(at + lanes * stride);  // From the second-level cache to the first.
         Vec value = trim(read_vector<T>(at) - shift);
         if constexpr (Scaled) value = value * Vec(job.scale[i + r]);
         if constexpr (Probed) probe[r] = mul_add(value, coef, probe[r]);
@@ -84,7 +85,7 @@ void from_columns(const char* const* columns, Index first, const PanelJob job, L
     }
     const Vec inside = lanes_between(1 - j, job.sources - j);
     for (Index i = 0; i < job.rows; i += lanes) {
-      fetcher.step<2>();
+      fetcher.step();
       Vec v[lanes];
       Vec probe[2] = {Probed && j > 0 ? load(job.probe + i) : Vec(0.0), Vec(0.0)};
       GRAMIAN_UNROLL for (Index c = 0; c < lanes; ++c) {

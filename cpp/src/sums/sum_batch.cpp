@@ -15,9 +15,9 @@ namespace {
 constexpr double nearly_free = 0x1p17;
 /// Up to this many, guarding against later rows takes microseconds, and is done regardless.
 constexpr double cheaply_guarded = 0x1p19;
-/// A trial takes this many rows a column, within these bounds: enough to show what is weak, and a
+/// A trial takes this many rows a column, or more: enough to show what is weak, and a
 /// small part of the batch.
-constexpr Index trial_rows_per_column = 4;
+constexpr Index trial_rows_per_column = 3;
 constexpr Index least_trial_rows = 256;
 constexpr Index batch_over_trial = 24;
 
