@@ -170,7 +170,7 @@ void compensate_targets(const Batch& batch, State& sums, const Execution& execut
   const Index size = batch.dense_cols();
   const Index first_target = size - batch.targets;
   const Index entries = row_start(size) - row_start(first_target);
-  const auto cycles = static_cast<double>(size + entries / 7);
+  const auto cycles = static_cast<double>(size) + static_cast<double>(entries) / 7;
   const DDVector exact = sum_segments(
       Segments::for_sums(batch.rows, cycles, batch.targets), execution,
       [&] { return ExactReader(batch); },
