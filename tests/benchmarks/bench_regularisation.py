@@ -9,7 +9,7 @@ from sklearn.model_selection import KFold
 import gramian
 from harness import best_time, duration, table, times
 
-TIGHT = {"tol": 1e-12, "max_iter": 100_000}
+TIGHT = {"tol": 1e-14, "max_iter": 100_000}
 SHUFFLED = KFold(5, shuffle=True, random_state=0)
 
 
