@@ -157,6 +157,22 @@ TEST(a_refused_or_cancelled_batch_changes_nothing) {
   CHECK(check::same_bits(sums, data.sums(0, 10)));
 }
 
+TEST(a_missing_value_is_found_in_any_row) {
+  constexpr Index rows = 4096;
+  std::vector<double> weights(rows, 1);
+  weights[3] = 0;
+  for (Index row = 256; row < rows; row += 256) {  // Some are among those that set the shift.
+    Data data(rows);
+    data.x[row * width] = std::numeric_limits<double>::quiet_NaN();
+    try {
+      (void)data.sums(0, rows, {view(weights)});
+      CHECK(false);
+    } catch (const BadValue& bad) {
+      CHECK(bad.row == row);
+    }
+  }
+}
+
 TEST(values_out_of_range) {
   const std::vector<double> y{1, 2, 4};
   const auto fit = [&](const std::vector<double>& x) {

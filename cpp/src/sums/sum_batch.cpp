@@ -30,6 +30,8 @@ double work_of(const Batch& batch) {
 std::optional<State> sum_without_compensation(const Batch& batch, const Execution& execution) {
   const Index size = batch.dense_cols();
   const std::vector<double> shift = sample_shift(batch);
+  // A bad value in the shift would spread to every row; the other pass finds where it is.
+  if (!kernels().all_finite(shift.data(), size)) return std::nullopt;
   const Scope scope = batch.whole && work_of(batch) > cheaply_guarded ? Scope::whole : Scope::part;
   std::optional<Remedy> remedy{std::in_place};
   const Index trial_rows = std::max(least_trial_rows, trial_rows_per_column * size);
