@@ -5,7 +5,7 @@ import numpy as np
 from harness import duration, limit, table, times
 from peers import FAST, SLOW, problem, race
 
-WIDTHS = (1, 2, 4, 5, 8, 16, 17, 32, 33, 64, 100, 128, 512, 2000)
+WIDTHS = (1, 2, 4, 5, 8, 12, 16, 17, 24, 32, 33, 40, 48, 64, 100, 128, 512, 2000)
 LAYOUT_WIDTHS = (1, 5, 16, 33, 64)
 SMALL = ((100, 3), (1000, 10), (10_000, 10), (100_000, 10), (1000, 100))
 # scikit-learn and statsmodels take seconds to minutes, so they run at one width.
