@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING
 
 from gramian import _core
-from gramian._config import show_config
 from gramian._errors import (
     AccuracyWarning,
     CollinearWarning,
@@ -11,22 +10,23 @@ from gramian._errors import (
     GridWarning,
     NotFittedError,
 )
-from gramian._groups import GroupFits, fit_groups
+from gramian._formula.ols import ols
 from gramian._loading import load
-from gramian._regressor import Regressor
-from gramian._regressor_cv import RegressorCV
-from gramian._rolling import RollingFits, fit_rolling
-from gramian._tables.ols import ols
+from gramian._models.groups import GroupFits, fit_groups
+from gramian._models.regressor import Regressor
+from gramian._models.regressor_cv import RegressorCV
+from gramian._models.rolling import RollingFits, fit_rolling
+from gramian._report.config import show_config
 
 if TYPE_CHECKING:
-    from gramian._summary import Summary
+    from gramian._inference.summary import Summary
 else:
 
     def __getattr__(name: str) -> type:
         """`Summary` is imported when first needed, as all inference is."""
         if name != "Summary":
             raise AttributeError(f"module 'gramian' has no attribute {name!r}")
-        from gramian._summary import Summary
+        from gramian._inference.summary import Summary
 
         return Summary
 

@@ -6,8 +6,8 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from gramian._design import Dense, Design
-from gramian._settings import Settings
+from gramian._data.design import Dense, Design
+from gramian._fitting.settings import Settings
 
 _Floats: TypeAlias = NDArray[np.float64]
 _Columns: TypeAlias = Design | NDArray[Any]

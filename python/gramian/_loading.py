@@ -5,19 +5,19 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from gramian._regressor import Regressor
-from gramian._tables import require_tables
+from gramian._formula import require_tables
+from gramian._models.regressor import Regressor
 
 
 def load(path: str | os.PathLike[str]) -> Any:
     """The model that `save` wrote. It can go on with more rows. Loading runs no stored code."""
-    from gramian._storage import read
+    from gramian._fitting.storage import read
 
     saved = read(path)
     if saved.formula is not None:
         require_tables()
-        from gramian._tables.model import FormulaModel
-        from gramian._tables.saving import restore
+        from gramian._formula.model import FormulaModel
+        from gramian._formula.saving import restore
 
         try:
             return FormulaModel(restore(saved.fit, saved.formula))

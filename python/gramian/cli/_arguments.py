@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from gramian import _core
-from gramian._inference import checked_level
+from gramian._inference.factoring import checked_level
 from gramian.cli import _commands
 
 _FIT_EXAMPLES = """\

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 import gramian
-from gramian._design import Design, Floats
-from gramian._diagnostics import intervals
+from gramian._data.design import Design, Floats
 from gramian._errors import require
-from gramian._fit import Fit
-from gramian._tables import require_tables
+from gramian._fitting.state import Fit
+from gramian._formula import require_tables
+from gramian._inference.diagnostics import intervals
 from gramian.cli._output import print_groups, print_rows, print_summary
 
 
@@ -62,7 +62,7 @@ def _predicted(options: Namespace, fit: Fit, x: Design) -> Floats:
 
 def _regressor_rows(options: Namespace, fit: Fit) -> Iterator[Floats]:
     """A Regressor's features are plain columns, matched by name as a formula's are."""
-    from gramian._tables.opening import open_source
+    from gramian._readers.opening import open_source
 
     names = fit.layout.feature_names()
     fit = Fit(fit.sums, fit.layout, fit.settings._replace(missing="drop"), fit.solution)
@@ -103,6 +103,6 @@ def merge(options: Namespace) -> None:
 
 def demo(options: Namespace) -> None:
     """Show worked examples and time a large fit."""
-    from gramian._demo import run_demo
+    from gramian.cli._demo import run_demo
 
     run_demo()

@@ -12,8 +12,8 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from typing import Any
 
-from gramian._design import Floats
-from gramian._groups import GroupFits
+from gramian._data.design import Floats
+from gramian._models.groups import GroupFits
 
 _STATISTICS = (
     *("target", "cov_type", "clusters", "level", "n", "n_dropped", "df_resid", "sigma", "r2"),

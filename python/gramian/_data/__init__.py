@@ -1,0 +1,1 @@
+"""Arrays, frames and labels in the forms that the core reads."""

@@ -1,0 +1,93 @@
+"""pandas, polars and Arrow frames, read column by column where they lie."""
+
+from __future__ import annotations
+
+from importlib.util import find_spec
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+
+from gramian._data.arrays import read_array
+from gramian._data.design import Array, Chunked, Dense, Design, Nullable
+
+# Up to a megabyte, copying a frame takes less time than asking for each of its columns.
+_MAX_COPIED_CELLS = 2**17
+
+
+def read_frame(data: Any, role: str) -> tuple[Design, bool] | None:
+    """A frame or a series as a design, and whether it was a series. None for anything else."""
+    frame = nw.from_native(data, allow_series=True, pass_through=True)
+    if isinstance(frame, nw.LazyFrame):
+        raise TypeError(f"{role} is a lazy frame; collect it first, or stream it with gramian.ols")
+    if isinstance(frame, nw.Series):
+        names = [frame.name] if isinstance(frame.name, str) and frame.name else None
+        return Design([read_column(frame, role)], names), True
+    if not isinstance(frame, nw.DataFrame):
+        return None
+    labels = frame.columns
+    if len(frame) * len(labels) <= _MAX_COPIED_CELLS and _is_uniform(frame):
+        parts: list[Dense] = [data.to_numpy()]
+    else:
+        parts = [
+            read_column(column, f'{role}\'s column "{label}"')
+            for label, column in zip(labels, frame.iter_columns(), strict=True)
+        ]
+    if any(isinstance(label, str) for label in labels):
+        return Design(parts, map(str, labels), len(frame)), False
+    return Design(parts, None, len(frame), tuple(map(str, labels))), False
+
+
+def read_column(column: nw.Series[Any], role: str) -> Dense:
+    """A numeric series. It is copied only if it holds bit-packed booleans, decimals or objects."""
+    native = column.to_native()
+    if isinstance(getattr(native, "dtype", None), np.dtype):
+        return read_array(native.to_numpy(), role)
+    dtype = column.dtype
+    if dtype == nw.Unknown:
+        return read_array(column.to_numpy(), role)
+    if not (dtype.is_numeric() or dtype == nw.Boolean):
+        raise ValueError(
+            f"{role} holds {dtype} values, not numbers; encode it, or use a formula in gramian.ols"
+        )
+    if dtype in (nw.Boolean, nw.Decimal, nw.Int128, nw.UInt128):
+        return read_column(column.cast(nw.UInt8 if dtype == nw.Boolean else nw.Float64), role)
+    if column.implementation.is_polars():
+        return _joined([_polars_chunk(chunk) for chunk in native.get_chunks() or [native]])
+    if not find_spec("pyarrow"):
+        return read_array(native.to_numpy(np.float64, na_value=np.nan), role)
+    return read_arrow(native if column.implementation.is_pyarrow() else column.to_arrow())
+
+
+def read_arrow(column: Any) -> Dense:
+    """A pyarrow array or chunked array of integers or floats, without a copy."""
+    return _joined([_arrow_chunk(chunk) for chunk in getattr(column, "chunks", [column])])
+
+
+def _is_uniform(frame: nw.DataFrame[Any]) -> bool:
+    """Whether every column is float64, so that `to_numpy` changes no value and no precision."""
+    if frame.implementation.is_polars():
+        return set(frame.to_native().dtypes) == {nw.get_native_namespace(frame).Float64}
+    return frame.implementation.is_pandas() and set(frame.to_native().dtypes) == {np.dtype(float)}
+
+
+def _joined(chunks: list[Array | Nullable]) -> Dense:
+    chunks = [chunk for chunk in chunks if chunk.shape[0]] or [np.empty(0)]
+    return chunks[0] if len(chunks) == 1 else Chunked(chunks)
+
+
+def _polars_chunk(chunk: Any) -> Array | Nullable:
+    if chunk.has_nulls() and find_spec("pyarrow"):
+        return _arrow_chunk(chunk.to_arrow())
+    return np.asarray(chunk.to_numpy())
+
+
+def _arrow_chunk(chunk: Any) -> Array | Nullable:
+    if len(chunk) == 0:
+        return np.empty(0)
+    validity, data = chunk.buffers()
+    dtype = np.dtype(chunk.type.to_pandas_dtype())
+    values = np.frombuffer(data, dtype, len(chunk), chunk.offset * dtype.itemsize)
+    if chunk.null_count == 0:
+        return values
+    return Nullable(values, None, np.frombuffer(validity, np.uint8), chunk.offset)

@@ -1,0 +1,149 @@
+"""From whatever users pass as X, y and sample_weight to designs that the core reads in place."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gramian import _core
+from gramian._data.arrays import numeric, read_array
+from gramian._data.design import Design, Rows, Sparse, blocks
+from gramian._data.schema import Layout
+
+
+class Batch(NamedTuple):
+    """Rows to fit. `weights` has one column."""
+
+    x: Design
+    y: Design
+    weights: Design | None
+    layout: Layout
+
+    def take(self, rows: Rows) -> Batch:
+        weights = None if self.weights is None else self.weights[rows]
+        return Batch(self.x[rows], self.y[rows], weights, self.layout)
+
+    def blocks(self) -> Iterator[tuple[int, Batch]]:
+        """Runs of rows that the core reads without a copy, each with its first row's number."""
+        for rows in blocks(self.x, self.y, self.weights):
+            yield rows.start, self.take(rows)
+
+    def accumulate(self, drop: bool, threads: int, whole: bool = False) -> _core.Accumulator:
+        """The sums of these rows. With `drop`, rows that have a missing value are skipped.
+
+        With `whole`, no other rows will join them.
+        """
+        total = None
+        for first_row, (x, y, weights, _) in self.blocks():
+            try:
+                sums = _core.accumulate(
+                    x, y, weights, drop, threads, whole and x.rows == self.x.rows
+                )
+            except _core.BadValue as error:
+                raise self.layout.reword(error, first_row) from None
+            total = sums if total is None else total.merged(sums)
+        assert total is not None
+        return total
+
+
+def is_dask(data: Any) -> bool:
+    return type(data).__module__.startswith(("dask.array.", "dask.dataframe."))
+
+
+def read_batch(X: Any, y: Any, sample_weight: Any = None) -> Batch:
+    if y is None:
+        raise ValueError("a regression requires y to be passed, but the target y is None")
+    x = read_features(X)
+    target, flat = read_columns(y, "y")
+    if any(isinstance(part, Sparse) for part in target.parts):
+        target = Design([target.to_numpy()])
+    if target.cols == 0:
+        raise ValueError(f"y has no columns (shape={target.shape})")
+    _check_length("y", target.rows, x.rows)
+    inputs = {"X": X, "y": y}
+    _check_indexes(inputs)
+    weights = read_weights(sample_weight, inputs, x.rows)
+    layout = Layout(x.cols, target.cols, flat, x.names, target.names, x.labels)
+    return Batch(x, target, weights, layout)
+
+
+def read_weights(sample_weight: Any, inputs: Mapping[str, Any], rows: int) -> Design | None:
+    if sample_weight is None:
+        return None
+    if isinstance(sample_weight, int | float | np.number):
+        return Design([np.broadcast_to(np.float64(sample_weight), rows)])
+    weights, _ = read_columns(sample_weight, "sample_weight")
+    if weights.cols != 1:
+        raise ValueError(f"sample_weight must be one column, but has shape {weights.shape}")
+    _check_length("sample_weight", weights.rows, rows)
+    _check_indexes({**inputs, "sample_weight": sample_weight})
+    return weights
+
+
+def read_features(X: Any) -> Design:
+    if isinstance(X, Design):
+        return X
+    if is_dask(X):
+        raise TypeError("this needs X in memory, not a Dask collection; pass X.compute()")
+    x, flat = read_columns(X, "X")
+    if flat:
+        raise ValueError(
+            f"X must have two dimensions, but has shape ({x.rows},). Reshape your data: "
+            "X.reshape(-1, 1) if it is one feature, or X.reshape(1, -1) if it is one row"
+        )
+    if x.cols == 0:
+        raise ValueError(f"X has 0 feature(s) (shape={x.shape}) while a minimum of 1 is required.")
+    return x
+
+
+def read_columns(data: Any, role: str) -> tuple[Design, bool]:
+    """Any matrix or column as a design, and whether it had one dimension."""
+    if isinstance(data, Design):
+        return data, len(data.parts) == 1 and len(data.parts[0].shape) == 1
+    if not isinstance(data, np.ndarray | list | tuple):
+        sparse = sys.modules.get("scipy.sparse")
+        if sparse is not None and sparse.issparse(data):
+            return _read_sparse(data, role)
+        from gramian._data.frames import read_frame
+
+        if (frame := read_frame(data, role)) is not None:
+            return frame
+    part = read_array(data, role)
+    return Design([part]), len(part.shape) == 1
+
+
+def check_beside(inputs: Mapping[str, Any], rows: int, role: str, *columns: Any) -> None:
+    """Refuses labels or times that cannot be paired by position with the named `inputs`' rows."""
+    named = {role if len(columns) == 1 else f"{role}[{j}]": c for j, c in enumerate(columns)}
+    for name, column in named.items():
+        _check_length(name, len(column), rows)
+    _check_indexes({**inputs, **named})
+
+
+def _check_length(role: str, length: int, rows: int) -> None:
+    if length != rows:
+        raise ValueError(f"X has {rows} rows, but {role} has {length}")
+
+
+def _check_indexes(inputs: Mapping[str, Any]) -> None:
+    pandas = sys.modules.get("pandas")
+    if pandas is None:
+        return
+    kinds = (pandas.DataFrame, pandas.Series)
+    indexed = [role for role, data in inputs.items() if isinstance(data, kinds)]
+    for role in indexed[1:]:
+        if not inputs[first := indexed[0]].index.equals(inputs[role].index):
+            raise ValueError(
+                f"{first} and {role} have different pandas indexes; pair them by label with "
+                f"{role}.loc[{first}.index], or by position with {role}.to_numpy()"
+            )
+
+
+def _read_sparse(matrix: Any, role: str) -> tuple[Design, bool]:
+    if matrix.ndim != 2:
+        return read_columns(matrix.toarray(), role)
+    csr = matrix.tocsr()
+    return Design([Sparse(csr.indptr, csr.indices, numeric(csr.data, role), csr.shape[1])]), False

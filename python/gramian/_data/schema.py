@@ -1,0 +1,128 @@
+"""What a model's columns are, and whether other rows or another model have the same ones."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from typing import NamedTuple
+
+from gramian._core import BadValue
+from gramian._data.design import Design
+from gramian._errors import listed, warn
+
+_FAULTS = {
+    "missing": 'is NaN or missing; pass missing="drop" to skip such rows',
+    "infinite": "is infinite",
+    "negative": "is negative; weights must be 0 or more",
+    "too_large": "is too large: its squares overflow; rescale it",
+    "too_small": "is too small: its squares underflow; rescale it",
+}
+
+
+class Layout(NamedTuple):
+    features: int
+    targets: int = 1
+    flat: bool = True
+    """Whether y has one dimension, so that results leave out the targets' axis."""
+    names: tuple[str, ...] | None = None
+    target_names: tuple[str, ...] | None = None
+    labels: tuple[str, ...] | None = None
+    """A frame's column labels, where they are not text."""
+
+    def feature_names(self) -> tuple[str, ...]:
+        """The features' names, or x0, x1, ... where they have none."""
+        return self.names or tuple(f"x{j}" for j in range(self.features))
+
+    def response_names(self) -> tuple[str, ...]:
+        """The targets' names, or y or y0, y1, ... where they have none."""
+        default = ("y",) if self.flat else tuple(f"y{t}" for t in range(self.targets))
+        return self.target_names or default
+
+    def check_features(self, x: Design, owner: str) -> None:
+        """Refuses columns other than those that were fitted."""
+        self._check_columns(Layout(x.cols, names=x.names, labels=x.labels), owner)
+
+    def check_rows(self, other: Layout, owner: str) -> None:
+        """Refuses further rows whose features or targets are other than those that were fitted."""
+        self._check_columns(other, owner)
+        self._check_targets(other)
+
+    def check_compared(self, other: Layout, owner: str) -> None:
+        """The same for rows that are only compared with the fit. Their targets may go by other
+        names, as "actual" does, but not by the name of another fitted target."""
+        fitted, given = self.target_names or (), other.target_names or ()
+        misplaced = any(a != b and b in fitted for a, b in zip(fitted, given, strict=False))
+        self.check_rows(other if misplaced else other._replace(target_names=None), owner)
+
+    def check_names(self, other: Layout) -> None:
+        fitted, given = self.names or self.labels, other.names or other.labels
+        if fitted and given and fitted != given:
+            raise ValueError(_name_mismatch(fitted, given))
+
+    def check_mergeable(self, other: Layout) -> None:
+        if self.features != other.features and not (self.names and other.names):
+            raise ValueError(
+                f"cannot merge a model of {other.features} features into one of {self.features}"
+            )
+        if (self.names is None) != (other.names is None):
+            raise ValueError(
+                f"cannot merge a model whose features are named "
+                f"{listed(self.names or other.names or ())} with one whose features have no names"
+            )
+        self.check_rows(other, "the model")
+
+    def reword(self, error: BadValue, first_row: int = 0) -> BadValue:
+        """Words the core's error with the columns' names, counting rows from `first_row`."""
+        if error.row >= 0:
+            error.row += first_row
+        cell = [str(error.row) if error.row >= 0 else ":"]
+        if error.operand == "X" or (error.operand == "y" and not self.flat):
+            names = self.names if error.operand == "X" else self.target_names
+            cell.append(f'"{names[error.column]}"' if names else str(error.column))
+        error.args = (f"{error.operand}[{', '.join(cell)}] {_FAULTS[error.fault]}",)
+        return error
+
+    def _check_columns(self, other: Layout, owner: str) -> None:
+        self.check_names(other)
+        if other.features != self.features:
+            raise ValueError(
+                f"X has {other.features} features, "
+                f"but {owner} is expecting {self.features} features as input"
+            )
+        if self.names and not other.names:
+            warn(
+                f"X does not have valid feature names, but {owner} was fitted with feature names",
+                UserWarning,
+            )
+        elif other.names and not self.names:
+            warn(f"X has feature names, but {owner} was fitted without feature names", UserWarning)
+
+    def _check_targets(self, other: Layout) -> None:
+        if other.targets != self.targets:
+            raise ValueError(f"y has {other.targets} targets, but the model has {self.targets}")
+        if self.target_names and other.target_names and self.target_names != other.target_names:
+            raise ValueError(
+                f"the targets differ: the model was fitted to {listed(self.target_names)}, "
+                f"not to {listed(other.target_names)}"
+            )
+
+
+@lru_cache(maxsize=64)
+def plain_layout(features: int, target_shape: tuple[int, ...]) -> Layout:
+    """The layout of unnamed arrays, where `target_shape` is y's shape without its rows."""
+    return Layout(features, target_shape[0], False) if target_shape else Layout(features)
+
+
+def _name_mismatch(fitted: tuple[str, ...], given: tuple[str, ...]) -> str:
+    # scikit-learn's estimator checks, and programs written for it, match on these sentences.
+    lines = ["The feature names should match those that were passed during fit."]
+    unseen, absent = sorted(set(given) - set(fitted)), sorted(set(fitted) - set(given))
+    for title, names in [
+        ("Feature names unseen at fit time:", unseen),
+        ("Feature names seen at fit time, yet now missing:", absent),
+    ]:
+        if names:
+            lines += [title, *(f"- {name}" for name in names[:5]), *(["- ..."] * (len(names) > 5))]
+    if not unseen and not absent:
+        lines.append("Feature names must be in the same order as they were in fit.")
+        lines.append(f"Expected {listed(fitted)}; got {listed(given)}.")
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,1 @@
+"""From rows to a fitted state, and from that to a file."""

@@ -1,0 +1,91 @@
+"""`gramian.ols`. This module imports nothing heavy until it is called."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from gramian._fitting.settings import checked
+from gramian._formula import require_tables
+
+
+def _column_names(option: str, value: object, most: int | None = None) -> tuple[str, ...]:
+    names = () if value is None else value if isinstance(value, list | tuple) else [value]
+    if not all(isinstance(name, str) for name in names):
+        raise TypeError(f"{option} takes the name of a column of the data, not its values")
+    if most is not None and len(names) > most:
+        raise ValueError(f"{option} takes at most {most} of the data's columns, not {len(names)}")
+    return tuple(dict.fromkeys(map(str, names)))
+
+
+def ols(
+    formula: str,
+    data: Any,
+    weights: str | None = None,
+    cov: str = "classical",
+    cluster: str | Sequence[str] | None = None,
+    by: str | Sequence[str] | None = None,
+    progress: bool | None = None,
+    *,
+    weight_kind: str = "precision",
+    alpha: float = 0.0,
+    l1: float = 0.0,
+    positive: bool = False,
+    n_jobs: int | None = None,
+    **csv: Any,
+) -> Any:
+    """Fits a formula, such as "log(wage) ~ educ + I(exper**2) + region", in bounded memory.
+
+    Rows with a missing value and aliased columns are dropped, and the summary says so.
+    Returns a `FormulaModel`; with `by`, a `GroupFits` as `fit_groups` does.
+
+    Parameters
+    ----------
+    data : a pandas, polars, Arrow or Dask frame, a dict of columns, an Arrow stream, or a path,
+        glob, folder or list of CSV or Parquet files.
+    weights : the name of a column of weights.
+    cov : "classical", or "HC0" to "HC3", which read the data a second time.
+    cluster : the name of a column, or of two, whose rows' errors may be correlated.
+    by : the name of a column, or several; fits one regression for each of its values.
+    progress : whether to show a bar. None shows one for long work at a terminal.
+    weight_kind, alpha, l1, positive, n_jobs : as for `Regressor`.
+    **csv : `sep`, `decimal`, `skip`, `encoding`, `na`, `date_format` and `totals`. A CSV file that
+        needs one of them is refused with a message that names it.
+    """
+    if not isinstance(formula, str):
+        raise TypeError(
+            f"the formula must be text, such as 'y ~ x', not a {type(formula).__name__}"
+        )
+    settings = checked(True, alpha, l1, positive, "drop", "drop", weight_kind, n_jobs)
+    require_tables()
+    from gramian._formula.estimate import Estimate
+    from gramian._formula.fitting import check_bare_levels, sum_source, with_robust_errors
+    from gramian._formula.grouping import fit_by
+    from gramian._formula.model import FormulaModel
+    from gramian._formula.planning import plan
+    from gramian._inference.covariances import cov_type
+    from gramian._inference.factoring import penalty_of
+    from gramian._readers.opening import open_source
+
+    (weights,) = _column_names("weights", weights, 1) or [None]
+    clusters, groups = _column_names("cluster", cluster, 2), _column_names("by", by)
+    cov, penalty = cov_type(cov, bool(clusters)), penalty_of(settings)
+    robust = "" if cov == "classical" else "cluster" if clusters else f"cov={cov!r}"
+    if groups and (robust or penalty):
+        raise ValueError(
+            f"by gives least squares with classical errors, so it cannot take {robust or penalty}"
+        )
+    if robust and penalty:
+        raise ValueError(f"a fit with {penalty} has no standard errors, so it cannot take {robust}")
+
+    source = open_source(data, csv, progress, settings.threads)
+    if robust:
+        source.check_repeatable(robust)
+    recipe = plan(formula, source, weights, clusters or groups)
+    settings = settings._replace(fit_intercept=recipe.formula.intercept)
+    if groups:
+        return fit_by(recipe, source, settings)
+    sums = sum_source(recipe, source)
+    check_bare_levels(sums.levels, sums.accumulator.rows, source)
+    estimate = Estimate.of(sums, settings)
+    return FormulaModel(with_robust_errors(estimate, source, cov) if robust else estimate, source)

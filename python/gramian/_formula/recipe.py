@@ -1,0 +1,211 @@
+"""How rows become a design: a formula, what its columns hold, and what its terms have learned."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial, reduce
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from gramian._data.design import Array, Design, Indicator, Part
+from gramian._formula.expression import (
+    Expand,
+    Factor,
+    Variable,
+    evaluate,
+    evaluate_numbers,
+)
+from gramian._formula.parse import Block, Formula
+from gramian._readers.records import Batch, Kind, Labels, Place, cross, labels_of
+
+Cell: TypeAlias = tuple[str, ...]
+"""One level of each categorical factor of a block."""
+
+# The sums of this many columns take 0.5 GB.
+MAX_COLUMNS = 8192
+# A text column with more levels than this is taken for an identifier, unless it stands in C().
+MAX_BARE_LEVELS = 1000
+
+_TRUTH = pa.array(["False", "True"])
+
+
+def check_levels(factor: Factor, count: int) -> None:
+    if count > (MAX_COLUMNS if factor.wrapped else MAX_BARE_LEVELS):
+        remedy = (
+            f"a model has at most {MAX_COLUMNS:,} columns"
+            if count > MAX_COLUMNS
+            else f"write C({factor.name}) if each level should have a coefficient"
+        )
+        raise ValueError(
+            f"{factor.name} has at least {count:,} levels, so it looks like an identifier;"
+            f" leave it out or cluster by it ({remedy})"
+        )
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A batch with every factor evaluated. `y` is NaN in the rows that are to be dropped."""
+
+    values: Mapping[str, Any]
+    y: Array | None
+    weights: Array | None
+    used: Array
+    """Which rows are complete and have a weight other than 0."""
+    place: Place
+    _crossed: dict[tuple[str, ...], tuple[Array, dict[Cell, int]]] = field(default_factory=dict)
+
+    def cross(self, factors: Iterable[Factor]) -> tuple[Array, dict[Cell, int]] | None:
+        """One code a row for the categorical factors, and the code of each cell that is in use."""
+        names = tuple(f.name for f in factors if isinstance(self.values[f.name], Labels))
+        if names and names not in self._crossed:
+            self._crossed[names] = cross([self.values[name] for name in names], self.used)
+        return self._crossed.get(names)
+
+    def cells(self, block: Block) -> list[Cell]:
+        crossed = self.cross(block.factors)
+        return [()] if crossed is None else sorted(crossed[1])
+
+    def design(self, blocks: Sequence[Block], cells: Sequence[Sequence[Cell]]) -> Design:
+        """For each block and each product of its numeric columns, one column a cell."""
+        parts: list[Part] = []
+        for block, kept in zip(blocks, cells, strict=True):
+            values = [self.values[factor.name] for factor in block.factors]
+            numeric = [np.atleast_2d(value.T) for value in values if not isinstance(value, Labels)]
+            with np.errstate(over="ignore"):  # The core refuses the result.
+                products = [
+                    reduce(partial(np.multiply, dtype=np.float64), columns) if columns else None
+                    for columns in itertools.product(*reversed(numeric))
+                ]
+            if (crossed := self.cross(block.factors)) is None:
+                parts += [product for product in products if product is not None]
+            elif kept:
+                codes, present = crossed
+                lookup = np.full(int(codes.max(initial=0)) + 1, -1, np.int32)
+                for column, cell in enumerate(kept):
+                    if cell in present:
+                        lookup[present[cell]] = column
+                parts += [Indicator(codes, len(kept), lookup, product) for product in products]
+        return Design(parts, rows=len(self.used))
+
+
+def _check_stray_word(factor: Factor, labels: Labels, place: Place) -> None:
+    """Refuse a text column whose rows or values are mostly numbers: it would become dummies."""
+    if labels.ordered or not labels.number_like.any():
+        return
+    present = labels.codes[labels.codes >= 0]
+    if len(present) and max(labels.number_like[present].mean(), labels.number_like.mean()) > 0.5:
+        word = labels.first_word()
+        found = f"but {place.row(word[0])} has {word[1]!r}" if word else "stored as text"
+        raise ValueError(
+            f"column {factor.name!r} is mostly numbers, {found}; make it numeric,"
+            f" or write C({factor.name}) if it holds categories"
+        )
+
+
+@dataclass(frozen=True)
+class Recipe:
+    formula: Formula
+    kinds: Mapping[str, Kind]
+    """Every column that the formula, the weights or the keys use."""
+    weights: str | None = None
+    learned: Mapping[str, Any] = field(default_factory=dict)
+    keys: tuple[str, ...] = ()
+    """The columns of clusters or groups."""
+
+    @cached_property
+    def blocks(self) -> tuple[Block, ...]:
+        return self.formula.blocks(self.kinds)
+
+    @property
+    def predictors(self) -> dict[str, Kind]:
+        """The columns that a prediction needs."""
+        return {name: self.kinds[name] for f in self.formula.factors for name in f.variables}
+
+    @property
+    def dates(self) -> list[str]:
+        return [name for name in self.formula.variables if self.kinds[name] == "date"]
+
+    def without_keys(self) -> Recipe:
+        used = {*self.formula.variables, self.weights}
+        return replace(
+            self, kinds={n: kind for n, kind in self.kinds.items() if n in used}, keys=()
+        )
+
+    def is_categorical(self, factor: Factor) -> bool:
+        return factor.kind(self.kinds) in ("label", "boolean")
+
+    def suffixes(self, factor: Factor) -> list[str]:
+        """What each column of a numeric factor adds to its name."""
+        node = factor.node
+        return node.basis.suffixes(self.learned[node.key]) if isinstance(node, Expand) else [""]
+
+    @cached_property
+    def widths(self) -> list[int]:
+        """For each block, the columns that one cell takes."""
+        return [
+            math.prod(len(self.suffixes(f)) for f in block.factors if not self.is_categorical(f))
+            for block in self.blocks
+        ]
+
+    def rows(self, batch: Batch, *, fitting: bool = True) -> Rows:
+        """Evaluate the factors; when `fitting`, the response and the weights too."""
+        complete = np.ones(batch.rows, bool)
+        for name in self.kinds if fitting else self.predictors:
+            column = batch.columns[name]
+            complete &= column.codes >= 0 if isinstance(column, Labels) else ~np.isnan(column)
+        used, weights, y = complete, None, None
+        if fitting and self.weights is not None:
+            weights = evaluate_numbers(Variable(self.weights), batch, {})
+            if len(bad := np.flatnonzero((weights < 0) | np.isinf(weights))):
+                raise ValueError(
+                    f"the weight {self.weights!r} is {weights[bad[0]]:g} in"
+                    f" {batch.place.row(bad[0])}; weights must be finite and 0 or more"
+                )
+            used = complete & (weights != 0)
+        values = {f.name: self._evaluate(f, batch, used) for f in self.formula.factors}
+        if fitting:
+            response = self.formula.response
+            y = self._finite(response, self._numbers(response, batch), batch, used)
+            y = y if complete.all() else np.where(complete, y, np.nan)
+        return Rows(values, y, weights, used, batch.place)
+
+    def _numbers(self, factor: Factor, batch: Batch) -> Array:
+        """A bare column keeps its type, since rank depends on the input's rounding."""
+        column = batch.columns[factor.node.name] if isinstance(factor.node, Variable) else None
+        if column is None or isinstance(column, Labels):
+            return np.asarray(evaluate_numbers(factor.node, batch, self.learned))
+        return column
+
+    def _evaluate(self, factor: Factor, batch: Batch, used: Array) -> Labels | Array:
+        if not self.is_categorical(factor):
+            return self._finite(factor, self._numbers(factor, batch), batch, used)
+        value = evaluate(factor.node, batch, self.learned)
+        if isinstance(value, Labels):
+            if not factor.wrapped:
+                if len(value.values) > MAX_BARE_LEVELS:  # A dictionary may hold unused values.
+                    check_levels(factor, len(np.unique(value.codes[used])))
+                _check_stray_word(factor, value, batch.place)
+            return value
+        value = self._finite(factor, value, batch, used)
+        if replace(factor, wrapped=False).kind(self.kinds) == "boolean":
+            return Labels(np.where(used, value, -1).astype(np.int8), _TRUTH, ordered=True)
+        return labels_of(value)
+
+    def _finite(self, factor: Factor, value: Array, batch: Batch, used: Array) -> Array:
+        """Refuse an infinite or undefined value in a row that counts; blank it in the others."""
+        finite = np.isfinite(value)
+        if finite.all():
+            return value
+        if len(bad := np.flatnonzero(used & ~finite.reshape(batch.rows, -1).all(axis=1))):
+            row = bad[0]
+            inputs = [(name, batch.columns[name]) for name in dict.fromkeys(factor.variables)]
+            cause = ", ".join(f"{n} is {c[row]:g}" for n, c in inputs if not isinstance(c, Labels))
+            state = "undefined" if np.isnan(value[row]).any() else "infinite"
+            cause = "" if isinstance(factor.node, Variable) else f", where {cause}"
+            raise ValueError(f"{factor.name} is {state} in {batch.place.row(row)}{cause}")
+        return np.where(finite, value, np.nan) if np.isinf(value).any() else value

@@ -1,0 +1,1 @@
+"""What a fit's coefficients mean: errors, tests, intervals and diagnostics."""

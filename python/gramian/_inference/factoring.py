@@ -1,0 +1,62 @@
+"""A fit's factoring for inference, made when first needed, and the quantiles that go with it."""
+
+from __future__ import annotations
+
+from numbers import Real
+from weakref import WeakKeyDictionary
+
+from gramian import _core
+from gramian._fitting.settings import Settings
+from gramian._fitting.state import Fit
+
+# Kept beside the sums and not in the model, so that it is neither pickled nor saved.
+_factored: WeakKeyDictionary[_core.Accumulator, tuple[Settings, _core.Inference]]
+_factored = WeakKeyDictionary()
+
+
+def penalty_of(settings: Settings) -> str:
+    """The parameters that make a fit other than least squares; empty if there are none."""
+    values = {"alpha": settings.alpha, "l1": settings.l1, "positive": settings.positive}
+    return ", ".join(f"{name}={value}" for name, value in values.items() if value)
+
+
+def require_unpenalised(fit: Fit) -> None:
+    if penalty := penalty_of(fit.settings):
+        raise ValueError(
+            f"errors, tests, intervals and diagnostics hold for least squares only, "
+            f"and this fit has {penalty}"
+        )
+
+
+def inference_of(fit: Fit) -> _core.Inference:
+    require_unpenalised(fit)
+    if fit.solved is None:
+        fit.solve()  # Warns and refuses in the user's terms.
+    settings, known = fit.settings, _factored.get(fit.sums)
+    if known is None or known[0] != settings:
+        inference = _core.Inference(
+            fit.sums,
+            settings.fit_intercept,
+            settings.collinear == "min_norm",
+            settings.weight_kind == "frequency",
+            settings.threads,
+        )
+        known = _factored[fit.sums] = settings, inference
+    return known[1]
+
+
+def coefficient_names(fit: Fit) -> list[str]:
+    return ["Intercept"] * fit.settings.fit_intercept + list(fit.layout.feature_names())
+
+
+def checked_level(level: object) -> float:
+    if not isinstance(level, Real) or not 0 < float(level) < 1:
+        raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level!r}")
+    return float(level)
+
+
+def t_multiplier(level: float, df: float) -> float:
+    """The standard errors that an interval reaches on either side."""
+    from scipy.special import stdtrit
+
+    return -float(stdtrit(df, (1 - checked_level(level)) / 2))

@@ -1,0 +1,252 @@
+"""The regression table: coefficients with their errors and tests, and the quality of the fit."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from math import isnan, nan
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gramian import _core
+from gramian._data.design import Floats
+from gramian._errors import listed, require
+from gramian._fitting.state import Fit
+from gramian._inference.factoring import (
+    checked_level,
+    coefficient_names,
+    inference_of,
+    penalty_of,
+    t_multiplier,
+)
+from gramian._text import Cells, count, html_table, html_text, text_rows
+
+# Smaller p-values underflow.
+_LEAST_P = 1e-300
+_REASONS = {
+    "aliased": "collinear columns leave the value open",
+    "no_freedom": "there are no degrees of freedom left",
+    "pinned": "a row of leverage 1 takes part, and its variance is unknown to HC2 and HC3",
+    "no_variance": "the robust covariance is singular or negative there, as with too few clusters",
+}
+
+
+class FTest(NamedTuple):
+    statistic: float
+    p_value: float
+    df: tuple[int, float]
+    """Of the numerator and the denominator."""
+    reason: str = ""
+    """Why the statistic is NaN, if it is."""
+
+    def __repr__(self) -> str:
+        # A thousands separator would read as a third argument.
+        test = f"F({self.df[0]}, {count(self.df[1]).replace(',', '')}) = {self.statistic:.8g}"
+        if self.reason:
+            return f"{test}: {self.reason}"
+        p = f"< {_LEAST_P}" if self.p_value < _LEAST_P else f"= {self.p_value:.3g}"
+        return f"{test}, p {p}"
+
+
+class Summary:
+    """One target's regression table. Arrays list the intercept first, if there is one.
+
+    What cannot be estimated is NaN, and `notes` says why. `df` is that of t and F: `df_resid`, or
+    one less than the fewest `clusters`. `centered` tells whether R² and F measure against the mean.
+    """
+
+    def __init__(
+        self,
+        fit: Fit,
+        target: int = 0,
+        level: float = 0.95,
+        covariance: _core.Covariance | None = None,
+        cov_type: str = "classical",
+    ) -> None:
+        from scipy.special import stdtr
+
+        self._fit, self._target = fit, target
+        self._covariance = covariance or _core.Covariance()
+        self._penalty = penalty_of(fit.settings)
+        self.level = checked_level(level)
+        self.cov_type = "none" if self._penalty else cov_type
+        self.clusters: tuple[int, ...] = tuple(self._covariance.clusters.tolist())
+        self.names = coefficient_names(fit)
+        self.target = fit.layout.response_names()[target]
+        self.n_dropped = fit.sums.dropped
+        first = int(fit.settings.fit_intercept)
+        self.aliased = [self.names[first + j] for j in fit.solution.aliased]
+
+        found = self._penalised() if self._penalty else inference_of(fit).summary(*self._errors())
+        self.coef: Floats = found["coef"]
+        self.std_err: Floats = found["std_err"]
+        self.t: Floats = found["t"]
+        self.n = _whole(found["n"])
+        self.df_resid = _whole(found["df_resid"])
+        self.df = _whole(found["df"])
+        self.p_value: Floats = 2 * stdtr(self.df, -abs(self.t))
+        self.centered: bool = found["centered"]
+        self.sigma: float = found["sigma"]
+        self.r2: float = found["r2"]
+        self.adj_r2: float = found["adj_r2"]
+        self.log_likelihood: float = found["log_likelihood"]
+        self.aic: float = found["aic"]
+        self.bic: float = found["bic"]
+        self._gaps: list[str] = found["gaps"]
+        self._overall = _f_test(*found["f"])
+        self.f_value, self.f_p_value = self._overall[:2]
+
+    @cached_property
+    def cov(self) -> Floats:
+        """The coefficients' covariance matrix."""
+        if self._penalty:
+            return np.full((len(self.coef),) * 2, nan)
+        return inference_of(self._fit).matrix(*self._errors())
+
+    def conf_int(self, level: float | None = None) -> Floats:
+        """Coefficients × 2, at the summary's level unless another is given."""
+        reach = t_multiplier(self.level if level is None else level, self.df) * self.std_err
+        return np.column_stack([self.coef - reach, self.coef + reach])
+
+    def f_test(self, restrictions: str | Sequence[str]) -> FTest:
+        """Tests linear restrictions jointly, as in "a = 0, b = 2 * c". A bare name means = 0."""
+        from gramian._inference.restrictions import read_restrictions
+
+        text = restrictions if isinstance(restrictions, str) else ", ".join(restrictions)
+        matrix, values = read_restrictions(text, self.names)
+        return _f_test(*inference_of(self._fit).f_test(matrix, values, *self._errors()))
+
+    def to_frame(self) -> Any:
+        """A pandas frame with one row a coefficient."""
+        lower, upper = self.conf_int().T
+        columns = {name: getattr(self, name) for name in ("coef", "std_err", "t", "p_value")}
+        pandas = require("pandas", "tables")
+        return pandas.DataFrame({**columns, "lower": lower, "upper": upper}, index=self.names)
+
+    @property
+    def notes(self) -> list[str]:
+        """What was left out, and why anything is NaN."""
+        notes = []
+        if dropped := self.n_dropped:
+            notes.append(f"{dropped:,} row{'s' * (dropped > 1)} dropped for missing values.")
+        if not self.centered:
+            notes.append("There is no intercept, so R² and F are uncentred: measured against 0.")
+        if isnan(self.r2):
+            notes.append(f"{self.target} is constant, so R² and the tests are not defined.")
+        elif self.sigma == 0:
+            notes.append("The fit is exact, so the errors are 0.")
+        if self._penalty:
+            reason = "The penalty biases the coefficients, so errors and p-values are not defined."
+            return [*notes, reason]
+        if self.aliased and self._fit.settings.collinear == "drop":
+            notes.append(f"Aliased with earlier columns, and held at 0: {listed(self.aliased)}.")
+        elif self.aliased:
+            notes.append(
+                f"Aliased with earlier columns: {listed(self.aliased)}. This is the solution of "
+                'least norm; collinear="drop" leaves them out and gives errors for all the rest.'
+            )
+        for gap, reason in _REASONS.items():
+            names = [name for name, own in zip(self.names, self._gaps, strict=True) if own == gap]
+            if names and (gap != "aliased" or names != self.aliased):
+                notes.append(f"No error for {listed(names)}: {reason}.")
+        if self._overall.reason:
+            notes.append(f"No F: {self._overall.reason}.")
+        return notes
+
+    def __repr__(self) -> str:
+        table = [line.rstrip() for line in text_rows(self._table(), labels=1)]
+        lines = [self._title(), "", *table, "", *self._statistics(), *self.notes]
+        return "\n".join(lines)
+
+    def _repr_html_(self) -> str:
+        below = "<br>".join(map(html_text, [*self._statistics(), *self.notes]))
+        table = html_table(self._table(), header=True)
+        return f"<div><p><b>{html_text(self._title())}</b></p>{table}<p>{below}</p></div>"
+
+    def _errors(self) -> tuple[int, _core.Covariance, int]:
+        return self._target, self._covariance, self._fit.settings.threads
+
+    def _penalised(self) -> dict[str, Any]:
+        solution, settings, sums = self._fit.solution, self._fit.settings, self._fit.sums
+        t = self._target
+        coef = np.r_[solution.intercept[t : t + settings.fit_intercept], solution.coef[t]]
+        undefined = ("df_resid", "df", "sigma", "adj_r2", "log_likelihood", "aic", "bic")
+        return dict.fromkeys(undefined, nan) | {
+            "coef": coef,
+            "std_err": coef * nan,
+            "t": coef * nan,
+            "gaps": [""] * len(coef),
+            "n": sums.weight if settings.weight_kind == "frequency" else sums.rows,
+            "centered": settings.fit_intercept,
+            "r2": float(1 - solution.rss[t] / solution.tss[t]) if solution.tss[t] else nan,
+            "f": (nan, 0, nan, ""),
+        }
+
+    def _title(self) -> str:
+        rows = f"{self.target}, n = {count(self.n)}"
+        if self._penalty:
+            return f"Penalised least squares ({self._penalty}): {rows}"
+        errors = f"{self.cov_type} errors"
+        if self.clusters:
+            errors = f"errors clustered in {' and '.join(map(count, self.clusters))} groups"
+        return f"Least squares: {rows}, {errors}"
+
+    def _table(self) -> Cells:
+        rows = [[name, f"{coef:.6g}"] for name, coef in zip(self.names, self.coef, strict=True)]
+        if self._penalty:
+            return [["", "coef"], *rows]
+        tail = 50 * (1 - self.level)
+        for row, error, t, p, (lower, upper) in zip(
+            rows, self.std_err, self.t, self.p_value, self.conf_int(), strict=True
+        ):
+            t_text = f"{t:.2f}" if abs(t) < 1e6 else f"{t:.2e}"
+            p_text = f"<{_LEAST_P}" if p < _LEAST_P else f"{p:.1e}" if p < 1e-3 else f"{p:.3f}"
+            row += [f"{error:.6g}", t_text, p_text, f"{lower:.6g}", f"{upper:.6g}"]
+        return [["", "coef", "std err", "t", "p", f"{tail:.6g}%", f"{100 - tail:.6g}%"], *rows]
+
+    def _statistics(self) -> list[str]:
+        r2 = f"{'R²' if self.centered else 'uncentred R²'} = {self.r2:.6g}"
+        if self._penalty:
+            return [r2]
+        return [
+            f"{r2}, adjusted {self.adj_r2:.6g}; "
+            f"sigma = {self.sigma:.6g} on {count(self.df_resid)} degrees of freedom",
+            *[repr(self._overall)] * (not isnan(self.f_value)),
+            f"log-likelihood = {self.log_likelihood:.8g}, "
+            f"AIC = {self.aic:.8g}, BIC = {self.bic:.8g}",
+        ]
+
+
+class Summaries(list[Summary]):
+    """One for each target."""
+
+    def __repr__(self) -> str:
+        return "\n\n".join(map(repr, self))
+
+    def _repr_html_(self) -> str:
+        return "".join(summary._repr_html_() for summary in self)
+
+
+def summarise(
+    fit: Fit,
+    level: float = 0.95,
+    covariances: Sequence[_core.Covariance] | None = None,
+    cov_type: str = "classical",
+) -> Summary | Summaries:
+    summaries = Summaries(
+        Summary(fit, t, level, covariances[t] if covariances else None, cov_type)
+        for t in range(fit.layout.targets)
+    )
+    return summaries[0] if len(summaries) == 1 else summaries
+
+
+def _whole(value: float) -> float:
+    return int(value) if float(value).is_integer() else value
+
+
+def _f_test(statistic: float, restrictions: int, df: float, gap: str) -> FTest:
+    from scipy.special import fdtrc
+
+    p_value = float(fdtrc(restrictions, df, statistic))
+    return FTest(statistic, p_value, (restrictions, _whole(df)), _REASONS.get(gap, ""))

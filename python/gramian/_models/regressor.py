@@ -1,0 +1,110 @@
+"""Least squares, ridge and lasso from one streaming pass."""
+
+from __future__ import annotations
+
+import os
+import threading
+from typing import Any
+
+from gramian._fitting.settings import Settings, checked
+from gramian._fitting.state import Fit
+from gramian._fitting.summing import sum_rows
+from gramian._models.base import LinearModel
+
+# Held while finished sums are merged into a model, never while rows are read. Being shared by all
+# models, it stays out of their pickles; being held across a fork, it is never stuck in the child.
+_merging = threading.Lock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_merging.acquire, after_in_parent=_merging.release, after_in_child=_merging.release
+    )
+
+
+class Regressor(LinearModel):
+    """Linear regression by the normal equation.
+
+    Minimises RSS + alpha·‖β‖² + 2·Σw·l1·‖β‖₁. The intercept is never penalised.
+
+    Parameters
+    ----------
+    fit_intercept : whether to fit a constant term.
+    alpha : the ridge penalty, as in scikit-learn's `Ridge`.
+    l1 : the lasso penalty, as `alpha` in scikit-learn's `Lasso`.
+    positive : whether to keep the coefficients from being negative.
+    collinear : for dependent columns, "min_norm" gives the solution of least norm and "drop" gives
+        the later ones 0; both warn. "raise" refuses them.
+    missing : for NaN, nulls and masked cells, "raise" names the cell and "drop" skips its row.
+    weight_kind : with "precision", degrees of freedom count rows; with "frequency", a weight
+        repeats its row. A row of weight 0 is always absent.
+    n_jobs : threads. None and -1 mean all that the process may use. It never changes a result.
+    """
+
+    def __init__(
+        self,
+        *,
+        fit_intercept: bool = True,
+        alpha: float = 0.0,
+        l1: float = 0.0,
+        positive: bool = False,
+        collinear: str = "min_norm",
+        missing: str = "raise",
+        weight_kind: str = "precision",
+        n_jobs: int | None = None,
+    ) -> None:
+        self.fit_intercept = fit_intercept
+        self.alpha = alpha
+        self.l1 = l1
+        self.positive = positive
+        self.collinear = collinear
+        self.missing = missing
+        self.weight_kind = weight_kind
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Regressor:
+        """Fits these rows, forgetting earlier ones. A call that fails changes nothing."""
+        fit = sum_rows(X, y, sample_weight, self._settings(), whole=True)
+        fit.solve()
+        self._fit = fit
+        return self
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Regressor:
+        """Adds rows; the solve waits until a result is read. Threads may share a model."""
+        batch = sum_rows(X, y, sample_weight, self._settings(), self._fit)
+        with _merging:
+            fit = self._fit
+            if fit is not None and batch.layout is not fit.layout:
+                fit.layout.check_rows(batch.layout, type(self).__name__)
+            self._fit = batch if fit is None else fit.extended(batch)
+        return self
+
+    def merge(self, other: Regressor) -> Regressor:
+        """Adds the rows that `other` has seen. This model's parameters apply to them all."""
+        if not isinstance(other, LinearModel):
+            raise TypeError(f"can only merge another Regressor, not a {type(other).__name__}")
+        settings, theirs = self._settings(), other._fit
+        if theirs is None:
+            return self
+        theirs.check_weight_kind(settings)
+        rows = Fit(theirs.sums, theirs.layout, settings)
+        with _merging:
+            fit = self._fit
+            if fit is not None:
+                fit.layout.check_mergeable(rows.layout)
+            self._fit = rows if fit is None else fit.extended(rows)
+        return self
+
+    def set_partial_fit_request(self, **aliases: bool | str | None) -> Regressor:
+        """Asks scikit-learn's metadata routing for `partial_fit`'s `sample_weight`."""
+        return self._request("partial_fit", aliases)
+
+    def _settings(self) -> Settings:
+        return checked(
+            self.fit_intercept,
+            self.alpha,
+            self.l1,
+            self.positive,
+            self.collinear,
+            self.missing,
+            self.weight_kind,
+            self.n_jobs,
+        )

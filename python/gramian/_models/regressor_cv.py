@@ -1,0 +1,129 @@
+"""Ridge, lasso and elastic net, with the penalty chosen by cross-validation."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from gramian._data.design import Floats
+from gramian._data.inputs import check_beside, read_batch
+from gramian._fitting.folds import passes
+from gramian._fitting.search import Search, checked_grids
+from gramian._fitting.settings import checked
+from gramian._models.base import LinearModel
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class RegressorCV(LinearModel):
+    """A `Regressor` whose penalties have the least mean squared error over the folds.
+
+    Each fold is summed once, and every penalty is solved from those sums.
+
+    Parameters
+    ----------
+    alphas : the ridge penalties to try, or how many to take from a grid that follows the data's
+        scale. None means no ridge, or 100 such values if `l1s` is None too.
+    l1s : the same for the lasso; None means no lasso. With both, every pair is tried.
+    cv : a number of contiguous folds, a scikit-learn splitter, or (train, test) pairs of rows.
+
+    The other parameters are `Regressor`'s.
+    """
+
+    _search: Search
+
+    def __init__(
+        self,
+        alphas: Any = None,
+        l1s: Any = None,
+        cv: Any = 5,
+        *,
+        fit_intercept: bool = True,
+        positive: bool = False,
+        collinear: str = "min_norm",
+        missing: str = "raise",
+        weight_kind: str = "precision",
+        n_jobs: int | None = None,
+    ) -> None:
+        self.alphas = alphas
+        self.l1s = l1s
+        self.cv = cv
+        self.fit_intercept = fit_intercept
+        self.positive = positive
+        self.collinear = collinear
+        self.missing = missing
+        self.weight_kind = weight_kind
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> RegressorCV:
+        """Chooses the penalties, then fits all rows with them. `groups` goes to the splitter."""
+        settings = checked(
+            self.fit_intercept,
+            0.0,
+            0.0,
+            self.positive,
+            self.collinear,
+            self.missing,
+            self.weight_kind,
+            self.n_jobs,
+        )
+        grids = checked_grids(self.alphas, self.l1s)
+        batch = read_batch(X, y, sample_weight)
+        if groups is not None:
+            inputs = {"X": X, "y": y, "sample_weight": sample_weight}
+            check_beside(inputs, batch.x.rows, "groups", groups)
+        folds = passes(batch, self.cv, (X, y, groups), settings)
+        search = Search(folds, grids, batch.layout, settings)
+        search.fit.solve()
+        search.warn_at_edges()
+        self._search, self._fit = search, search.fit
+        return self
+
+    def plot(
+        self, X: Any = None, y: Any = None, sample_weight: Any = None, *, target: int | str = 0
+    ) -> Figure:
+        """With rows, as `Regressor.plot`; without, `plot_path`."""
+        return self.plot_path() if X is None else super().plot(X, y, sample_weight, target=target)
+
+    def plot_path(self) -> Figure:
+        """The error curve and the coefficient path, with the chosen penalty marked."""
+        from gramian._report.path_plot import draw_path
+
+        return draw_path(self._searched())
+
+    @property
+    def alpha_(self) -> float:
+        """The ridge penalty chosen."""
+        return self._fitted().settings.alpha
+
+    @property
+    def l1_(self) -> float:
+        """The lasso penalty chosen."""
+        return self._fitted().settings.l1
+
+    @property
+    def alphas_(self) -> Floats:
+        """The ridge penalties tried, in the order given."""
+        return self._searched().grids["alpha"]
+
+    @property
+    def l1s_(self) -> Floats:
+        """The lasso penalties tried, in the order given."""
+        return self._searched().grids["l1"]
+
+    @property
+    def mse_path_(self) -> Floats:
+        """Penalties × folds, or alphas × l1s × folds. A fold that lacks rows has NaN."""
+        search = self._searched()
+        return search.along_searched(search.errors)
+
+    @property
+    def coef_path_(self) -> Floats:
+        """`coef_` for each penalty, or for each alpha and l1, fitted to all rows."""
+        search = self._searched()
+        coefs = search.along_searched(search.coefs)
+        return coefs[..., 0, :] if search.fit.layout.flat else coefs
+
+    def _searched(self) -> Search:
+        self._fitted()
+        return self._search

@@ -1,0 +1,1 @@
+"""Frames, files and folders as batches of named columns."""

@@ -1,0 +1,58 @@
+"""From whatever users pass as data to a source."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import narwhals as nw
+import pandas as pd
+
+from gramian._data.inputs import is_dask
+from gramian._errors import require
+from gramian._readers.csv.layout import CsvOptions
+from gramian._readers.frames import FrameSource, QuerySource, StreamSource
+from gramian._readers.source import Source
+
+
+def _open(data: Any, options: CsvOptions, threads: int) -> Source:
+    paths = [data] if isinstance(data, str | os.PathLike) else data
+    if isinstance(paths, list | tuple) and all(isinstance(p, str | os.PathLike) for p in paths):
+        if not paths:
+            raise ValueError("the list of files is empty")
+        require("duckdb", "tables")
+        from gramian._readers.csv.reader import CsvReader
+        from gramian._readers.files import FileSource
+
+        return FileSource(paths, CsvReader(options, threads))
+    if is_dask(data) and hasattr(data, "columns"):
+        from gramian._readers.dask_frame import DaskSource
+
+        return DaskSource(data)
+    if isinstance(data, list) and all(isinstance(row, Mapping) for row in data):
+        data = pd.DataFrame(data)
+    elif isinstance(data, Mapping | pd.Series):  # Columns, or the values of one row.
+        data = pd.DataFrame({k: [v] if pd.api.types.is_scalar(v) else v for k, v in data.items()})
+    frame = nw.from_native(data, pass_through=True)
+    if isinstance(frame, nw.DataFrame):
+        return FrameSource(frame)
+    if isinstance(frame, nw.LazyFrame):
+        return QuerySource(frame)
+    if hasattr(data, "__arrow_c_stream__"):
+        return StreamSource(data)
+    raise TypeError(
+        "data must be a frame, a dict of columns, an Arrow stream, or a path, glob or list of"
+        f" files, not a {type(data).__name__}"
+    )
+
+
+def open_source(
+    data: Any, csv: Mapping[str, Any], progress: bool | None = None, threads: int = 0
+) -> Source:
+    """`csv` holds the keywords of `CsvOptions`."""
+    if unknown := csv.keys() - CsvOptions.__dataclass_fields__.keys():
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    source = _open(data, CsvOptions(**{k: v for k, v in csv.items() if v is not None}), threads)
+    source.progress, source.threads = progress, threads or int(source.has_workers)
+    return source

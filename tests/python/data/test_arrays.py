@@ -1,0 +1,195 @@
+"""Every dtype and memory layout of an array, masks, sparse matrices and designs in parts."""
+
+import numpy as np
+import pytest
+import scipy.sparse
+from numpy.testing import assert_allclose, assert_array_equal
+
+import designs
+import exact
+from gramian import Regressor
+from gramian._data.design import Chunked, Design, Indicator, Nullable, Sparse
+
+
+def unaligned(X):
+    moved = np.empty(X.nbytes + 1, np.uint8)[1:].view(X.dtype).reshape(X.shape)
+    moved[...] = X
+    return moved
+
+
+def in_records(X):
+    records = np.zeros(X.shape, [("flag", "u1"), ("value", X.dtype)])
+    records["value"] = X
+    return records["value"]
+
+
+LAYOUTS = {
+    "row-major": np.ascontiguousarray,
+    "column-major": np.asfortranarray,
+    "strided": lambda X: X.repeat(2, axis=0).repeat(3, axis=-1)[::2, ::3],
+    "reversed": lambda X: np.flip(np.flip(X).copy()),
+    "unaligned": unaligned,
+    "in records": in_records,
+    "swapped": lambda X: X.astype(X.dtype.newbyteorder()),
+}
+
+
+def assert_fits(X, dense, y):
+    model = Regressor().fit(X, y)
+    reference = exact.Fit(dense, y)
+    assert reference.coef_digits(model.coef_) >= 12
+    first = float(exact.fractions(np.append(1.0, dense[0])) @ reference.rational)
+    assert_allclose(
+        model.predict(X), (dense.astype(float) - dense[0]) @ reference.coef + first, 0, 1e-10
+    )
+
+
+@pytest.mark.parametrize(
+    "dtype", ["f8", "f4", "f2", "i8", "i4", "i2", "i1", "u8", "u4", "u2", "u1", "?", "g"]
+)
+@pytest.mark.parametrize(("rows", "cols"), [(301, 3), (2501, 17)])
+def test_every_dtype_in_every_layout(kernel, rng, dtype, rows, cols):
+    if np.dtype(dtype).kind in "iu":
+        limits = np.iinfo(dtype)
+        X = rng.integers(limits.min, limits.max, (rows, cols), dtype, endpoint=True)
+    else:
+        X = rng.normal(size=(rows, cols)).clip(0).astype(dtype)
+    dense = X.astype(float)
+    y = designs.response(rng, dense)
+    reference = exact.Fit(dense, y)
+    for name, arrange in LAYOUTS.items():
+        given, target = arrange(X), arrange(y[:, None])[:, 0]
+        given.flags.writeable = target.flags.writeable = False
+        model = Regressor().fit(given, target)
+        assert reference.coef_digits(model.coef_) >= 12, name
+        expected = dense @ reference.coef + reference.intercept
+        assert_allclose(model.predict(given), expected, rtol=0, atol=1e-10, err_msg=name)
+        assert_array_equal(given, X)
+
+
+def test_ragged_sizes(kernel, rng):
+    for cols in [*range(1, 36), 47, 48, 49, 63, 65, 100, 129, 257]:
+        X, y = designs.ordinary(rng, 2**20 // (cols + 2) ** 2 + 3 * cols + 1, cols)
+        ones = np.column_stack([X, np.ones(len(X))])
+        expected = np.linalg.solve(ones.T @ ones, ones.T @ y)
+        for given in [X, np.asfortranarray(X)]:
+            model = Regressor().fit(given, y)
+            assert_allclose([*model.coef_, model.intercept_], expected, rtol=0, atol=1e-11)
+            assert_allclose(model.predict(given), ones @ expected, rtol=0, atol=1e-10)
+
+
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
+def test_lists_objects_subclasses_and_a_file(rng, tmp_path):
+    X, y = designs.ordinary(rng, 30, 2)
+    np.save(tmp_path / "X.npy", X)
+    mapped = np.load(tmp_path / "X.npy", mmap_mode="r")
+    for given in [X.tolist(), X.astype(object), np.matrix(X), np.ma.array(X), mapped]:
+        assert_fits(given, X, y.tolist())
+
+
+def test_broadcast_columns_and_weights(rng):
+    X, y = designs.ordinary(rng, 30, 2)
+    model = Regressor(fit_intercept=False).fit(np.broadcast_to(2.0, (30, 1)), y)
+    assert model.coef_ == pytest.approx([y.mean() / 2], rel=1e-15)
+    assert_allclose(Regressor(alpha=6).fit(X, y, 3).coef_, exact.Fit(X, y, alpha=2).coef, 1e-15)
+
+
+def test_more_than_two_billion_elements(rng):
+    """Overlapping rows make a matrix of over 2³¹ cells out of a short, periodic array."""
+    period, cols = 1021, 8
+    rows = period * (2**31 // cols // period + 1)
+    cycle, targets = rng.integers(0, 256, (2, period), np.uint8)
+    X = np.lib.stride_tricks.sliding_window_view(np.resize(cycle, rows + cols - 1), cols)
+    model = Regressor().fit(X, np.resize(targets, rows))
+    assert X.size > 2**31
+    assert exact.Fit(X[:period], targets).coef_digits(model.coef_) >= 11
+
+
+@pytest.mark.parametrize("rows", [40, 70_000])
+@pytest.mark.parametrize("role", ["X", "y", "sample_weight"])
+@pytest.mark.parametrize("masked", [False, True])
+def test_missing_values_are_named_or_dropped(rng, rows, role, masked):
+    X, y = designs.offset(rng, rows, 3)
+    clean = {"X": X, "y": y, "sample_weight": rng.integers(1, 4, rows) * 1.0}
+    gaps = [rows // 2, rows - 1]
+    values = np.ma.array(clean[role], copy=True) if masked else clean[role].copy()
+    values[(gaps, 2) if role == "X" else gaps] = np.ma.masked if masked else np.nan
+    given = clean | {role: values}
+    cell = f"{gaps[0]}, 2" if role == "X" else gaps[0]
+    with pytest.raises(ValueError, match=rf'^{role}\[{cell}\] is NaN.*missing="drop"'):
+        Regressor().fit(**given)
+    model = Regressor(missing="drop").fit(**given)
+    reference = exact.Fit(*(np.delete(column, gaps, axis=0) for column in clean.values()))
+    assert reference.coef_digits(model.coef_) >= 12
+    assert (model.n_samples_seen_, model.n_samples_dropped_) == (rows - 2, 2)
+    assert model.score(**given) == pytest.approx(1 - reference.rss / reference.tss, rel=1e-12)
+
+
+def test_predicting_rows_with_missing_values(rng):
+    X, y = designs.ordinary(rng, 5000, 3)
+    strict, lenient = Regressor().fit(X, y), Regressor(missing="drop").fit(X, y)
+    X[4321, 1] = np.nan
+    with pytest.raises(ValueError, match=r"X\[4321, 1\] is NaN"):
+        strict.predict(X)
+    assert np.flatnonzero(np.isnan(lenient.predict(X))).tolist() == [4321]
+    X[4321, 1] = -np.inf
+    for call in [lenient.predict, lambda X: lenient.fit(X, y), lambda X: lenient.score(X, y)]:
+        with pytest.raises(ValueError, match=r"X\[4321, 1\] is infinite"):
+            call(X)
+
+
+@pytest.mark.parametrize("form", ["csr_array", "csc_matrix", "coo_array", "lil_matrix"])
+@pytest.mark.parametrize("dtype", ["f8", "f4", "i4"])
+def test_sparse_matrices_give_the_dense_answer(kernel, rng, form, dtype):
+    dense = (rng.lognormal(5, 2, (3000, 12)) * (rng.uniform(size=(3000, 12)) < 0.1)).astype(dtype)
+    dense[:, 0] = 1e6 + rng.integers(0, 99, 3000)
+    assert_fits(getattr(scipy.sparse, form)(dense), dense, designs.response(rng, dense * 1.0))
+
+
+@pytest.mark.parametrize("offset", [2000, 1e9, 1e12])
+@pytest.mark.parametrize(("rows", "step"), [(300, 1), (30_000, 30_000), (30_000, 7000)])
+def test_a_sparse_matrix_may_hold_a_column_far_from_zero(rng, offset, rows, step):
+    dense = rng.normal(size=(rows, 5)) * (rng.uniform(size=(rows, 5)) < 0.2)
+    dense[:, 2] = offset + rng.normal(size=rows)
+    y = designs.response(rng, dense, 1e-8)
+    reference = exact.Fit(dense[:-1], y[:-1])
+    dense[-1, 2] = np.nan
+    X, model = scipy.sparse.csr_array(dense), Regressor(missing="drop")
+    for start in range(0, rows, step):
+        model.partial_fit(X[start : start + step], y[start : start + step])
+    assert reference.coef_digits(model.coef_) >= 11
+    assert exact.digits(model.summary().sigma, reference.sigma) >= 11
+    assert model.n_samples_dropped_ == 1
+
+
+def test_sparse_entries_may_be_unsorted_repeated_or_missing(rng):
+    indices, values = rng.integers(0, 4, 150), rng.normal(size=150)
+    X = scipy.sparse.csr_array((values, indices, np.arange(0, 151, 3)), (50, 4))
+    y = rng.normal(size=50)
+    assert_fits(X, X.toarray(), y)
+    X.data[31] = np.nan
+    with pytest.raises(ValueError, match=rf"X\[10, {X.indices[31]}\] is NaN"):
+        Regressor().fit(X, y)
+    expected = exact.Fit(np.delete(X.toarray(), 10, axis=0), np.delete(y, 10))
+    assert expected.coef_digits(Regressor(missing="drop").fit(X, y).coef_) >= 12
+
+
+def test_a_design_in_parts_equals_its_expansion(rng):
+    X, y = designs.offset(rng, 500, 4)
+    codes = rng.integers(0, 3, 500).astype(np.int8)
+    sparse = scipy.sparse.csr_array(rng.normal(size=(500, 2)).clip(0))
+    parts = [
+        X[:, :2],
+        Indicator(codes, 2, np.array([1, -1, 0])),
+        Chunked([X[:99, 2], Nullable(X[99:, 2], np.zeros(401, bool))]),
+        Indicator(codes, 3, values=X[:, 3]),
+        Sparse(sparse.indptr, sparse.indices, sparse.data, 2),
+    ]
+    dummies = np.eye(3)[codes]
+    dense = np.column_stack(
+        [X[:, :2], dummies[:, [2, 0]], X[:, 2], dummies * X[:, 3:], sparse.toarray()]
+    )
+    design = Design(parts)
+    assert_fits(design, dense, y)
+    for rows in [slice(None), slice(50, 120), slice(0), rng.permutation(500)[:70]]:
+        assert_array_equal(design[rows].to_numpy(), dense[rows])
