@@ -37,7 +37,7 @@ void for_products(Index count, Index size, const Execution& execution,
                [&](Index i, int) { work(i); });
 }
 
-std::vector<DDVector> residuals(const Factor& factor, Index first, const Execution& execution) {
+std::vector<DDVector> residuals(const Ldlt& factor, Index first, const Execution& execution) {
   std::vector<DDVector> rows(factor.size() - first);
   for_products(factor.size() - first, factor.size() / 2, execution,
                [&](Index i) { rows[i] = factor.residual(first + i); });
@@ -65,7 +65,7 @@ Basis::Basis(const State& state, const InferenceOptions& options, double ridge)
   const System system(sums, intercept);
   const Index features = sums.features;
   const std::vector<double>& resolution = system.resolution_under(ridge);
-  const Factor factor(system.gram.from(), features, ridge, resolution, options.execution);
+  const Ldlt factor(system.gram.from(), features, ridge, resolution, options.execution);
   rank = size() - first() - static_cast<Index>(factor.aliased().size());
   std::vector<DDVector> slopes = residuals(factor, 0, options.execution);
 

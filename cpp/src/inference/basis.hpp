@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "gramian/inference.hpp"
-#include "solve/factor.hpp"
-#include "sums/gram.hpp"
+#include "linalg/gram.hpp"
+#include "linalg/ldlt.hpp"
 
 namespace gramian::detail {
 
@@ -24,7 +24,7 @@ DD dot(const DDVector& a, const DDVector& b);
 State shifted(State state, std::vector<double> shift);
 
 /// Row j of inv(L), for each j from `first` on.
-std::vector<DDVector> residuals(const Factor& factor, Index first, const Execution& execution);
+std::vector<DDVector> residuals(const Ldlt& factor, Index first, const Execution& execution);
 
 /// Calls work(i) for each i < count, where all calls together take about count * size^2 products
 /// in double-double.

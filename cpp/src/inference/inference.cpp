@@ -22,7 +22,7 @@ constexpr double least_pinned = 1e-18;
 /// The length, relative to its terms, of a combination of restrictions that counts as none.
 constexpr double redundant = 0x1p-48;
 
-Factor factor_of(const DDVector& matrix, Index size, const Execution& execution) {
+Ldlt factor_of(const DDVector& matrix, Index size, const Execution& execution) {
   std::vector<double> resolution(size);
   for (Index i = 0; i < size; ++i) {
     resolution[i] = redundant * std::sqrt(std::abs(matrix.high[packed(i, i)]));
@@ -98,14 +98,14 @@ class Errors {
       if (const Gap why = gap(a); why != Gap::none) return {nan, count, df_, why};
     }
     const auto plain = [&](const DDVector& a) { return basis_.spread(a); };
-    const Factor classical = factor_of(congruence(rows, plain, execution_), count, execution_);
+    const Ldlt classical = factor_of(congruence(rows, plain, execution_), count, execution_);
     if (!classical.aliased().empty()) {
       throw std::invalid_argument("restriction " + std::to_string(classical.aliased()[0] + 1) +
                                   " is empty, follows from earlier ones or contradicts them");
     }
     if (!robust()) return wald(classical, rows, values);
     const auto sandwich = [&](const DDVector& a) { return spread(a); };
-    const Factor factor = factor_of(congruence(rows, sandwich, execution_), count, execution_);
+    const Ldlt factor = factor_of(congruence(rows, sandwich, execution_), count, execution_);
     for (Index i = 0; i < count; ++i) {
       const double inverse = factor.inverse_pivot(i).high;
       if (inverse == 0 || least_variance * inverse >= classical.inverse_pivot(i).high) {
@@ -145,7 +145,7 @@ class Errors {
  private:
   [[nodiscard]] double classical(const DDVector& a) const { return dot(a, basis_.spread(a)).high; }
 
-  [[nodiscard]] FTest wald(const Factor& factor, const std::vector<DDVector>& rows,
+  [[nodiscard]] FTest wald(const Ldlt& factor, const std::vector<DDVector>& rows,
                            const std::vector<double>& values) const {
     DDVector excess(factor.size());
     for (Index i = 0; i < factor.size(); ++i) {

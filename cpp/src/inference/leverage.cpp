@@ -40,7 +40,7 @@ Leverage::Leverage(const Basis& basis, const Batch& batch, const Execution& exec
   }
   const std::vector<double> exact(size);
   const Index sparse = batch.sparse_cols();
-  const Factor leading(gram.from(), sparse, 0, exact, execution);
+  const Ldlt leading(gram.from(), sparse, 0, exact, execution);
   for_products(sparse, sparse, execution, [&](Index i) {
     DDVector unit(sparse);
     unit.high[i] = 1;
@@ -48,7 +48,7 @@ Leverage::Leverage(const Basis& basis, const Batch& batch, const Execution& exec
     for (Index j = 0; j <= i; ++j) sparse_inverse_.set(packed(i, j), unit[j]);
   });
 
-  const Factor factor(gram.from(), size, 0, exact, execution);
+  const Ldlt factor(gram.from(), size, 0, exact, execution);
   for (const DDVector& residual : residuals(factor, sparse, execution)) {
     const double scale = std::sqrt(factor.inverse_pivot(residual.size() - 1).high);
     if (scale == 0) continue;

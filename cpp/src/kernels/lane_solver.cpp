@@ -1,5 +1,5 @@
 // LDLT in double-double, one problem to a lane. It settles only what is beyond doubt: that no
-// column is within reach of rounding, or that one is all zeros. The rest is left to Factor.
+// column is within reach of rounding, or that one is all zeros. The rest is left to Ldlt.
 #include "kernels/wide.hpp"
 
 namespace gramian::detail {

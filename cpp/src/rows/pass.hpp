@@ -6,9 +6,9 @@
 #include <optional>
 #include <vector>
 
+#include "linalg/gram.hpp"
 #include "parallel.hpp"
 #include "rows/block.hpp"
-#include "sums/gram.hpp"
 
 namespace gramian::detail {
 

@@ -5,7 +5,7 @@
 
 #include <vector>
 
-#include "solve/changing_factor.hpp"
+#include "solve/changing_ldlt.hpp"
 #include "solve/penalty.hpp"
 
 namespace gramian::detail {
@@ -23,7 +23,7 @@ class ActiveSet {
   [[nodiscard]] std::vector<Index> ties(const Execution& execution) const;
 
  private:
-  using Projection = ChangingFactor::Projection;
+  using Projection = ChangingLdlt::Projection;
 
   void settle(const Execution& execution);
   bool move(const DDVector& step, double limit, DD& taken);
@@ -32,7 +32,7 @@ class ActiveSet {
   [[nodiscard]] double saving(const Projection& projection, double sign) const;
 
   Penalised problem_;
-  ChangingFactor factor_;
+  ChangingLdlt factor_;
   DDVector coef_;
   std::vector<double> signs_;  ///< By feature; it has meaning only for the factor's columns.
 };

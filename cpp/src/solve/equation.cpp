@@ -5,10 +5,10 @@
 #include <cmath>
 #include <optional>
 
-#include "solve/cholesky.hpp"
-#include "solve/factor.hpp"
+#include "linalg/cholesky.hpp"
+#include "linalg/ldlt.hpp"
+#include "linalg/power_method.hpp"
 #include "solve/min_norm.hpp"
-#include "solve/power_method.hpp"
 
 namespace gramian::detail {
 namespace {
@@ -133,7 +133,7 @@ std::optional<Solved> solve_in_double(const System& system, const Scaled& scaled
 Solved solve_in_double_double(const System& system, Scaled& scaled, const SolveOptions& options,
                               const std::vector<double>& resolution) {
   const Index size = system.features;
-  const Factor factor(system.gram.from(), size, options.alpha, resolution, options.execution);
+  const Ldlt factor(system.gram.from(), size, options.alpha, resolution, options.execution);
   Solved solved{{}, 1, factor.aliased()};
   for (Index t = 0; t < system.targets; ++t) {
     factor.solve(solved.coefs.emplace_back(system.right_side(t)));

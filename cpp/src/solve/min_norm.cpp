@@ -14,7 +14,7 @@ using Rows = std::vector<DDVector>;
 
 /// Column j's coefficients on all columns. Those that only explain rounding become 0: in raw units
 /// they can be large, and would move weight between columns that have nothing to do with j.
-DDVector dependence(const System& system, const Factor& factor, Index j) {
+DDVector dependence(const System& system, const Ldlt& factor, Index j) {
   const DDVector null = factor.residual(j);
   double reach = 0;
   for (Index i = 0; i <= j; ++i) reach += std::abs(null.high[i]) * system.resolution[i];
@@ -34,7 +34,7 @@ DDVector times(const Rows& rows, const DDVector& x) {
   return product;
 }
 
-Factor identity_plus_gram(const Rows& rows, const Execution& execution) {
+Ldlt identity_plus_gram(const Rows& rows, const Execution& execution) {
   const auto size = static_cast<Index>(rows.size());
   DDVector gram(row_start(size));
   for (Index i = 0; i < size; ++i) {
@@ -48,7 +48,7 @@ Factor identity_plus_gram(const Rows& rows, const Execution& execution) {
 
 }  // namespace
 
-void minimise_norm(const System& system, const Factor& factor, std::vector<DDVector>& coefs,
+void minimise_norm(const System& system, const Ldlt& factor, std::vector<DDVector>& coefs,
                    const Execution& execution) {
   const std::vector<Index>& aliased = factor.aliased();
   std::vector<Index> kept;
@@ -70,7 +70,7 @@ void minimise_norm(const System& system, const Factor& factor, std::vector<DDVec
   }
 
   const bool few_aliased = aliased.size() <= kept.size();
-  const Factor inner = identity_plus_gram(few_aliased ? by_aliased : by_kept, execution);
+  const Ldlt inner = identity_plus_gram(few_aliased ? by_aliased : by_kept, execution);
   for (DDVector& coef : coefs) {
     DDVector moved = few_aliased ? times(by_aliased, of_kept(coef)) : of_kept(coef);
     inner.solve(moved);

@@ -2,13 +2,13 @@
 
 #include <vector>
 
-#include "solve/factor.hpp"
+#include "linalg/ldlt.hpp"
 #include "solve/system.hpp"
 
 namespace gramian::detail {
 
 /// Turns solutions in which aliased columns have 0 into those of least norm with the same fit.
-void minimise_norm(const System& system, const Factor& factor, std::vector<DDVector>& coefs,
+void minimise_norm(const System& system, const Ldlt& factor, std::vector<DDVector>& coefs,
                    const Execution& execution);
 
 }  // namespace gramian::detail

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "gramian/solve.hpp"
-#include "sums/gram.hpp"
+#include "linalg/gram.hpp"
 
 namespace gramian::detail {
 

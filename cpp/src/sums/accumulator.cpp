@@ -7,9 +7,9 @@
 #include <utility>
 
 #include "gramian/errors.hpp"
+#include "linalg/gram.hpp"
 #include "machine.hpp"
 #include "sums/far_columns.hpp"
-#include "sums/gram.hpp"
 #include "sums/sum_batch.hpp"
 
 namespace gramian {

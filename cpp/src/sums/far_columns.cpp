@@ -2,9 +2,9 @@
 
 #include <numeric>
 
+#include "linalg/gram.hpp"
 #include "rows/entries.hpp"
 #include "rows/pass.hpp"
-#include "sums/gram.hpp"
 #include "sums/sum_batch.hpp"
 
 namespace gramian::detail {

@@ -4,8 +4,8 @@
 
 #include <vector>
 
+#include "linalg/gram.hpp"
 #include "rows/batch.hpp"
-#include "sums/gram.hpp"
 #include "sums/plain_reader.hpp"
 
 namespace gramian::detail {

@@ -1,8 +1,8 @@
 // Sums in double between two drains into double-double, and the choice of tiles that makes them.
 #pragma once
 
+#include "linalg/gram.hpp"
 #include "rows/panel_block.hpp"
-#include "sums/gram.hpp"
 
 namespace gramian::detail {
 

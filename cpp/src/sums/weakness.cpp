@@ -5,7 +5,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "solve/cholesky.hpp"
+#include "linalg/cholesky.hpp"
 
 namespace gramian::detail {
 namespace {

@@ -4,18 +4,18 @@
 #include <vector>
 
 #include "buffer.hpp"
-#include "sums/gram.hpp"
+#include "linalg/gram.hpp"
 
 namespace gramian::detail {
 
 /// A = L D L', with L unit lower triangular. An aliased column has no pivot and a zero column in L,
 /// so solving gives it 0 and treats the others as if it were not there.
-class Factor {
+class Ldlt {
  public:
   /// Factors the leading `size` columns of a packed matrix, with `ridge` added to their diagonal.
   /// Column j is aliased if its residual, sum v_i x_i, is no longer than sum |v_i| resolution[i].
-  Factor(ConstSpan matrix, Index size, double ridge, const std::vector<double>& resolution,
-         const Execution& execution);
+  Ldlt(ConstSpan matrix, Index size, double ridge, const std::vector<double>& resolution,
+       const Execution& execution);
 
   [[nodiscard]] Index size() const { return size_; }
   [[nodiscard]] const std::vector<Index>& aliased() const { return aliased_; }

@@ -1,9 +1,9 @@
-#include "solve/cholesky.hpp"
+#include "linalg/cholesky.hpp"
 
 #include <algorithm>
 
 #include "kernels/kernels.hpp"
-#include "solve/power_method.hpp"
+#include "linalg/power_method.hpp"
 
 namespace gramian::detail {
 

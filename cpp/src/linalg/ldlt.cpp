@@ -1,4 +1,4 @@
-#include "solve/factor.hpp"
+#include "linalg/ldlt.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -13,8 +13,8 @@ constexpr Index rows_together = 16;
 
 }  // namespace
 
-Factor::Factor(ConstSpan matrix, Index size, double ridge, const std::vector<double>& resolution,
-               const Execution& execution)
+Ldlt::Ldlt(ConstSpan matrix, Index size, double ridge, const std::vector<double>& resolution,
+           const Execution& execution)
     : size_(size), high_(size * size), low_(size * size), inverse_pivots_(size) {
   const Kernels& kernel = kernels();
   std::vector<double> reaches(size);
@@ -52,7 +52,7 @@ Factor::Factor(ConstSpan matrix, Index size, double ridge, const std::vector<dou
   }
 }
 
-double Factor::reach(Index j, const std::vector<double>& resolution) const {
+double Ldlt::reach(Index j, const std::vector<double>& resolution) const {
   std::vector<double> coef(row(j).high, row(j).high + j);
   const std::vector<double> unit(j, 1.0);
   kernels().backward(high_.data(), size_, unit.data(), j, coef.data());
@@ -61,21 +61,21 @@ double Factor::reach(Index j, const std::vector<double>& resolution) const {
   return sum;
 }
 
-void Factor::substitute_back(DDVector& x) const {
+void Ldlt::substitute_back(DDVector& x) const {
   const Kernels& kernel = kernels();
   for (Index i = x.size() - 1; i > 0; --i) {
     if (x.high[i] != 0) kernel.add_scaled(x.to(), -x[i], known_row(i), i);
   }
 }
 
-void Factor::solve(DDVector& x) const {
+void Ldlt::solve(DDVector& x) const {
   const Kernels& kernel = kernels();
   for (Index i = 1; i < size_; ++i) x.set(i, x[i] - kernel.dot(known_row(i), x.from(), i));
   for (Index i = 0; i < size_; ++i) x.set(i, x[i] * inverse_pivots_[i]);
   substitute_back(x);
 }
 
-DDVector Factor::residual(Index j) const {
+DDVector Ldlt::residual(Index j) const {
   DDVector combination(j + 1);
   combination.high[j] = 1;
   substitute_back(combination);

@@ -7,10 +7,10 @@
 
 namespace gramian::detail {
 
-class ChangingFactor {
+class ChangingLdlt {
  public:
   /// Starts with no column. The system must outlive it.
-  ChangingFactor(const System& system, double ridge) : system_(&system), ridge_(ridge) {}
+  ChangingLdlt(const System& system, double ridge) : system_(&system), ridge_(ridge) {}
 
   /// How a feature relates to the columns held.
   struct Projection {
@@ -18,7 +18,7 @@ class ChangingFactor {
     DDVector row;   ///< Its row of L.
     DDVector coef;  ///< Its coefficients on them.
     DD pivot;
-    bool aliased;  ///< By the rule of `Factor`.
+    bool aliased;  ///< By the rule of `Ldlt`.
   };
 
   [[nodiscard]] Index size() const { return static_cast<Index>(columns_.size()); }

@@ -1,4 +1,4 @@
-#include "solve/changing_factor.hpp"
+#include "solve/changing_ldlt.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -7,27 +7,27 @@
 
 namespace gramian::detail {
 
-void ChangingFactor::substitute_forward(DDVector& x) const {
+void ChangingLdlt::substitute_forward(DDVector& x) const {
   const Kernels& kernel = kernels();
   for (Index k = 0; k + 1 < size(); ++k) {
     kernel.add_scaled(x.to(k + 1), -x[k], columns_[k].below.from(), size() - k - 1);
   }
 }
 
-void ChangingFactor::substitute_back(DDVector& x) const {
+void ChangingLdlt::substitute_back(DDVector& x) const {
   const Kernels& kernel = kernels();
   for (Index k = size() - 2; k >= 0; --k) {
     x.set(k, x[k] - kernel.dot(columns_[k].below.from(), x.from(k + 1), size() - k - 1));
   }
 }
 
-void ChangingFactor::solve(DDVector& x) const {
+void ChangingLdlt::solve(DDVector& x) const {
   substitute_forward(x);
   for (Index k = 0; k < size(); ++k) x.set(k, x[k] * columns_[k].inverse_pivot);
   substitute_back(x);
 }
 
-ChangingFactor::Projection ChangingFactor::project(Index column) const {
+ChangingLdlt::Projection ChangingLdlt::project(Index column) const {
   const System& system = *system_;
   DDVector reduced(size());
   for (Index k = 0; k < size(); ++k) reduced.set(k, system(column, columns_[k].feature));
@@ -48,7 +48,7 @@ ChangingFactor::Projection ChangingFactor::project(Index column) const {
   return {column, std::move(row), std::move(coef), pivot, aliased};
 }
 
-void ChangingFactor::append(const Projection& projection) {
+void ChangingLdlt::append(const Projection& projection) {
   for (Index k = 0; k < size(); ++k) {
     columns_[k].below.high.push_back(projection.row.high[k]);
     columns_[k].below.low.push_back(projection.row.low[k]);
@@ -56,7 +56,7 @@ void ChangingFactor::append(const Projection& projection) {
   columns_.push_back({projection.column, projection.pivot, DD{1, 0} / projection.pivot, {}});
 }
 
-void ChangingFactor::remove(Index position) {
+void ChangingLdlt::remove(Index position) {
   for (Index k = 0; k < position; ++k) {
     DDVector& below = columns_[k].below;
     below.high.erase(below.high.begin() + (position - k - 1));

@@ -1,4 +1,4 @@
-#include "sums/gram.hpp"
+#include "linalg/gram.hpp"
 
 #include <algorithm>
 
