@@ -11,7 +11,7 @@ import numpy as np
 from gramian import _core
 from gramian._data.arrays import numeric, read_array
 from gramian._data.design import Design, Rows, Sparse, blocks
-from gramian._data.schema import Layout
+from gramian._data.schema import Schema
 
 
 class Batch(NamedTuple):
@@ -20,11 +20,11 @@ class Batch(NamedTuple):
     x: Design
     y: Design
     weights: Design | None
-    layout: Layout
+    schema: Schema
 
     def take(self, rows: Rows) -> Batch:
         weights = None if self.weights is None else self.weights[rows]
-        return Batch(self.x[rows], self.y[rows], weights, self.layout)
+        return Batch(self.x[rows], self.y[rows], weights, self.schema)
 
     def blocks(self) -> Iterator[tuple[int, Batch]]:
         """Runs of rows that the core reads without a copy, each with its first row's number."""
@@ -43,7 +43,7 @@ class Batch(NamedTuple):
                     x, y, weights, drop, threads, whole and x.rows == self.x.rows
                 )
             except _core.BadValue as error:
-                raise self.layout.reword(error, first_row) from None
+                raise self.schema.reword(error, first_row) from None
             total = sums if total is None else total.merged(sums)
         assert total is not None
         return total
@@ -66,8 +66,8 @@ def read_batch(X: Any, y: Any, sample_weight: Any = None) -> Batch:
     inputs = {"X": X, "y": y}
     _check_indexes(inputs)
     weights = read_weights(sample_weight, inputs, x.rows)
-    layout = Layout(x.cols, target.cols, flat, x.names, target.names, x.labels)
-    return Batch(x, target, weights, layout)
+    schema = Schema(x.cols, target.cols, flat, x.names, target.names, x.labels)
+    return Batch(x, target, weights, schema)
 
 
 def read_weights(sample_weight: Any, inputs: Mapping[str, Any], rows: int) -> Design | None:

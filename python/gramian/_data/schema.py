@@ -18,7 +18,7 @@ _FAULTS = {
 }
 
 
-class Layout(NamedTuple):
+class Schema(NamedTuple):
     features: int
     targets: int = 1
     flat: bool = True
@@ -39,26 +39,26 @@ class Layout(NamedTuple):
 
     def check_features(self, x: Design, owner: str) -> None:
         """Refuses columns other than those that were fitted."""
-        self._check_columns(Layout(x.cols, names=x.names, labels=x.labels), owner)
+        self._check_columns(Schema(x.cols, names=x.names, labels=x.labels), owner)
 
-    def check_rows(self, other: Layout, owner: str) -> None:
+    def check_rows(self, other: Schema, owner: str) -> None:
         """Refuses further rows whose features or targets are other than those that were fitted."""
         self._check_columns(other, owner)
         self._check_targets(other)
 
-    def check_compared(self, other: Layout, owner: str) -> None:
+    def check_compared(self, other: Schema, owner: str) -> None:
         """The same for rows that are only compared with the fit. Their targets may go by other
         names, as "actual" does, but not by the name of another fitted target."""
         fitted, given = self.target_names or (), other.target_names or ()
         misplaced = any(a != b and b in fitted for a, b in zip(fitted, given, strict=False))
         self.check_rows(other if misplaced else other._replace(target_names=None), owner)
 
-    def check_names(self, other: Layout) -> None:
+    def check_names(self, other: Schema) -> None:
         fitted, given = self.names or self.labels, other.names or other.labels
         if fitted and given and fitted != given:
             raise ValueError(_name_mismatch(fitted, given))
 
-    def check_mergeable(self, other: Layout) -> None:
+    def check_mergeable(self, other: Schema) -> None:
         if self.features != other.features and not (self.names and other.names):
             raise ValueError(
                 f"cannot merge a model of {other.features} features into one of {self.features}"
@@ -81,7 +81,7 @@ class Layout(NamedTuple):
         error.args = (f"{error.operand}[{', '.join(cell)}] {_FAULTS[error.fault]}",)
         return error
 
-    def _check_columns(self, other: Layout, owner: str) -> None:
+    def _check_columns(self, other: Schema, owner: str) -> None:
         self.check_names(other)
         if other.features != self.features:
             raise ValueError(
@@ -96,7 +96,7 @@ class Layout(NamedTuple):
         elif other.names and not self.names:
             warn(f"X has feature names, but {owner} was fitted without feature names", UserWarning)
 
-    def _check_targets(self, other: Layout) -> None:
+    def _check_targets(self, other: Schema) -> None:
         if other.targets != self.targets:
             raise ValueError(f"y has {other.targets} targets, but the model has {self.targets}")
         if self.target_names and other.target_names and self.target_names != other.target_names:
@@ -107,9 +107,9 @@ class Layout(NamedTuple):
 
 
 @lru_cache(maxsize=64)
-def plain_layout(features: int, target_shape: tuple[int, ...]) -> Layout:
-    """The layout of unnamed arrays, where `target_shape` is y's shape without its rows."""
-    return Layout(features, target_shape[0], False) if target_shape else Layout(features)
+def plain_schema(features: int, target_shape: tuple[int, ...]) -> Schema:
+    """The schema of unnamed arrays, where `target_shape` is y's shape without its rows."""
+    return Schema(features, target_shape[0], False) if target_shape else Schema(features)
 
 
 def _name_mismatch(fitted: tuple[str, ...], given: tuple[str, ...]) -> str:

@@ -66,7 +66,7 @@ def _sum_slice(batch: Batch, rows: slice, settings: Settings) -> _core.Accumulat
     try:
         return batch.take(rows).accumulate(settings.drop, settings.threads)
     except _core.BadValue as error:
-        raise batch.layout.reword(error, rows.start) from None
+        raise batch.schema.reword(error, rows.start) from None
 
 
 def _split(batch: Batch, splits: Iterable[Any], most: int, settings: Settings) -> Iterator[Pass]:
@@ -114,13 +114,13 @@ def _refined(labels: Array, uses: Array, counts: tuple[Array, Array]) -> tuple[A
 def _sum_labels(batch: Batch, labels: Array, uses: Array, settings: Settings) -> Pass:
     sums: list[_core.Accumulator] = []
     for rows in blocks(batch.x, batch.y, batch.weights):
-        x, y, weights, layout = batch.take(rows)
+        x, y, weights, schema = batch.take(rows)
         try:
             more = _core.accumulate_groups(
                 x, y, labels[rows], len(uses), weights, settings.drop, settings.threads
             )
         except _core.BadValue as error:
-            raise layout.reword(error, rows.start) from None
+            raise schema.reword(error, rows.start) from None
         sums = list(map(_core.Accumulator.merged, sums, more)) if sums else more
     lists = [np.repeat(np.arange(len(uses)), column).tolist() for column in uses.T]
     return Pass(sums, list(zip(lists[::2], lists[1::2], strict=True)))

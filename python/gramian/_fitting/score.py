@@ -33,7 +33,7 @@ class Score(NamedTuple):
         except _core.BadValue as error:
             if batch.weights is not None and error.row >= 0:
                 error.row = int(present[error.row])
-            raise batch.layout.reword(error) from None
+            raise batch.schema.reword(error) from None
         errors = np.subtract(batch.y.to_numpy(), predicted, out=predicted)
         weights = np.broadcast_to(weights, len(errors))
         if sums.dropped:

@@ -11,7 +11,7 @@ import numpy as np
 
 from gramian import _core
 from gramian._data.design import Floats
-from gramian._data.schema import Layout
+from gramian._data.schema import Schema
 from gramian._errors import GridWarning, warn
 from gramian._fitting.folds import Pass
 from gramian._fitting.settings import Settings
@@ -46,13 +46,13 @@ class Search:
         self,
         passes: Iterator[Pass],
         grids: dict[str, int | Floats],
-        layout: Layout,
+        schema: Schema,
         settings: Settings,
     ) -> None:
         blocks, folds = next(passes)
         sums = reduce(_core.Accumulator.merged, blocks)
         if sums.rows == 0:
-            Fit(sums, layout, settings).solve()  # Says why there are none.
+            Fit(sums, schema, settings).solve()  # Says why there are none.
         self.searched = tuple(grids)
         self.grids = {"alpha": np.zeros(1), "l1": np.zeros(1)}
         try:
@@ -64,13 +64,13 @@ class Search:
             del blocks
             errors += [_core.cross_validate(*more, alphas, l1s, settings) for more in passes]
         except _core.BadValue as error:
-            raise layout.reword(error) from None
+            raise schema.reword(error) from None
         self.errors: Floats = np.concatenate(errors, axis=2)
         if np.isnan(self.errors).all():
             raise ValueError("no fold has both rows to fit and rows to predict")
         self.mean_errors: Floats = np.nanmean(self.errors, axis=2)
         a, k = self.best = divmod(int(self.mean_errors.argmin()), len(l1s))
-        self.fit = Fit(sums, layout, settings._replace(alpha=float(alphas[a]), l1=float(l1s[k])))
+        self.fit = Fit(sums, schema, settings._replace(alpha=float(alphas[a]), l1=float(l1s[k])))
 
     @cached_property
     def coefs(self) -> Floats:

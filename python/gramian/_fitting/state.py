@@ -9,7 +9,7 @@ import numpy as np
 
 from gramian import _core
 from gramian._data.design import Design, Floats, blocks
-from gramian._data.schema import Layout
+from gramian._data.schema import Schema
 from gramian._errors import AccuracyWarning, CollinearWarning, listed, warn
 from gramian._fitting.settings import Settings, checked
 
@@ -21,18 +21,18 @@ class Fit:
     """Never changed once made, but for solving. A model moves on by replacing its Fit in one
     assignment, so a call that fails changes nothing and threads need no lock to read one."""
 
-    __slots__ = ("layout", "settings", "solved", "sums", "warned")
+    __slots__ = ("schema", "settings", "solved", "sums", "warned")
 
     def __init__(
         self,
         sums: _core.Accumulator,
-        layout: Layout,
+        schema: Schema,
         settings: Settings,
         solved: _core.Solution | None = None,
         warned: tuple[int, ...] = (),
     ) -> None:
         self.sums = sums
-        self.layout = layout
+        self.schema = schema
         self.settings = settings
         self.solved = solved
         self.warned = warned  # The aliased columns last warned of, so that a stream warns once.
@@ -59,8 +59,8 @@ class Fit:
                 settings.positive,
             )
         except _core.BadValue as error:
-            raise self.layout.reword(error) from None
-        if solution.rank < self.layout.features and not settings.alpha:
+            raise self.schema.reword(error) from None
+        if solution.rank < self.schema.features and not settings.alpha:
             self._report_aliased(tuple(solution.aliased.tolist()))
         if solution.digits < _core.least_digits:
             warn(
@@ -75,11 +75,11 @@ class Fit:
         """The rows of both, under the other's settings. The caller has compared the layouts."""
         if other.settings is not self.settings:
             self.check_weight_kind(other.settings)
-        return Fit(self.sums.merged(other.sums), self.layout, other.settings, None, self.warned)
+        return Fit(self.sums.merged(other.sums), self.schema, other.settings, None, self.warned)
 
     def for_workers(self) -> Fit:
         """Solved, and set to leave the cores to Dask."""
-        return Fit(self.sums, self.layout, self.settings.for_workers(), self.solution)
+        return Fit(self.sums, self.schema, self.settings.for_workers(), self.solution)
 
     def check_weight_kind(self, settings: Settings) -> None:
         if settings.weight_kind != self.settings.weight_kind:
@@ -96,7 +96,7 @@ class Fit:
             try:
                 pieces.append(_core.predict(solution, x[rows], settings.drop, settings.threads))
             except _core.BadValue as error:
-                raise self.layout.reword(error, rows.start) from None
+                raise self.schema.reword(error, rows.start) from None
         return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
 
     def _why_no_rows(self) -> str:
@@ -105,7 +105,7 @@ class Fit:
         return "there are no rows to fit: X has 0 rows, or every sample weight is zero"
 
     def _report_aliased(self, aliased: tuple[int, ...]) -> None:
-        names, settings = self.layout.feature_names(), self.settings
+        names, settings = self.schema.feature_names(), self.settings
         selecting = settings.l1 > 0 or settings.positive
         cause = (
             f"{listed([names[j] for j in aliased])} {'is' if len(aliased) == 1 else 'are'} "
@@ -128,7 +128,7 @@ def state_of(fit: Fit) -> dict[str, Any]:
     return {
         "version": VERSION,
         "parameters": fit.settings._asdict(),
-        "columns": fit.layout._asdict(),
+        "columns": fit.schema._asdict(),
         "sums": fit.sums.state(),
         "solution": None if fit.solved is None else fit.solved.state(),
     }
@@ -141,14 +141,14 @@ def fit_of(state: Mapping[str, Any]) -> Fit:
     columns: dict[str, Any] = {
         k: tuple(v) if isinstance(v, list) else v for k, v in state["columns"].items()
     }
-    layout = Layout(**columns)
-    shapes = {(part.features, part.targets) for part in (sums, layout, solved or sums)}
-    names = layout.labels or layout.feature_names(), layout.response_names()
+    schema = Schema(**columns)
+    shapes = {(part.features, part.targets) for part in (sums, schema, solved or sums)}
+    names = schema.labels or schema.feature_names(), schema.response_names()
     if shapes != {(len(names[0]), len(names[1]))}:
         raise ValueError("its parts disagree on the number of columns")
     settings = checked(*(state["parameters"][name] for name in Settings._fields))
     warned = () if solved is None else tuple(solved.aliased.tolist())
-    return Fit(sums, layout, settings, solved, warned)
+    return Fit(sums, schema, settings, solved, warned)
 
 
 class NewerFormat(ValueError):

@@ -14,7 +14,7 @@ from gramian._fitting.state import Fit
 from gramian._formula.recipe import Rows
 from gramian._formula.sums import Sums
 from gramian._inference.summary import Summary
-from gramian._readers.records import Batch
+from gramian._readers.records import Records
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Estimate:
             dropped = sums.accumulator.dropped
             why = f"all {dropped:,} have a missing value" if dropped else "every weight is 0"
             raise ValueError(f"there are no rows to fit: {why}")
-        fit = Fit(sums.columns(sums.levels.fitted), sums.levels.layout, settings)
+        fit = Fit(sums.columns(sums.levels.fitted), sums.levels.schema, settings)
         fit.solve()
         return Estimate(sums, fit)
 
@@ -44,7 +44,7 @@ class Estimate:
         levels.check_seen(rows)
         return rows.design(levels.recipe.blocks, levels.fitted)
 
-    def apply(self, function: Callable[[Fit, Design], Floats], batch: Batch) -> Floats:
+    def apply(self, function: Callable[[Fit, Design], Floats], batch: Records) -> Floats:
         """A function of new rows' design, with NaN for the rows that have a missing value."""
         rows = self.sums.levels.recipe.rows(batch, fitting=False)
         result = function(self.fit, self.design(rows))

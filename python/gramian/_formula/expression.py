@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from gramian._formula.transforms import BASES, Basis
-from gramian._readers.records import Batch, Kind, Labels
+from gramian._formula.transforms import TRANSFORMS, Transform
+from gramian._readers.records import Kind, Labels, Records
 
 FUNCTIONS: dict[str, np.ufunc] = {
     "I": np.positive,
@@ -79,7 +79,7 @@ class Apply:
 class Expand:
     """A function that first has to learn from the data; `key` names what it learned."""
 
-    basis: Basis
+    transform: Transform
     argument: Node
     key: str
 
@@ -206,22 +206,22 @@ class _Reader:
         name = re.sub(r"^(np|numpy)\.", "", self._spelling(tree.func))
         if name == "Q" and len(tree.args) == 1:
             return Variable(str(self._literal(tree.args[0])))
-        if name in BASES and tree.args:
+        if name in TRANSFORMS and tree.args:
             options = {str(keyword.arg): self._literal(keyword.value) for keyword in tree.keywords}
             try:
-                basis = BASES[name](*map(self._literal, tree.args[1:]), **options)
+                transform = TRANSFORMS[name](*map(self._literal, tree.args[1:]), **options)
             except TypeError as error:
                 problem = str(error).partition("() ")[2] or str(error)
                 raise ValueError(f"in {self.code}, {name} {problem}") from None
-            if basis.is_wide and not outermost:
+            if transform.is_wide and not outermost:
                 raise ValueError(
                     f"in {self.code}, {name} gives several columns, so it must stand alone"
                 )
-            return Expand(basis, self._node(tree.args[0]), self._spelling(tree))
+            return Expand(transform, self._node(tree.args[0]), self._spelling(tree))
         if name not in FUNCTIONS:
             raise ValueError(
                 f"a formula cannot call {name} as in {self.code}; its functions are"
-                f" {', '.join(['C', 'Q', *FUNCTIONS, *BASES])}"
+                f" {', '.join(['C', 'Q', *FUNCTIONS, *TRANSFORMS])}"
             )
         count = FUNCTIONS[name].nin
         if len(tree.args) != count or tree.keywords:
@@ -249,14 +249,14 @@ def _compare_text(node: Apply, column: Any, text: str, flipped: bool) -> Any:
     return (node.function(other, column) if flipped else node.function(column, other))[codes]
 
 
-def evaluate(node: Node, batch: Batch, learned: Mapping[str, Any]) -> Any:
+def evaluate(node: Node, batch: Records, learned: Mapping[str, Any]) -> Any:
     """A node's column, labels or constant. Rows with a missing input may get any value."""
     if isinstance(node, Variable):
         return batch.columns[node.name]
     if isinstance(node, Expand):
         x = evaluate_numbers(node.argument, batch, learned)
         try:
-            return node.basis.apply(x, learned[node.key])
+            return node.transform.apply(x, learned[node.key])
         except ValueError as error:
             raise ValueError(f"{node.key}: {error}") from error
     if not isinstance(node, Apply):
@@ -273,7 +273,7 @@ def evaluate(node: Node, batch: Batch, learned: Mapping[str, Any]) -> Any:
     return np.asarray(result, np.float64)
 
 
-def evaluate_numbers(node: Node, batch: Batch, learned: Mapping[str, Any]) -> Any:
+def evaluate_numbers(node: Node, batch: Records, learned: Mapping[str, Any]) -> Any:
     """The same as float64, refusing text."""
     value = evaluate(node, batch, learned)
     if isinstance(value, str):

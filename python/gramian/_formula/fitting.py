@@ -14,7 +14,7 @@ from gramian._formula.recipe import Recipe
 from gramian._formula.sums import Levels, Sums
 from gramian._inference.covariances import RobustSums
 from gramian._inference.factoring import inference_of
-from gramian._readers.records import Batch
+from gramian._readers.records import Records
 from gramian._readers.source import Source
 
 # With fewer rows, a level for each is more likely a toy example than an identifier.
@@ -55,7 +55,7 @@ def with_robust_errors(estimate: Estimate, source: Source, cov: str) -> Estimate
     inference_of(estimate.fit)  # Factored once here, rather than by each thread.
     shared = estimate.for_workers() if source.has_workers else estimate
 
-    def of_batch(batch: Batch) -> RobustSums:
+    def of_batch(batch: Records) -> RobustSums:
         rows = recipe.rows(batch)
         assert rows.y is not None
         weights = None if rows.weights is None else Design([rows.weights])

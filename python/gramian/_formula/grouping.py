@@ -14,7 +14,7 @@ import pyarrow as pa
 from gramian import _core
 from gramian._data import inputs
 from gramian._data.design import Design
-from gramian._data.schema import Layout
+from gramian._data.schema import Schema
 from gramian._errors import warn
 from gramian._fitting.settings import Settings
 from gramian._formula.fitting import check_bare_levels
@@ -22,7 +22,7 @@ from gramian._formula.recipe import Cell, Recipe
 from gramian._formula.sums import Cells, Levels
 from gramian._models.groups import GroupFits, GroupSums, fit_groups
 from gramian._readers.frames import FrameSource
-from gramian._readers.records import Batch, Labels, cross
+from gramian._readers.records import Labels, Records, cross
 from gramian._readers.source import Source
 
 
@@ -37,7 +37,7 @@ class _Groups:
     keyless: int
 
     @staticmethod
-    def of(recipe: Recipe, settings: Settings, batch: Batch) -> _Groups:
+    def of(recipe: Recipe, settings: Settings, batch: Records) -> _Groups:
         rows = recipe.rows(batch)
         levels = Levels.of(recipe, rows)
         columns = [batch.labels(name) for name in recipe.keys]
@@ -46,7 +46,7 @@ class _Groups:
         assert rows.y is not None
         x = rows.design(recipe.blocks, levels.cells)
         weights = None if rows.weights is None else Design([rows.weights])
-        summed = inputs.Batch(x, Design([rows.y]), weights, Layout(x.cols))
+        summed = inputs.Batch(x, Design([rows.y]), weights, Schema(x.cols))
         with levels.naming_errors():
             sums = GroupSums.of(summed, np.ma.array(codes, mask=~keyed), settings).by_key
         values = [dict(zip(c.names, c.values.to_pylist(), strict=True)) for c in columns]
@@ -124,4 +124,4 @@ def fit_by(recipe: Recipe, source: Source, settings: Settings) -> GroupFits:
     _check(levels, sum(sums.rows for sums in groups.sums.values()), groups.keyless, source)
     fitted = groups.columns(levels.fitted).by_key
     by_key = dict(zip(groups.keys(from_text=source.has_text_files), fitted.values(), strict=True))
-    return GroupSums(by_key).fit(levels.layout, settings, recipe.keys)
+    return GroupSums(by_key).fit(levels.schema, settings, recipe.keys)

@@ -63,7 +63,7 @@ class FormulaModel:
             {"Intercept": float(fit.solution.intercept[0])} if fit.settings.fit_intercept else {}
         )
         return first | dict(
-            zip(fit.layout.feature_names(), fit.solution.coef[0].tolist(), strict=True)
+            zip(fit.schema.feature_names(), fit.solution.coef[0].tolist(), strict=True)
         )
 
     def summary(self, *, level: float = 0.95) -> Summary:

@@ -27,7 +27,7 @@ _MAX_POWER = 5
 _LONG_SUM = re.compile(r"(?<= \+ )f\d+( \+ f\d+){20,}(?= [-+)]|\)|$)")
 
 
-class Block(NamedTuple):
+class Subterm(NamedTuple):
     """Columns that are products of these factors' columns."""
 
     factors: tuple[Factor, ...]
@@ -64,7 +64,7 @@ class Formula:
         nodes = (node for f in [self.response, *self.factors] for node in walk(f.node))
         return list({node.key: node for node in nodes if isinstance(node, Expand)}.values())
 
-    def blocks(self, kinds: Mapping[str, Kind]) -> tuple[Block, ...]:
+    def blocks(self, kinds: Mapping[str, Kind]) -> tuple[Subterm, ...]:
         """The terms, with just the base levels left out that would make them collinear."""
         factors = self.factors
         place = {factor.name: i for i, factor in enumerate(factors)}
@@ -74,7 +74,7 @@ class Formula:
             self.intercept,
         )
         return tuple(
-            Block(tuple(factors[i] for i, _ in block), tuple(reduced for _, reduced in block))
+            Subterm(tuple(factors[i] for i, _ in block), tuple(reduced for _, reduced in block))
             for block in structure
         )
 

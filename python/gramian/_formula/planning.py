@@ -12,7 +12,7 @@ from gramian._data.design import Floats
 from gramian._formula.expression import Expand, Variable, evaluate_numbers
 from gramian._formula.parse import Formula, other_columns, parse, variables
 from gramian._formula.recipe import Recipe
-from gramian._readers.records import Batch, Kind, find_column
+from gramian._readers.records import Kind, Records, find_column
 from gramian._readers.source import Source
 
 
@@ -24,7 +24,7 @@ def _reduce_argument(
     summarise: Callable[[Floats], Any],
     merge: Callable[[Any, Any], Any],
 ) -> Any:
-    def of_batch(batch: Batch) -> Any:
+    def of_batch(batch: Records) -> Any:
         x = evaluate_numbers(node.argument, batch, learned)
         return summarise(x[np.isfinite(x)])
 
@@ -34,13 +34,13 @@ def _reduce_argument(
 def _learn(formula: Formula, kinds: Mapping[str, Kind], source: Source) -> dict[str, Any]:
     """Make the passes that centring, polynomials and splines need."""
     for node in formula.expansions:
-        if node.basis.needs_pass:
+        if node.transform.needs_pass:
             source.check_repeatable(node.key)
     learned: dict[str, Any] = {}
     for node in formula.expansions:
         one_pass = partial(_reduce_argument, source, kinds, node, dict(learned))
         try:
-            learned[node.key] = node.basis.learn(one_pass, in_memory=source.in_memory)
+            learned[node.key] = node.transform.learn(one_pass, in_memory=source.in_memory)
         except (ValueError, TypeError) as error:
             raise ValueError(f"{node.key}: {error}") from error
     return learned
@@ -53,7 +53,7 @@ def plan(text: str, source: Source, weights: str | None, keys: tuple[str, ...]) 
     header = source.header(named)
     formula = parse(text, other_columns(text, header, [*weighing, *keys]))
     response = formula.response
-    if response.wrapped or (isinstance(response.node, Expand) and response.node.basis.is_wide):
+    if response.wrapped or (isinstance(response.node, Expand) and response.node.transform.is_wide):
         raise ValueError(
             f"the response must be one column of numbers, which {response.name} is not"
         )

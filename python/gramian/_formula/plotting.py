@@ -12,7 +12,7 @@ from gramian._data import inputs
 from gramian._data.design import Array, Design, Indicator, Part
 from gramian._formula.estimate import Estimate, FormulaSummary
 from gramian._formula.recipe import Recipe
-from gramian._readers.records import Batch
+from gramian._readers.records import Records
 from gramian._readers.source import Source
 from gramian._report.plot import draw
 
@@ -34,7 +34,7 @@ class _Sample(NamedTuple):
     rows: int
 
     @staticmethod
-    def of(estimate: Estimate, recipe: Recipe, batch: Batch) -> _Sample:
+    def of(estimate: Estimate, recipe: Recipe, batch: Records) -> _Sample:
         rows = recipe.rows(batch)
         assert rows.y is not None
         ones = np.ones(batch.rows)
@@ -80,7 +80,7 @@ def plot(estimate: Estimate, source: Source) -> Figure:
     y, weights = sample.columns[:2]
     x = Design(sample.parts(), rows=len(y))
     weighed = None if recipe.weights is None else Design([weights])
-    rows = inputs.Batch(x, Design([y]), weighed, estimate.fit.layout)
+    rows = inputs.Batch(x, Design([y]), weighed, estimate.fit.schema)
     figure = draw(estimate.fit, rows, summary=FormulaSummary(estimate, 0.95))
     if len(y) < sample.rows:
         figure.supxlabel(f"a random {len(y):,} of {sample.rows:,} rows", size="small")

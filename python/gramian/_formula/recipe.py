@@ -20,8 +20,8 @@ from gramian._formula.expression import (
     evaluate,
     evaluate_numbers,
 )
-from gramian._formula.parse import Block, Formula
-from gramian._readers.records import Batch, Kind, Labels, Place, cross, labels_of
+from gramian._formula.parse import Formula, Subterm
+from gramian._readers.records import Kind, Labels, Place, Records, cross, labels_of
 
 Cell: TypeAlias = tuple[str, ...]
 """One level of each categorical factor of a block."""
@@ -66,11 +66,11 @@ class Rows:
             self._crossed[names] = cross([self.values[name] for name in names], self.used)
         return self._crossed.get(names)
 
-    def cells(self, block: Block) -> list[Cell]:
+    def cells(self, block: Subterm) -> list[Cell]:
         crossed = self.cross(block.factors)
         return [()] if crossed is None else sorted(crossed[1])
 
-    def design(self, blocks: Sequence[Block], cells: Sequence[Sequence[Cell]]) -> Design:
+    def design(self, blocks: Sequence[Subterm], cells: Sequence[Sequence[Cell]]) -> Design:
         """For each block and each product of its numeric columns, one column a cell."""
         parts: list[Part] = []
         for block, kept in zip(blocks, cells, strict=True):
@@ -118,7 +118,7 @@ class Recipe:
     """The columns of clusters or groups."""
 
     @cached_property
-    def blocks(self) -> tuple[Block, ...]:
+    def blocks(self) -> tuple[Subterm, ...]:
         return self.formula.blocks(self.kinds)
 
     @property
@@ -142,7 +142,7 @@ class Recipe:
     def suffixes(self, factor: Factor) -> list[str]:
         """What each column of a numeric factor adds to its name."""
         node = factor.node
-        return node.basis.suffixes(self.learned[node.key]) if isinstance(node, Expand) else [""]
+        return node.transform.suffixes(self.learned[node.key]) if isinstance(node, Expand) else [""]
 
     @cached_property
     def widths(self) -> list[int]:
@@ -152,7 +152,7 @@ class Recipe:
             for block in self.blocks
         ]
 
-    def rows(self, batch: Batch, *, fitting: bool = True) -> Rows:
+    def rows(self, batch: Records, *, fitting: bool = True) -> Rows:
         """Evaluate the factors; when `fitting`, the response and the weights too."""
         complete = np.ones(batch.rows, bool)
         for name in self.kinds if fitting else self.predictors:
@@ -174,14 +174,14 @@ class Recipe:
             y = y if complete.all() else np.where(complete, y, np.nan)
         return Rows(values, y, weights, used, batch.place)
 
-    def _numbers(self, factor: Factor, batch: Batch) -> Array:
+    def _numbers(self, factor: Factor, batch: Records) -> Array:
         """A bare column keeps its type, since rank depends on the input's rounding."""
         column = batch.columns[factor.node.name] if isinstance(factor.node, Variable) else None
         if column is None or isinstance(column, Labels):
             return np.asarray(evaluate_numbers(factor.node, batch, self.learned))
         return column
 
-    def _evaluate(self, factor: Factor, batch: Batch, used: Array) -> Labels | Array:
+    def _evaluate(self, factor: Factor, batch: Records, used: Array) -> Labels | Array:
         if not self.is_categorical(factor):
             return self._finite(factor, self._numbers(factor, batch), batch, used)
         value = evaluate(factor.node, batch, self.learned)
@@ -196,7 +196,7 @@ class Recipe:
             return Labels(np.where(used, value, -1).astype(np.int8), _TRUTH, ordered=True)
         return labels_of(value)
 
-    def _finite(self, factor: Factor, value: Array, batch: Batch, used: Array) -> Array:
+    def _finite(self, factor: Factor, value: Array, batch: Records, used: Array) -> Array:
         """Refuse an infinite or undefined value in a row that counts; blank it in the others."""
         finite = np.isfinite(value)
         if finite.all():

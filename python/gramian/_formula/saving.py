@@ -46,7 +46,7 @@ def restore(fit: Fit, described: Mapping[str, Any]) -> Estimate:
     }
     levels = Levels(recipe, [list(map(tuple, cells)) for cells in described["cells"]], orderings)
     sums = Sums(levels, _core.Accumulator.from_state(described["sums"]))
-    if levels.layout != fit.layout or len(levels.keys) != sums.accumulator.features:
+    if levels.schema != fit.schema or len(levels.keys) != sums.accumulator.features:
         raise ValueError("its formula and its sums disagree on the columns")
     state = described["covariance"]
     covariance = None if state is None else _core.Covariance.from_state(tuple(state))

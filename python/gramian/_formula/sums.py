@@ -18,7 +18,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from gramian import _core
-from gramian._data.schema import Layout
+from gramian._data.schema import Schema
 from gramian._errors import listed
 from gramian._formula.expression import Factor
 from gramian._formula.recipe import MAX_COLUMNS, Cell, Recipe, Rows, check_levels
@@ -162,9 +162,9 @@ class Levels:
         return names
 
     @property
-    def layout(self) -> Layout:
+    def schema(self) -> Schema:
         response = self.recipe.formula.response.name
-        return Layout(len(self.names), names=tuple(self.names), target_names=(response,))
+        return Schema(len(self.names), names=tuple(self.names), target_names=(response,))
 
     @property
     def keys(self) -> list[tuple[tuple[str, ...], int, Cell]]:

@@ -23,7 +23,7 @@ _MAX_SPLINE_COLUMNS = 200
 _MAX_SPLINE_VALUES = 4_000_000
 
 
-class Basis(ABC):
+class Transform(ABC):
     is_wide = True
     """Whether it gives a matrix."""
     needs_pass = True
@@ -71,7 +71,7 @@ def _learn_recurrence(reduce: Reduce, degree: int) -> dict[str, list[float]]:
 
 
 @dataclass(frozen=True)
-class Center(Basis):
+class Center(Transform):
     is_wide = False
 
     def learn(self, reduce: Reduce, *, in_memory: bool) -> Any:
@@ -82,7 +82,7 @@ class Center(Basis):
 
 
 @dataclass(frozen=True)
-class Scale(Basis):
+class Scale(Transform):
     is_wide = False
     ddof: float = 1
 
@@ -95,7 +95,7 @@ class Scale(Basis):
 
 
 @dataclass(frozen=True)
-class Poly(Basis):
+class Poly(Transform):
     degree: int = 1
     raw: bool = False
 
@@ -127,7 +127,7 @@ def _gather(limit: float, first: list[Floats], second: list[Floats]) -> list[Flo
 
 
 @dataclass(frozen=True)
-class BSpline(Basis):
+class BSpline(Transform):
     df: int | None = None
     knots: Sequence[float] | None = None
     degree: int = 3
@@ -169,7 +169,7 @@ class BSpline(Basis):
         return [f"[{k}]" for k in self._columns(np.array([state["lower_bound"]]), dict(state))]
 
 
-BASES: dict[str, type[Basis]] = {
+TRANSFORMS: dict[str, type[Transform]] = {
     "center": Center,
     "scale": Scale,
     "poly": Poly,

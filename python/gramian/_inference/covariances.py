@@ -71,7 +71,7 @@ class RobustSums:
                     None if alone is None else alone[rows],
                 )
             except _core.BadValue as error:
-                fit.layout.reword(error, rows.start)
+                fit.schema.reword(error, rows.start)
                 if error.operand == "cluster":
                     error.args = (
                         f"cluster[{error.row}] is missing, but that row was fitted; give it a "
@@ -138,7 +138,7 @@ def summarise_partitions(
 
 def _read_rows(fit: Fit, X: Any, y: Any, sample_weight: Any) -> Batch:
     batch = read_batch(X, y, sample_weight)
-    fit.layout.check_compared(batch.layout, "the model")
+    fit.schema.check_compared(batch.schema, "the model")
     return batch
 
 

@@ -29,15 +29,15 @@ class Diagnostics(NamedTuple):
 
 
 def diagnose(fit: Fit, batch: Batch) -> Diagnostics:
-    inference, settings, layout = inference_of(fit), fit.settings, fit.layout
+    inference, settings, schema = inference_of(fit), fit.settings, fit.schema
     influence = _core.Influence()
     for first_row, (x, y, weights, _) in batch.blocks():
         try:
             influence.add(inference, x, y, weights, settings.drop, settings.threads)
         except _core.BadValue as error:
-            raise layout.reword(error, first_row) from None
+            raise schema.reword(error, first_row) from None
     leverage, *by_target = influence.take(inference)
-    shape = (-1,) if layout.flat else (-1, layout.targets)
+    shape = (-1,) if schema.flat else (-1, schema.targets)
     shaped = (values.reshape(shape) for values in by_target)
     return Diagnostics._make([leverage, *shaped, inference.variance_inflation()])
 
@@ -58,6 +58,6 @@ def intervals(
                 )
             )
         except _core.BadValue as error:
-            raise fit.layout.reword(error, rows.start) from None
+            raise fit.schema.reword(error, rows.start) from None
     ends = pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
-    return ends[:, 0] if fit.layout.flat else ends
+    return ends[:, 0] if fit.schema.flat else ends

@@ -46,7 +46,7 @@ def inference_of(fit: Fit) -> _core.Inference:
 
 
 def coefficient_names(fit: Fit) -> list[str]:
-    return ["Intercept"] * fit.settings.fit_intercept + list(fit.layout.feature_names())
+    return ["Intercept"] * fit.settings.fit_intercept + list(fit.schema.feature_names())
 
 
 def checked_level(level: object) -> float:

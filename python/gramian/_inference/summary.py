@@ -73,7 +73,7 @@ class Summary:
         self.cov_type = "none" if self._penalty else cov_type
         self.clusters: tuple[int, ...] = tuple(self._covariance.clusters.tolist())
         self.names = coefficient_names(fit)
-        self.target = fit.layout.response_names()[target]
+        self.target = fit.schema.response_names()[target]
         self.n_dropped = fit.sums.dropped
         first = int(fit.settings.fit_intercept)
         self.aliased = [self.names[first + j] for j in fit.solution.aliased]
@@ -236,7 +236,7 @@ def summarise(
 ) -> Summary | Summaries:
     summaries = Summaries(
         Summary(fit, t, level, covariances[t] if covariances else None, cov_type)
-        for t in range(fit.layout.targets)
+        for t in range(fit.schema.targets)
     )
     return summaries[0] if len(summaries) == 1 else summaries
 

@@ -32,19 +32,19 @@ class LinearModel(Estimator):
     def predict(self, X: Any) -> Any:
         """One prediction a row, lazy if X is. With `missing="drop"`, an incomplete row gets NaN."""
         fit = self._fit or self._fitted()
-        layout, settings = fit.layout, fit.settings
-        if layout.names is None:
+        schema, settings = fit.schema, fit.settings
+        if schema.names is None:
             solution, drop = fit.solved or fit.solve(), settings.missing == "drop"
             try:
-                plain = _core.predict_plain(solution, X, layout.flat, drop, settings.threads)
+                plain = _core.predict_plain(solution, X, schema.flat, drop, settings.threads)
             except _core.BadValue as error:
-                raise layout.reword(error) from None
+                raise schema.reword(error) from None
             if plain is not None:
                 return plain
         if is_dask(X):
             return self._lazily(self._for_workers().predict, X)
         predicted = fit.predict(self._read_features(X))
-        return predicted[:, 0] if layout.flat else predicted
+        return predicted[:, 0] if schema.flat else predicted
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² of the predictions for X, as scikit-learn defines it."""
@@ -123,14 +123,14 @@ class LinearModel(Estimator):
         """One a feature; targets × features if y had two dimensions."""
         fit = self._fitted()
         coef = fit.solution.coef
-        return coef[0] if fit.layout.flat else coef
+        return coef[0] if fit.schema.flat else coef
 
     @property
     def intercept_(self) -> Any:
         """A number; one a target if y had two dimensions."""
         fit = self._fitted()
         intercept = fit.solution.intercept
-        return intercept[0] if fit.layout.flat else intercept
+        return intercept[0] if fit.schema.flat else intercept
 
     @property
     def rank_(self) -> int:
@@ -149,11 +149,11 @@ class LinearModel(Estimator):
 
     @property
     def n_features_in_(self) -> int:
-        return self._fitted().layout.features
+        return self._fitted().schema.features
 
     @property
     def feature_names_in_(self) -> Array:
-        names = self._fitted().layout.names
+        names = self._fitted().schema.names
         if names is None:
             raise AttributeError("feature_names_in_ exists only if X had named columns")
         return np.array(names, dtype=object)
@@ -193,12 +193,12 @@ class LinearModel(Estimator):
 
     def _read_features(self, X: Any) -> Design:
         """X, refused unless it has the fitted columns."""
-        layout, x = self._fitted().layout, read_features(X)
-        layout.check_features(x, type(self).__name__)
+        schema, x = self._fitted().schema, read_features(X)
+        schema.check_features(x, type(self).__name__)
         return x
 
     def _read_batch(self, X: Any, y: Any, sample_weight: Any) -> Batch:
         """Rows, refused unless they have the fitted columns and as many targets."""
-        layout, batch = self._fitted().layout, read_batch(X, y, sample_weight)
-        layout.check_compared(batch.layout, type(self).__name__)
+        schema, batch = self._fitted().schema, read_batch(X, y, sample_weight)
+        schema.check_compared(batch.schema, type(self).__name__)
         return batch

@@ -18,7 +18,7 @@ from gramian._data.labels import (
     read_keys,
     sorted_order,
 )
-from gramian._data.schema import Layout
+from gramian._data.schema import Schema
 from gramian._fitting.settings import Settings
 from gramian._models.many import Fits, fit_options, many_settings
 
@@ -31,12 +31,12 @@ class GroupFits(Fits):
     def __init__(
         self,
         arrays: dict[str, Array],
-        layout: Layout,
+        schema: Schema,
         settings: Settings,
         keys: Array,
         key_names: tuple[str, ...],
     ) -> None:
-        super().__init__(arrays, layout, settings)
+        super().__init__(arrays, schema, settings)
         self.keys, self.key_names = keys, key_names
 
     def _identifiers(self) -> list[tuple[str, Array]]:
@@ -75,8 +75,8 @@ def fit_groups(
             batch.x, batch.y, labels, len(keys), batch.weights, drop, options, threads
         )
     except _core.BadValue as error:
-        raise batch.layout.reword(error) from None
-    fits = GroupFits(arrays, batch.layout, settings, keys, names)
+        raise batch.schema.reword(error) from None
+    fits = GroupFits(arrays, batch.schema, settings, keys, names)
     fits._report_lost_digits(batch)
     return fits
 
@@ -95,7 +95,7 @@ class GroupSums:
                 batch.x, batch.y, labels, len(keys), batch.weights, settings.drop, settings.threads
             )
         except _core.BadValue as error:
-            raise batch.layout.reword(error) from None
+            raise batch.schema.reword(error) from None
         return cls(dict(zip(plain_keys(keys), sums, strict=True)))
 
     def merge(self, other: GroupSums) -> None:
@@ -104,15 +104,15 @@ class GroupSums:
             self.by_key[key] = sums if own is None else own.merged(sums)
 
     def fit(
-        self, layout: Layout, settings: Settings, key_names: tuple[str, ...] = ("key",)
+        self, schema: Schema, settings: Settings, key_names: tuple[str, ...] = ("key",)
     ) -> GroupFits:
         found = list(self.by_key)
         keys = [found[k] for k in sorted_order(found)]
         sums = tuple(self.by_key[key] for key in keys)
         arrays = _core.fit_sums(
-            sums, layout.features, layout.targets, fit_options(settings), settings.threads
+            sums, schema.features, schema.targets, fit_options(settings), settings.threads
         )
-        fits = GroupFits(arrays, layout, settings, key_array(keys), key_names)
+        fits = GroupFits(arrays, schema, settings, key_array(keys), key_names)
         fits._report_lost_digits()
         return fits
 

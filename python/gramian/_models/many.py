@@ -10,7 +10,7 @@ import numpy as np
 from gramian import _core
 from gramian._data.design import Array, Floats
 from gramian._data.inputs import Batch
-from gramian._data.schema import Layout
+from gramian._data.schema import Schema
 from gramian._errors import AccuracyWarning, require, warn
 from gramian._fitting.settings import Settings, checked, choice
 
@@ -49,9 +49,9 @@ class Fits:
 
     _unit = "fits"
 
-    def __init__(self, arrays: dict[str, Array], layout: Layout, settings: Settings) -> None:
-        self._arrays, self._layout, self._settings = arrays, layout, settings
-        self.names = layout.feature_names()
+    def __init__(self, arrays: dict[str, Array], schema: Schema, settings: Settings) -> None:
+        self._arrays, self._layout, self._settings = arrays, schema, settings
+        self.names = schema.feature_names()
         self.coef = self._by_target("coef")
         self.std_err = self._by_target("std_err")
         self.intercept = self._by_target("intercept")
@@ -83,7 +83,7 @@ class Fits:
         """A pandas frame with one row for each fit, target and term, the intercept first."""
         from scipy.special import stdtr
 
-        pandas, arrays, layout = require("pandas", "tables"), self._arrays, self._layout
+        pandas, arrays, schema = require("pandas", "tables"), self._arrays, self._layout
         coef, std_err, terms = arrays["coef"], arrays["std_err"], self.names
         if self._settings.fit_intercept:
             coef = np.dstack([arrays["intercept"], coef])
@@ -92,7 +92,7 @@ class Fits:
         fit, target, term = np.indices(coef.shape).reshape(3, -1)
         with np.errstate(divide="ignore", invalid="ignore"):
             t = (coef / std_err).ravel()
-        columns = {} if layout.flat else {"target": pandas.Index(layout.response_names())[target]}
+        columns = {} if schema.flat else {"target": pandas.Index(schema.response_names())[target]}
         columns |= {
             "term": pandas.Index(terms)[term],
             "coef": coef.ravel(),
@@ -130,7 +130,7 @@ class Fits:
                 try:
                     _core.solve(batch.accumulate(settings.drop, settings.threads))
                 except _core.BadValue as error:
-                    raise batch.layout.reword(error) from None
+                    raise batch.schema.reword(error) from None
             warn(
                 f"{count:,} of {len(self):,} {self._unit} hold values whose squares overflow or "
                 f'underflow; their results are NaN, and their status is "out of range"',

@@ -72,8 +72,8 @@ class Regressor(LinearModel):
         batch = sum_rows(X, y, sample_weight, self._settings(), self._fit)
         with _merging:
             fit = self._fit
-            if fit is not None and batch.layout is not fit.layout:
-                fit.layout.check_rows(batch.layout, type(self).__name__)
+            if fit is not None and batch.schema is not fit.schema:
+                fit.schema.check_rows(batch.schema, type(self).__name__)
             self._fit = batch if fit is None else fit.extended(batch)
         return self
 
@@ -85,11 +85,11 @@ class Regressor(LinearModel):
         if theirs is None:
             return self
         theirs.check_weight_kind(settings)
-        rows = Fit(theirs.sums, theirs.layout, settings)
+        rows = Fit(theirs.sums, theirs.schema, settings)
         with _merging:
             fit = self._fit
             if fit is not None:
-                fit.layout.check_mergeable(rows.layout)
+                fit.schema.check_mergeable(rows.schema)
             self._fit = rows if fit is None else fit.extended(rows)
         return self
 

@@ -73,7 +73,7 @@ class RegressorCV(LinearModel):
             inputs = {"X": X, "y": y, "sample_weight": sample_weight}
             check_beside(inputs, batch.x.rows, "groups", groups)
         folds = passes(batch, self.cv, (X, y, groups), settings)
-        search = Search(folds, grids, batch.layout, settings)
+        search = Search(folds, grids, batch.schema, settings)
         search.fit.solve()
         search.warn_at_edges()
         self._search, self._fit = search, search.fit
@@ -122,7 +122,7 @@ class RegressorCV(LinearModel):
         """`coef_` for each penalty, or for each alpha and l1, fitted to all rows."""
         search = self._searched()
         coefs = search.along_searched(search.coefs)
-        return coefs[..., 0, :] if search.fit.layout.flat else coefs
+        return coefs[..., 0, :] if search.fit.schema.flat else coefs
 
     def _searched(self) -> Search:
         self._fitted()

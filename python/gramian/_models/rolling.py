@@ -13,7 +13,7 @@ import numpy as np
 from gramian import _core
 from gramian._data.design import Array
 from gramian._data.inputs import check_beside, read_batch
-from gramian._data.schema import Layout
+from gramian._data.schema import Schema
 from gramian._errors import require
 from gramian._fitting.settings import Settings
 from gramian._models.many import Fits, fit_options, many_settings
@@ -29,8 +29,8 @@ class RollingFits(Fits):
 
     _unit = "windows"
 
-    def __init__(self, arrays: dict[str, Array], layout: Layout, settings: Settings) -> None:
-        super().__init__(arrays, layout, settings)
+    def __init__(self, arrays: dict[str, Array], schema: Schema, settings: Settings) -> None:
+        super().__init__(arrays, schema, settings)
         self.prediction = self._by_target("prediction")
 
     def _identifiers(self) -> list[tuple[str, Array]]:
@@ -79,8 +79,8 @@ def fit_rolling(
     try:
         arrays = _core.fit_rolling(batch.x, batch.y, windows, batch.weights, drop, options, threads)
     except _core.BadValue as error:
-        raise batch.layout.reword(error) from None
-    fits = RollingFits(arrays, batch.layout, settings)
+        raise batch.schema.reword(error) from None
+    fits = RollingFits(arrays, batch.schema, settings)
     fits._report_lost_digits(batch)
     return fits
 

@@ -11,7 +11,7 @@ import narwhals as nw
 from gramian._data.design import Floats
 from gramian._engines.dask import map_rows, reduce_partitions
 from gramian._readers.frames import FrameSource
-from gramian._readers.records import Batch, Kind, find_column
+from gramian._readers.records import Kind, Records, find_column
 from gramian._readers.source import Source, T
 
 
@@ -37,7 +37,7 @@ class DaskSource(Source):
     def kinds(self, names: Sequence[str]) -> dict[str, Kind]:
         return self._specimen.kinds(names)
 
-    def batches(self, kinds: Mapping[str, Kind], *, every_row: bool = False) -> Iterator[Batch]:
+    def batches(self, kinds: Mapping[str, Kind], *, every_row: bool = False) -> Iterator[Records]:
         """Brings the rows to this process, a partition at a time. No fit needs that."""
         for partition in self._select(kinds).to_delayed():
             yield from _open(partition.compute()).batches(kinds)
@@ -45,7 +45,7 @@ class DaskSource(Source):
     def _reduce(
         self,
         kinds: Mapping[str, Kind],
-        summarise: Callable[[Batch], T],
+        summarise: Callable[[Records], T],
         merge: Callable[[T, T], T],
     ) -> T | None:
         def merge_any(first: T | None, second: T | None) -> T | None:
@@ -59,7 +59,10 @@ class DaskSource(Source):
         return reduce_partitions(of_partition, merge_any, self._select(kinds))
 
     def map(
-        self, kinds: Mapping[str, Kind], function: Callable[[Batch], Floats], shape: tuple[int, ...]
+        self,
+        kinds: Mapping[str, Kind],
+        function: Callable[[Records], Floats],
+        shape: tuple[int, ...],
     ) -> Any:
         return map_rows(
             lambda part: _open(part).map(kinds, function, shape), self._select(kinds), shape

@@ -13,7 +13,7 @@ from typing import BinaryIO
 from gramian._readers.csv.file import CsvFile
 from gramian._readers.csv.reader import CsvReader
 from gramian._readers.parquet import ParquetFile
-from gramian._readers.records import Batch, Kind
+from gramian._readers.records import Kind, Records
 from gramian._readers.source import Source
 
 _SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet", ".pq")
@@ -93,6 +93,6 @@ class FileSource(Source):
                 break
         return {name: known.get(name, "number") for name in names}
 
-    def batches(self, kinds: Mapping[str, Kind], *, every_row: bool = False) -> Iterator[Batch]:
+    def batches(self, kinds: Mapping[str, Kind], *, every_row: bool = False) -> Iterator[Records]:
         for file in self._files if every_row else self._sorted:
             yield from file.batches(kinds, every_row=every_row)

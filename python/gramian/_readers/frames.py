@@ -10,7 +10,15 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from gramian._readers.records import Batch, Kind, Place, batch_rows, find_column, kind_of, to_batch
+from gramian._readers.records import (
+    Kind,
+    Place,
+    Records,
+    batch_rows,
+    find_column,
+    kind_of,
+    to_records,
+)
 from gramian._readers.source import Source
 
 
@@ -69,20 +77,20 @@ class FrameSource(Source):
     def kinds(self, names: Sequence[str]) -> dict[str, Kind]:
         return {name: kind_of(name, self._column(name).type) or "number" for name in names}
 
-    def batches(self, kinds: Mapping[str, Kind], *, every_row: bool = False) -> Iterator[Batch]:
+    def batches(self, kinds: Mapping[str, Kind], *, every_row: bool = False) -> Iterator[Records]:
         step = batch_rows(len(kinds))
         return (self.batch(kinds, start, step) for start in range(0, len(self._frame), step))
 
-    def batch(self, kinds: Mapping[str, Kind], start: int = 0, most: int | None = None) -> Batch:
+    def batch(self, kinds: Mapping[str, Kind], start: int = 0, most: int | None = None) -> Records:
         """A run of rows; all of them by default."""
         rows = len(range(len(self._frame))[start:][:most])
         arrays = {name: _whole(self._column(name).slice(start, rows)) for name in kinds}
-        return to_batch(arrays, kinds, rows, Place(self._name, start))
+        return to_records(arrays, kinds, rows, Place(self._name, start))
 
 
 def _stream_batches(
     pieces: Iterable[pa.RecordBatch], header: Sequence[str], kinds: Mapping[str, Kind]
-) -> Iterator[Batch]:
+) -> Iterator[Records]:
     """Batches of a useful size from record batches of any size."""
     positions = [find_column(name, header, "the data") for name in kinds]
     step = batch_rows(len(header))
@@ -103,7 +111,7 @@ def _stream_batches(
     for table in tables():
         for offset in range(0, len(table), step):
             arrays = dict(zip(kinds, map(_whole, table.slice(offset, step).columns), strict=True))
-            yield to_batch(
+            yield to_records(
                 arrays, kinds, min(step, len(table) - offset), Place(start=start + offset)
             )
         start += len(table)
@@ -131,7 +139,7 @@ class StreamSource(Source):
     def kinds(self, names: Sequence[str]) -> dict[str, Kind]:
         return _schema_kinds(self._reader.schema, names)
 
-    def batches(self, kinds: Mapping[str, Kind], *, every_row: bool = False) -> Iterator[Batch]:
+    def batches(self, kinds: Mapping[str, Kind], *, every_row: bool = False) -> Iterator[Records]:
         return _stream_batches(self._reader, self.header(()), kinds)
 
 
@@ -151,7 +159,7 @@ class QuerySource(Source):
     def kinds(self, names: Sequence[str]) -> dict[str, Kind]:
         return _schema_kinds(self._select(names).head(0).collect().to_arrow().schema, names)
 
-    def batches(self, kinds: Mapping[str, Kind], *, every_row: bool = False) -> Iterator[Batch]:
+    def batches(self, kinds: Mapping[str, Kind], *, every_row: bool = False) -> Iterator[Records]:
         query = self._select(kinds or self.header(())[:1])
         native = query.to_native()
         stream = native.collect_batches() if query.implementation.is_polars() else native

@@ -10,7 +10,15 @@ from urllib.parse import unquote
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from gramian._readers.records import Batch, Kind, Place, batch_rows, find_column, kind_of, to_batch
+from gramian._readers.records import (
+    Kind,
+    Place,
+    Records,
+    batch_rows,
+    find_column,
+    kind_of,
+    to_records,
+)
 
 # Bytes read ahead for each column. Without a buffer Arrow reads a whole row group at once.
 _BUFFER_BYTES = 1 << 18
@@ -62,7 +70,7 @@ class ParquetFile:
         types.update(zip(self._schema.names, self._schema.types, strict=True))
         return {name: kind_of(name, types[self._stored_name(name)]) for name in names}
 
-    def batches(self, kinds: Mapping[str, Kind], *, every_row: bool) -> Iterator[Batch]:
+    def batches(self, kinds: Mapping[str, Kind], *, every_row: bool) -> Iterator[Records]:
         stored = {name: self._stored_name(name) for name in kinds}
         read = {name: column for name, column in stored.items() if column not in self._constants}
         pandas_columns = (self._schema.pandas_metadata or {}).get("columns", [])
@@ -90,5 +98,5 @@ class ParquetFile:
                     else:
                         array = piece[column]
                     arrays[name] = array
-                yield to_batch(arrays, kinds, len(piece), Place(self.name, start))
+                yield to_records(arrays, kinds, len(piece), Place(self.name, start))
                 start += len(piece)

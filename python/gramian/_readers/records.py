@@ -83,7 +83,7 @@ class Place:
 
 
 @dataclass(frozen=True)
-class Batch:
+class Records:
     """Columns by name. Booleans are 0 and 1, dates are days since 1970, and gaps are NaN."""
 
     columns: Mapping[str, Column]
@@ -193,9 +193,9 @@ def to_numbers(array: pa.Array) -> Numbers:
     return numbers
 
 
-def to_batch(
+def to_records(
     arrays: Mapping[str, pa.Array], kinds: Mapping[str, Kind], rows: int, place: Place
-) -> Batch:
+) -> Records:
     """Convert typed columns, refusing one that does not hold the kind of value wanted."""
     columns: dict[str, Column] = {}
     for name, array in arrays.items():
@@ -210,4 +210,4 @@ def to_batch(
                     f" where {wanted}s are expected"
                 )
         columns[name] = to_labels(array) if wanted == "label" else to_numbers(array)
-    return Batch(columns, rows, place)
+    return Records(columns, rows, place)

@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from gramian import _core
 from gramian._data.design import Floats
-from gramian._readers.records import Batch, Kind
+from gramian._readers.records import Kind, Records
 
 T = TypeVar("T")
 
@@ -24,7 +24,7 @@ _MAX_BATCHES_IN_WORK = 4
 
 
 def _map_ahead(
-    summarise: Callable[[Batch], T], batches: Iterator[Batch], threads: int
+    summarise: Callable[[Records], T], batches: Iterator[Records], threads: int
 ) -> Iterator[tuple[int, T]]:
     """Each batch's row count and summary, in order, with a few batches in work at a time."""
     workers = min(threads or _core.default_threads(), _MAX_BATCHES_IN_WORK)
@@ -65,7 +65,7 @@ class Source(ABC):
         """What the named columns hold."""
 
     @abstractmethod
-    def batches(self, kinds: Mapping[str, Kind], *, every_row: bool = False) -> Iterator[Batch]:
+    def batches(self, kinds: Mapping[str, Kind], *, every_row: bool = False) -> Iterator[Records]:
         """Read columns as the given kinds. Without `every_row`, a file's filler is left out."""
 
     def check_repeatable(self, needed_by: str) -> None:
@@ -78,7 +78,7 @@ class Source(ABC):
     def reduce(
         self,
         kinds: Mapping[str, Kind],
-        summarise: Callable[[Batch], T],
+        summarise: Callable[[Records], T],
         merge: Callable[[T, T], T],
     ) -> T:
         """One pass: summarise the batches and merge the summaries in order."""
@@ -88,7 +88,10 @@ class Source(ABC):
         return total
 
     def map(
-        self, kinds: Mapping[str, Kind], function: Callable[[Batch], Floats], shape: tuple[int, ...]
+        self,
+        kinds: Mapping[str, Kind],
+        function: Callable[[Records], Floats],
+        shape: tuple[int, ...],
     ) -> Any:
         """An array with the function's result, of this shape, for every row."""
         pieces = _map_ahead(function, self.batches(kinds, every_row=True), self.threads)
@@ -97,7 +100,7 @@ class Source(ABC):
     def _reduce(
         self,
         kinds: Mapping[str, Kind],
-        summarise: Callable[[Batch], T],
+        summarise: Callable[[Records], T],
         merge: Callable[[T, T], T],
     ) -> T | None:
         total = None

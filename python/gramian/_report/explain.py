@@ -41,14 +41,14 @@ class Explanation:
             fit.sums, settings.fit_intercept, settings.alpha, settings.threads
         )
         theta = np.vstack([solution.intercept] * settings.fit_intercept + [solution.coef.T])
-        self.xty: Floats = xty[:, 0] if fit.layout.flat else xty
-        self.theta: Floats = theta[:, 0] if fit.layout.flat else theta
+        self.xty: Floats = xty[:, 0] if fit.schema.flat else xty
+        self.theta: Floats = theta[:, 0] if fit.schema.flat else theta
         self.names = coefficient_names(fit)
 
     @property
     def equation(self) -> str:
         """The fitted equation in full, one line a target."""
-        return "\n".join(equation(self._fit, t) for t in range(self._fit.layout.targets))
+        return "\n".join(equation(self._fit, t) for t in range(self._fit.schema.targets))
 
     def __repr__(self) -> str:
         paragraphs = []
@@ -87,13 +87,13 @@ class Explanation:
             multiply = f"With {penalty_of(settings)}, θ is no such product, and is searched for."
             theta = "θ"
         elif len(aliased := fit.solution.aliased):
-            names = listed([fit.layout.feature_names()[j] for j in aliased])
+            names = listed([fit.schema.feature_names()[j] for j in aliased])
             invert = f"{xtx} is singular. Invert it without {names}, which earlier columns explain."
             if settings.collinear == "min_norm":
                 multiply, theta = f"Of all solutions of {xtx} θ = {xty}, take the shortest.", "θ"
 
         whole = bool(np.all(self.xtx == np.round(self.xtx)))
-        targets = _shown(fit.layout.targets)
+        targets = _shown(fit.schema.targets)
         equations = ("⋮" if t is None else equation(fit, t, abridged=True) for t in targets)
         steps = [
             _Step(data, self._symbols()),
@@ -102,14 +102,14 @@ class Explanation:
             _Step(multiply, {theta: _numbers(self.theta)}),
             _Step("\n    ".join(["Read off the fitted equation.\n", *equations]), {}),
         ]
-        one_slope = fit.layout.features == fit.layout.targets == fit.solution.rank == 1
+        one_slope = fit.schema.features == fit.schema.targets == fit.solution.rank == 1
         if one_slope and settings.fit_intercept and not penalty_of(settings):
             steps.append(_Step(self._from_means(weighted), {}))
         return [_Step(f"{k}. {text}", matrices) for k, (text, matrices) in enumerate(steps, 1)]
 
     def _symbols(self) -> dict[str, Cells]:
         """The rows are not kept, so their values stand as names."""
-        layout, rows = self._fit.layout, self._fit.sums.rows
+        schema, rows = self._fit.schema, self._fit.sums.rows
 
         def matrix(names: list[str | None]) -> Cells:
             def cell(i: int, j: int) -> str:
@@ -119,12 +119,12 @@ class Explanation:
 
         ones: list[str | None] = [None] * self._fit.settings.fit_intercept
         return {
-            "X": matrix([*ones, *layout.feature_names()]),
-            "y": matrix([*layout.response_names()]),
+            "X": matrix([*ones, *schema.feature_names()]),
+            "y": matrix([*schema.response_names()]),
         }
 
     def _from_means(self, weighted: bool) -> str:
-        (x,), (y,) = self._fit.layout.feature_names(), self._fit.layout.response_names()
+        (x,), (y,) = self._fit.schema.feature_names(), self._fit.schema.response_names()
         intercept, slope = map(_number, self.theta.ravel())
         mean_x, mean_y = map(_number, self._means)
         variance, covariance = map(_number, self._with_first)
@@ -138,14 +138,14 @@ class Explanation:
 
 
 def equation(fit: Fit, target: int, abridged: bool = False) -> str:
-    names, coef = fit.layout.feature_names(), fit.solution.coef[target]
+    names, coef = fit.schema.feature_names(), fit.solution.coef[target]
     terms = [
         "…" if j is None else f"{_number(coef[j])} × {names[j]}"
         for j in (_shown(len(names)) if abridged else range(len(names)))
     ]
     terms += [_number(fit.solution.intercept[target])] * fit.settings.fit_intercept
     rest = (f" - {term[1:]}" if term.startswith("-") else f" + {term}" for term in terms[1:])
-    return f"{fit.layout.response_names()[target]} = {terms[0]}{''.join(rest)}"
+    return f"{fit.schema.response_names()[target]} = {terms[0]}{''.join(rest)}"
 
 
 def _shown(count: int, most: int = _MAX_SHOWN) -> list[int | None]:

@@ -33,12 +33,12 @@ def draw_path(search: Search) -> Figure:
         curve.set_yscale("log")
     curve.legend(frameon=False)
 
-    layout = search.fit.layout
+    schema = search.fit.schema
     coefs = search.coefs[line].reshape(len(grid), -1)
     labels = [
-        feature if layout.targets == 1 else f"{target}: {feature}"
-        for target in layout.response_names()
-        for feature in layout.feature_names()
+        feature if schema.targets == 1 else f"{target}: {feature}"
+        for target in schema.response_names()
+        for feature in schema.feature_names()
     ]
     named = np.sort(np.argsort(-np.abs(coefs).max(axis=0))[:_MAX_NAMED])
     path.plot(grid, np.delete(coefs, named, axis=1), color="0.8", linewidth=0.8)

@@ -33,11 +33,11 @@ _POINTS, _LINE = "#1f5fa8", "#d1491f"
 def draw(fit: Fit, batch: Batch, target: int | str = 0, summary: Summary | None = None) -> Figure:
     """The rows may be any, such as a sample or held-out ones. A robust `summary` of the target
     gives the coefficients its own intervals."""
-    target = _target_number(fit.layout.response_names(), target)
+    target = _target_number(fit.schema.response_names(), target)
     summary = summary or Summary(fit, target)
     pyplot = require("matplotlib.pyplot", "plot")
     rows = _Rows(fit, batch, target)
-    one_feature = fit.layout.features == 1
+    one_feature = fit.schema.features == 1
     # Names are the user's text, never TeX.
     with pyplot.rc_context({"text.parse_math": False, "text.usetex": False}):
         size = (7.5, 5) if one_feature else (11, 8)
@@ -106,7 +106,7 @@ def _draw_line(axes: Axes, fit: Fit, x: Floats, y: Floats, summary: Summary, tar
         level = f"{100 * summary.level:g}%" + " (classical)" * (summary.cov_type != "classical")
         axes.fill_between(grid, *mean.T, color=_LINE, alpha=0.25, lw=0, label=f"{level}: the mean")
         axes.plot(grid, new, "--", color=_LINE, lw=1)[0].set_label(f"{level}: a new observation")
-    axes.set(xlabel=fit.layout.feature_names()[0], ylabel=summary.target)
+    axes.set(xlabel=fit.schema.feature_names()[0], ylabel=summary.target)
     axes.set_title(fill(f"{equation(fit, target)}    R² = {summary.r2:.3g}", _TITLE_WIDTH))
     axes.legend(loc="upper left" if summary.coef[-1] >= 0 else "upper right")
 

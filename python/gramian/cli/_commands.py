@@ -56,7 +56,7 @@ def _predicted(options: Namespace, fit: Fit, x: Design) -> Floats:
     columns = fit.predict(x)[:, :, None]
     if options.interval:
         bounds = intervals(fit, x, options.level, options.interval)
-        columns = np.dstack([columns, bounds.reshape(x.rows, fit.layout.targets, 2)])
+        columns = np.dstack([columns, bounds.reshape(x.rows, fit.schema.targets, 2)])
     return columns.reshape(x.rows, -1)
 
 
@@ -64,8 +64,8 @@ def _regressor_rows(options: Namespace, fit: Fit) -> Iterator[Floats]:
     """A Regressor's features are plain columns, matched by name as a formula's are."""
     from gramian._readers.opening import open_source
 
-    names = fit.layout.feature_names()
-    fit = Fit(fit.sums, fit.layout, fit.settings._replace(missing="drop"), fit.solution)
+    names = fit.schema.feature_names()
+    fit = Fit(fit.sums, fit.schema, fit.settings._replace(missing="drop"), fit.solution)
     source = open_source(_data(options), _keywords(options))
     kinds = {n: "number" if kind == "label" else kind for n, kind in source.kinds(names).items()}
     for batch in source.batches(kinds, every_row=True):
@@ -78,9 +78,9 @@ def predict(options: Namespace) -> None:
     model = gramian.load(options.model)
     header = ["prediction", "lower", "upper"] if options.interval else ["prediction"]
     if isinstance(model, gramian.Regressor):
-        layout = model._fitted().layout
-        if layout.targets > 1:
-            header = [f"{column} of {y}" for y in layout.response_names() for column in header]
+        schema = model._fitted().schema
+        if schema.targets > 1:
+            header = [f"{column} of {y}" for y in schema.response_names() for column in header]
         pieces = _regressor_rows(options, model._fitted())
     else:
         pieces = model._stream(_data(options), _keywords(options), partial(_predicted, options))

@@ -68,7 +68,7 @@ def test_a_restored_model_has_the_same_bits_and_goes_on(
 ):
     model = getattr(Regressor(**parameters), method)(features[:99], targets[:99])
     again = restored(model)
-    assert (again.get_params(), again._fit.layout) == (model.get_params(), model._fit.layout)
+    assert (again.get_params(), again._fit.schema) == (model.get_params(), model._fit.schema)
     assert_array_equal(again.predict(features), model.predict(features))
     for each in [model, again]:
         each.partial_fit(features[99:], targets[99:])

@@ -334,7 +334,7 @@ def test_batches_keep_the_promise(kind, rng):
     for rows in np.array_split(np.arange(len(y)), 9):
         batch = read_batch(X[rows], y[rows])
         total.merge(GroupSums.of(batch, groups[rows], Settings()))
-    fits = total.fit(batch.layout, Settings())
+    fits = total.fit(batch.schema, Settings())
     assert list(fits.keys) == ["0", "1", "2"]
     for k, key in enumerate(fits.keys):
         check_promise(fits, k, X[groups == key], y[groups == key])

@@ -20,10 +20,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gramian._readers.csv.layout import Layout, find_layout, option
+from gramian._readers.csv.layout import TableShape, find_layout, option
 from gramian._readers.csv.reader import CsvReader
 from gramian._readers.csv.values import CellReader
-from gramian._readers.records import Batch, Kind, Labels, Numbers, Place, batch_rows, find_column
+from gramian._readers.records import Kind, Labels, Numbers, Place, Records, batch_rows, find_column
 
 # At least this much is studied to find the layout.
 _HEAD_CHARACTERS = 1 << 17
@@ -104,7 +104,7 @@ class CsvFile:
             out.writelines("\n" if line.isspace() else line for line in file)
         self._path, self._encoding, self._gzipped, self._rewritten = copy, "utf-8", False, True
 
-    def _layout(self, expected: Sequence[str]) -> Layout:
+    def _layout(self, expected: Sequence[str]) -> TableShape:
         with self._text() as file:
             head = file.read(_HEAD_CHARACTERS)
             rest = "".join(islice(file, max(_HEAD_LINES - head.count("\n"), 1)))
@@ -116,7 +116,9 @@ class CsvFile:
         positions = [find_column(name, layout.header, self.name) for name in names]
         return CellReader(layout, self._options, positions)
 
-    def _scan(self, layout: Layout, selections: list[str], rows: int) -> Iterator[pa.RecordBatch]:
+    def _scan(
+        self, layout: TableShape, selections: list[str], rows: int
+    ) -> Iterator[pa.RecordBatch]:
         """Select from the columns c0, c1, ... by the first selection. At a cell that it cannot
         convert, go on from there with the next."""
         if codecs.lookup(self._encoding).name not in ("utf-8", "utf-8-sig"):
@@ -153,7 +155,7 @@ class CsvFile:
                 else:
                     raise self._explain(str(error), layout) from error
 
-    def _explain(self, message: str, layout: Layout) -> ValueError:
+    def _explain(self, message: str, layout: TableShape) -> ValueError:
         if "Invalid unicode" in message:
             return self._encoding_error()
         line = re.search(r"Error on Line: (\d+)", message)
@@ -231,17 +233,17 @@ class CsvFile:
             )
         return self._options.totals == "drop"
 
-    def batches(self, kinds: Mapping[str, Kind], *, every_row: bool) -> Iterator[Batch]:
+    def batches(self, kinds: Mapping[str, Kind], *, every_row: bool) -> Iterator[Records]:
         cells = self._cell_reader(list(kinds))
 
-        def convert(piece: pa.RecordBatch, place: Place) -> Batch:
+        def convert(piece: pa.RecordBatch, place: Place) -> Records:
             columns = {
                 name: cells.read(name, position, kind, text, place)
                 for (name, kind), position, text in zip(
                     kinds.items(), cells.used, piece.columns, strict=False
                 )
             }
-            return Batch(columns, len(piece), place)
+            return Records(columns, len(piece), place)
 
         if self._unverified:  # DuckDB does not compare gzip's checksum; reading to the end does.
             with self._text() as file:

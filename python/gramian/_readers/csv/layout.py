@@ -59,7 +59,7 @@ def option(name: str, value: object) -> str:
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableShape:
     """The shape of one file's table, and its first rows."""
 
     sep: str
@@ -115,7 +115,7 @@ def _is_units_row(row: Sequence[str], below: Sequence[Sequence[str]], na: Sequen
 
 def find_layout(
     text: str, name: str, expected: Sequence[str], options: CsvOptions, *, whole: bool
-) -> Layout:
+) -> TableShape:
     """Study the first lines of a file, or all of them if `whole`."""
     if not text.strip():
         raise ValueError(f"{name} is empty")
@@ -143,4 +143,4 @@ def find_layout(
         _TOTAL.fullmatch(column[-1]) and column.count(column[-1]) == 1 for column in sample
     )
     has_bare_rows = any(row and not any(row) for row in below)
-    return Layout(sep, header, skip, sample, ends_with_total, has_bare_rows)
+    return TableShape(sep, header, skip, sample, ends_with_total, has_bare_rows)

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gramian._readers.csv.layout import MISSING, CsvOptions, Layout, option
+from gramian._readers.csv.layout import MISSING, CsvOptions, TableShape, option
 from gramian._readers.csv.reader import connect
 from gramian._readers.records import (
     NUMBER_LIKE,
@@ -107,7 +107,7 @@ def _with_times(dates: Sequence[str]) -> list[str]:
 class CellReader:
     """Reads the cells of one file, with the conventions that its first rows show."""
 
-    layout: Layout
+    layout: TableShape
     options: CsvOptions
     used: Sequence[int]
     """The positions of the columns that will be read."""
