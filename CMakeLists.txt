@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.24...4.1)
-project(gramian VERSION 0.1.0 LANGUAGES CXX)
+project(gramian VERSION 0.2.0 LANGUAGES CXX)
 
 option(GRAMIAN_BUILD_PYTHON "Build the Python extension" OFF)
 option(GRAMIAN_BUILD_TESTS "Build the C++ tests" OFF)
