@@ -12,7 +12,7 @@ from sklearn.model_selection import GroupKFold
 
 import designs
 import exact
-from gramian import CollinearWarning, Regressor, RegressorCV, _frames, fit_groups, fit_rolling
+from gramian import CollinearWarning, Regressor, RegressorCV, fit_groups, fit_rolling
 
 
 def chunked(table):
@@ -84,7 +84,7 @@ def test_nulls_are_named_or_dropped(rng, frame, columns, name):
 @pytest.mark.parametrize("make", [pl.from_arrow, nullable])
 def test_nulls_without_pyarrow(monkeypatch, make):
     X = make(pa.table({"age": pa.array([1, None, 2, 3], pa.int16())}))
-    monkeypatch.setattr(_frames, "find_spec", lambda name: None)
+    monkeypatch.setattr("gramian._data.frames.find_spec", lambda name: None)
     assert Regressor(missing="drop").fit(X, [15, 0, 20, 25]).coef_.tolist() == [5]
 
 

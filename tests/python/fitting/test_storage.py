@@ -18,7 +18,7 @@ from numpy.testing import assert_array_equal
 import designs
 import exact
 import gramian
-from gramian import Regressor, RegressorCV, _fit
+from gramian import Regressor, RegressorCV
 from gramian._fitting import storage
 
 FIXTURES = Path(__file__).parents[1] / "saved"
@@ -168,7 +168,7 @@ def test_a_pickled_member_is_not_loaded(path):
 
 def test_a_newer_pickle_is_refused(monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(_fit, "VERSION", 2)
+        patch.setattr("gramian._fitting.state.VERSION", 2)
         pickled = pickle.dumps(Regressor().fit(X, y))
     with pytest.raises(ValueError, match="this pickle has format version 2"):
         pickle.loads(pickled)

@@ -12,7 +12,8 @@ from matplotlib import pyplot
 from sklearn.linear_model import Lasso
 
 import gramian
-from gramian._fitting import ols, storage
+from gramian import ols
+from gramian._fitting import storage
 from houses import assert_params, make_houses, reference
 
 FORMULA = "price ~ area * heating + district"
