@@ -6,16 +6,100 @@ import sys
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import cached_property
 from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gramian import _core
 from gramian._data.design import Array
 
 # Whole numbers index a table directly if their range is within this many times their count.
 _DENSE_RANGE = 4
+
+
+@dataclass(frozen=True)
+class Labels:
+    """A categorical column: row i holds `values[codes[i]]`, or is missing where its code is -1."""
+
+    codes: NDArray[np.signedinteger]
+    values: Any
+    ordered: bool = False
+    """Whether `values` stand in an order that the user chose."""
+    numeric: bool = False
+    """Whether they are numbers, even if spelled as text."""
+
+    @staticmethod
+    def name(value: object) -> str:
+        """A level as text. A number has one spelling whatever its type, so 2.0 is "2"."""
+        if isinstance(value, datetime):
+            return str(value).removesuffix(" 00:00:00")
+        return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+    @cached_property
+    def names(self) -> list[str]:
+        import pyarrow as pa
+
+        dtype = self.values.type
+        if dtype in (pa.string(), pa.large_string()) or pa.types.is_integer(
+            dtype
+        ):  # The quick way.
+            return list(self.values.cast(pa.large_string()).to_numpy(zero_copy_only=False))
+        return list(map(self.name, self.values.to_pylist()))
+
+
+def to_labels(array: Any, *, numeric: bool = False) -> Labels:
+    """Encode any column as codes."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    ordered = pa.types.is_dictionary(array.type) and array.type.ordered
+    encoded = array if pa.types.is_dictionary(array.type) else array.dictionary_encode()
+    values, indices = encoded.dictionary, encoded.indices.cast(pa.int32())
+    if pa.types.is_string_view(values.type):
+        values = values.cast(pa.large_string())
+    codes = (indices.fill_null(-1) if indices.null_count else indices).to_numpy()
+    absent = values.is_null(nan_is_null=True)
+    if absent.true_count:
+        values, moved = values.filter(pc.invert(absent)), absent.to_numpy(zero_copy_only=False)
+        codes = np.append(np.where(moved, -1, np.cumsum(~moved) - 1), -1)[codes]
+    tests = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal
+    return Labels(codes, values, ordered, numeric or any(test(values.type) for test in tests))
+
+
+def labels_of(numbers: Array) -> Labels:
+    """Computed numbers as categories. Whole ones become integers, whatever they were read as."""
+    import pyarrow as pa
+
+    labels = to_labels(pa.array(numbers + 0.0))  # Adding 0 turns -0.0 into 0.0.
+    return replace(labels, values=pa.array(labels.names, pa.string()))
+
+
+def cross(
+    columns: Sequence[Labels], used: NDArray[np.bool_]
+) -> tuple[NDArray[np.signedinteger], dict[tuple[str, ...], int]]:
+    """One code a row for several columns together, and the code of each combination of their
+    values that occurs in a `used` row. Those rows must have no missing value."""
+    import pyarrow as pa
+
+    shape = [max(len(column.values), 1) for column in columns]
+    codes, combinations = columns[0].codes, np.arange(shape[0])
+    if len(columns) > 1:
+        flat = np.ravel_multi_index([column.codes for column in columns], shape, mode="clip")
+        encoded = to_labels(pa.array(flat, mask=~used))
+        codes, combinations = encoded.codes, encoded.values.to_numpy()
+    present = np.zeros(len(combinations), bool)
+    present[codes if used.all() else codes[used]] = True
+    found = np.flatnonzero(present)
+    levels = np.unravel_index(combinations[found], shape)
+    names = [
+        map(c.names.__getitem__, level.tolist()) for c, level in zip(columns, levels, strict=True)
+    ]
+    return codes, dict(zip(zip(*names, strict=True), found.tolist(), strict=True))
 
 
 class Labelled(NamedTuple):

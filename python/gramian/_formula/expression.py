@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from gramian._data.labels import Labels
 from gramian._formula.transforms import TRANSFORMS, Transform
-from gramian._readers.records import Kind, Labels, Records
+from gramian._readers.records import Kind, Records, first_word
 
 FUNCTIONS: dict[str, np.ufunc] = {
     "I": np.positive,
@@ -280,7 +281,7 @@ def evaluate_numbers(node: Node, batch: Records, learned: Mapping[str, Any]) -> 
         raise ValueError(f"{value!r} is text; to name a column, use backticks: `{value}`")
     if isinstance(value, Labels):
         name = next(below.name for below in walk(node) if isinstance(below, Variable))
-        word = value.first_word()
+        word = first_word(value)
         example = f", such as {word[1]!r} in {batch.place.row(word[0])}," if word else ""
         raise ValueError(f"column {name!r} holds text{example} where the formula needs numbers")
     return np.asarray(value, np.float64)

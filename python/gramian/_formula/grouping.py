@@ -14,6 +14,7 @@ import pyarrow as pa
 from gramian import _core
 from gramian._data import inputs
 from gramian._data.design import Design
+from gramian._data.labels import Labels, cross
 from gramian._data.schema import Schema
 from gramian._errors import warn
 from gramian._fitting.settings import Settings
@@ -22,7 +23,7 @@ from gramian._formula.recipe import Cell, Recipe
 from gramian._formula.sums import Cells, Levels
 from gramian._models.groups import GroupFits, GroupSums, fit_groups
 from gramian._readers.frames import FrameSource
-from gramian._readers.records import Labels, Records, cross
+from gramian._readers.records import Records
 from gramian._readers.source import Source
 
 

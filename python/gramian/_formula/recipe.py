@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from gramian._data.design import Array, Design, Indicator, Part
+from gramian._data.labels import Labels, cross, labels_of
 from gramian._formula.expression import (
     Expand,
     Factor,
@@ -21,7 +22,7 @@ from gramian._formula.expression import (
     evaluate_numbers,
 )
 from gramian._formula.parse import Formula, Subterm
-from gramian._readers.records import Kind, Labels, Place, Records, cross, labels_of
+from gramian._readers.records import Kind, Place, Records, first_word, number_like
 
 Cell: TypeAlias = tuple[str, ...]
 """One level of each categorical factor of a block."""
@@ -95,11 +96,11 @@ class Rows:
 
 def _check_stray_word(factor: Factor, labels: Labels, place: Place) -> None:
     """Refuse a text column whose rows or values are mostly numbers: it would become dummies."""
-    if labels.ordered or not labels.number_like.any():
+    if labels.ordered or not (numbers := number_like(labels)).any():
         return
     present = labels.codes[labels.codes >= 0]
-    if len(present) and max(labels.number_like[present].mean(), labels.number_like.mean()) > 0.5:
-        word = labels.first_word()
+    if len(present) and max(numbers[present].mean(), numbers.mean()) > 0.5:
+        word = first_word(labels)
         found = f"but {place.row(word[0])} has {word[1]!r}" if word else "stored as text"
         raise ValueError(
             f"column {factor.name!r} is mostly numbers, {found}; make it numeric,"

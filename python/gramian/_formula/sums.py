@@ -18,11 +18,11 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from gramian import _core
+from gramian._data.labels import Labels
 from gramian._data.schema import Schema
 from gramian._errors import listed
 from gramian._formula.expression import Factor
 from gramian._formula.recipe import MAX_COLUMNS, Cell, Recipe, Rows, check_levels
-from gramian._readers.records import Labels
 
 Cells = Sequence[Sequence[Cell]]
 """For each block, the cells that have columns."""

@@ -6,15 +6,14 @@ import difflib
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from datetime import datetime
-from functools import cached_property
+from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
+
+from gramian._data.labels import Labels, labels_of, to_labels
 
 Kind: TypeAlias = Literal["number", "boolean", "date", "label"]
 Numbers: TypeAlias = NDArray[np.floating]
@@ -26,44 +25,6 @@ _MIN_BATCH_ROWS = 1 << 12
 NUMBER_LIKE = re.compile(r"\s*[-+]?[\d.,]*\d(e[-+]?\d+)?\s*", re.IGNORECASE)
 
 _TICKS_PER_DAY = {"s": 86400, "ms": 86400e3, "us": 86400e6, "ns": 86400e9}
-
-
-@dataclass(frozen=True)
-class Labels:
-    """A categorical column: row i holds `values[codes[i]]`, or is missing where its code is -1."""
-
-    codes: NDArray[np.signedinteger]
-    values: pa.Array
-    ordered: bool = False
-    """Whether `values` stand in an order that the user chose."""
-    numeric: bool = False
-    """Whether they are numbers, even if spelled as text."""
-
-    @staticmethod
-    def name(value: object) -> str:
-        """A level as text. A number has one spelling whatever its type, so 2.0 is "2"."""
-        if isinstance(value, datetime):
-            return str(value).removesuffix(" 00:00:00")
-        return str(int(value) if isinstance(value, float) and value.is_integer() else value)
-
-    @cached_property
-    def names(self) -> list[str]:
-        dtype = self.values.type
-        if dtype in (pa.string(), pa.large_string()) or pa.types.is_integer(
-            dtype
-        ):  # The quick way.
-            return list(self.values.cast(pa.large_string()).to_numpy(zero_copy_only=False))
-        return list(map(self.name, self.values.to_pylist()))
-
-    @cached_property
-    def number_like(self) -> NDArray[np.bool_]:
-        """Which values are spelled as numbers."""
-        return np.array([bool(NUMBER_LIKE.fullmatch(name)) for name in self.names], bool)
-
-    def first_word(self) -> tuple[int, str] | None:
-        """The first row whose value is not spelled as a number, and that value."""
-        rows = np.flatnonzero(np.append(~self.number_like, False)[self.codes])
-        return (int(rows[0]), self.names[self.codes[rows[0]]]) if len(rows) else None
 
 
 Column: TypeAlias = Numbers | Labels
@@ -136,46 +97,15 @@ def kind_of(name: str, dtype: pa.DataType) -> Kind | None:
     return "label"
 
 
-def to_labels(array: pa.Array, *, numeric: bool = False) -> Labels:
-    """Encode any column as codes."""
-    ordered = pa.types.is_dictionary(array.type) and array.type.ordered
-    encoded = array if pa.types.is_dictionary(array.type) else array.dictionary_encode()
-    values, indices = encoded.dictionary, encoded.indices.cast(pa.int32())
-    if pa.types.is_string_view(values.type):
-        values = values.cast(pa.large_string())
-    codes = (indices.fill_null(-1) if indices.null_count else indices).to_numpy()
-    absent = values.is_null(nan_is_null=True)
-    if absent.true_count:
-        values, moved = values.filter(pc.invert(absent)), absent.to_numpy(zero_copy_only=False)
-        codes = np.append(np.where(moved, -1, np.cumsum(~moved) - 1), -1)[codes]
-    return Labels(codes, values, ordered, numeric or kind_of("", values.type) == "number")
+def number_like(labels: Labels) -> NDArray[np.bool_]:
+    """Which values are spelled as numbers."""
+    return np.array([bool(NUMBER_LIKE.fullmatch(name)) for name in labels.names], bool)
 
 
-def labels_of(numbers: Numbers) -> Labels:
-    """Computed numbers as categories. Whole ones become integers, whatever they were read as."""
-    labels = to_labels(pa.array(numbers + 0.0))  # Adding 0 turns -0.0 into 0.0.
-    return replace(labels, values=pa.array(labels.names, pa.string()))
-
-
-def cross(
-    columns: Sequence[Labels], used: NDArray[np.bool_]
-) -> tuple[NDArray[np.signedinteger], dict[tuple[str, ...], int]]:
-    """One code a row for several columns together, and the code of each combination of their
-    values that occurs in a `used` row. Those rows must have no missing value."""
-    shape = [max(len(column.values), 1) for column in columns]
-    codes, combinations = columns[0].codes, np.arange(shape[0])
-    if len(columns) > 1:
-        flat = np.ravel_multi_index([column.codes for column in columns], shape, mode="clip")
-        encoded = to_labels(pa.array(flat, mask=~used))
-        codes, combinations = encoded.codes, encoded.values.to_numpy()
-    present = np.zeros(len(combinations), bool)
-    present[codes if used.all() else codes[used]] = True
-    found = np.flatnonzero(present)
-    levels = np.unravel_index(combinations[found], shape)
-    names = [
-        map(c.names.__getitem__, level.tolist()) for c, level in zip(columns, levels, strict=True)
-    ]
-    return codes, dict(zip(zip(*names, strict=True), found.tolist(), strict=True))
+def first_word(labels: Labels) -> tuple[int, str] | None:
+    """The first row whose value is not spelled as a number, and that value."""
+    rows = np.flatnonzero(np.append(~number_like(labels), False)[labels.codes])
+    return (int(rows[0]), labels.names[labels.codes[rows[0]]]) if len(rows) else None
 
 
 def to_numbers(array: pa.Array) -> Numbers:

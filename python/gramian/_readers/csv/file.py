@@ -20,10 +20,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gramian._data.labels import Labels
 from gramian._readers.csv.layout import TableShape, find_layout, option
 from gramian._readers.csv.reader import CsvReader
 from gramian._readers.csv.values import CellReader
-from gramian._readers.records import Kind, Labels, Numbers, Place, Records, batch_rows, find_column
+from gramian._readers.records import Kind, Numbers, Place, Records, batch_rows, find_column
 
 # At least this much is studied to find the layout.
 _HEAD_CHARACTERS = 1 << 17

@@ -12,16 +12,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gramian._data.labels import Labels, to_labels
 from gramian._readers.csv.layout import MISSING, CsvOptions, TableShape, option
 from gramian._readers.csv.reader import connect
 from gramian._readers.records import (
     NUMBER_LIKE,
     Column,
     Kind,
-    Labels,
     Numbers,
     Place,
-    to_labels,
     to_numbers,
 )
 
