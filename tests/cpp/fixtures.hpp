@@ -1,5 +1,7 @@
-// A test is a function that `main` runs once on each kernel that this CPU has.
+// Seeded data and comparisons that the tests share.
 #pragma once
+
+#include <doctest/doctest.h>
 
 #include <cmath>
 #include <cstdint>
@@ -9,25 +11,10 @@
 
 #include "gramian/gramian.hpp"
 
-namespace check {
-
-bool enrol(const char* name, void (*test)());
-void expect(bool holds, const char* condition, const char* file, int line);
-/// Printed with any failure that follows in this test.
-void context(std::string text);
+namespace fixtures {
 
 inline bool near(double value, double expected, double tolerance) {
   return std::abs(value - expected) <= tolerance;
-}
-
-template <class Error, class Action>
-bool throws(Action action) {
-  try {
-    action();
-  } catch (const Error&) {
-    return true;
-  }
-  return false;
 }
 
 /// Seeded whole numbers from -limit to limit, the same on every platform.
@@ -48,12 +35,4 @@ inline bool same_bits(const gramian::Accumulator& a, const gramian::Accumulator&
          s.shift == t.shift && s.high == t.high && s.low == t.low;
 }
 
-}  // namespace check
-
-#define TEST(name)                                               \
-  static void name();                                            \
-  static const bool name##_enrolled = check::enrol(#name, name); \
-  static void name()
-
-#define CHECK(...) check::expect((__VA_ARGS__), #__VA_ARGS__, __FILE__, __LINE__)
-#define CHECK_THROWS(Error, ...) CHECK(check::throws<Error>([&] { (void)(__VA_ARGS__); }))
+}  // namespace fixtures

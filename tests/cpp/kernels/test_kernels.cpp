@@ -1,10 +1,12 @@
-// Every kernel against one plain reference, on ragged sizes. The data are whole numbers, so the
+// Every kernel against Eigen's rankUpdate, on ragged sizes. The data are whole numbers, so the
 // reference is exact.
+#include <Eigen/Core>
 #include <algorithm>
 #include <cstring>
 #include <limits>
+#include <numeric>
 
-#include "check.hpp"
+#include "fixtures.hpp"
 
 using namespace gramian;
 
@@ -14,15 +16,25 @@ struct Rows {
   Rows(Index rows, Index cols, std::int64_t limit = 100)
       : n(rows),
         p(cols),
-        x(check::integers(n * p, limit, 1)),
-        y(check::integers(n, limit, 2)),
-        w(n, 1) {
-    check::context(std::to_string(n) + " x " + std::to_string(p));
-  }
+        x(fixtures::integers(n * p, limit, 1)),
+        y(fixtures::integers(n, limit, 2)),
+        w(n, 1) {}
 
   [[nodiscard]] View x_view() const { return view(x.data(), n, p); }
-  [[nodiscard]] double at(Index i, Index j) const {
-    return j == 0 ? 1 : j <= p ? x[i * p + j - 1] : y[i];
+
+  /// The lower triangle of Z'WZ for Z = [1, X, y]. A row of weight w is added w times.
+  [[nodiscard]] Eigen::MatrixXd gram() const {
+    Eigen::MatrixXd z(p + 2, static_cast<Index>(std::accumulate(w.begin(), w.end(), 0.0)));
+    for (Index i = 0, k = 0; i < n; ++i) {
+      for (Index copy = 0; copy < static_cast<Index>(w[i]); ++copy, ++k) {
+        z(0, k) = 1;
+        std::copy_n(x.begin() + i * p, p, &z(1, k));
+        z(p + 1, k) = y[i];
+      }
+    }
+    Eigen::MatrixXd lower = Eigen::MatrixXd::Zero(p + 2, p + 2);
+    lower.selfadjointView<Eigen::Lower>().rankUpdate(z);
+    return lower;
   }
 
   Index n;
@@ -32,26 +44,24 @@ struct Rows {
   std::vector<double> w;
 };
 
-/// Compares every `step`th entry, and the last row, with the shift put back.
-void check_sums(const Accumulator& sums, const Rows& rows, Index step = 1) {
+/// Compares every entry, with the shift put back.
+void check_sums(const Accumulator& sums, const Rows& rows) {
+  INFO(rows.n, " x ", rows.p);
   const State& state = sums.state();
   CHECK(sums.rows() == std::count_if(rows.w.begin(), rows.w.end(), [](double w) { return w > 0; }));
   const auto stored = [&](Index i, Index j) { return state.high[i * (i + 1) / 2 + j]; };
-  const auto raw = [&](Index i, Index j) {
-    const double a = state.shift[i];
-    const double b = state.shift[j];
-    return stored(i, j) + a * stored(j, 0) + b * stored(i, 0) + a * b * stored(0, 0);
-  };
+  const Eigen::MatrixXd expected = rows.gram();
+  Index wrong = 0;
   for (Index i = 0; i < rows.p + 2; ++i) {
-    for (Index j = i; j >= 0; j -= i > rows.p ? 1 : step) {
-      double expected = 0;
-      for (Index r = 0; r < rows.n; ++r) {
-        if (rows.w[r] > 0) expected += rows.w[r] * rows.at(r, i) * rows.at(r, j);
-      }
-      CHECK(check::near(raw(i, j), expected,
-                        1e-13 * std::sqrt(std::abs(raw(i, i) * raw(j, j))) + 1e-9));
+    for (Index j = 0; j <= i; ++j) {
+      const double a = state.shift[i];
+      const double b = state.shift[j];
+      const double raw = stored(i, j) + a * stored(j, 0) + b * stored(i, 0) + a * b * stored(0, 0);
+      const double tolerance = 1e-13 * std::sqrt(expected(i, i) * expected(j, j)) + 1e-9;
+      wrong += fixtures::near(raw, expected(i, j), tolerance) ? 0 : 1;
     }
   }
+  CHECK(wrong == 0);
 }
 
 Accumulator summed(const Columns& x, const Rows& rows, const AddOptions& options = {}) {
@@ -84,16 +94,16 @@ void check_layouts(Index n, Index p) {
   check_sums(sums, rows);
   Columns frame(n);
   for (Index j = 0; j < p; ++j) frame.append(view(&by_column[j * n], n));
-  CHECK(check::same_bits(summed(frame, rows), sums));
+  CHECK(fixtures::same_bits(summed(frame, rows), sums));
   for (const View& x : {view(by_column.data(), n, p, 1, n), view(spaced.data(), n, p, p + 3, 1),
                         view(&reversed.back(), n, p, -p, -1), foreign}) {
-    CHECK(check::same_bits(summed(x, rows), sums));
+    CHECK(fixtures::same_bits(summed(x, rows), sums));
   }
 }
 
 }  // namespace
 
-TEST(compensated_tiles_on_ragged_sizes) {
+TEST_CASE("compensated tiles on ragged sizes") {
   for (Index p = 0; p <= 19; ++p) {
     for (const Index n : {1, 2, 7, 8, 9, 31, 255, 256, 257, 600}) {
       const Rows rows(n, p);
@@ -104,14 +114,14 @@ TEST(compensated_tiles_on_ragged_sizes) {
   check_sums(summed(wide.x_view(), wide), wide);
 }
 
-TEST(dot_tiles_on_ragged_sizes) {
+TEST_CASE("dot tiles on ragged sizes") {
   for (const Index p : {1, 2, 3, 4, 5, 6, 7, 8, 9, 12, 17, 33, 70}) {
     const Rows rows(600'000 / ((p + 2) * (p + 2)) + 500 + p, p);
     check_sums(summed(rows.x_view(), rows), rows);
   }
 }
 
-TEST(panel_tiles_on_ragged_sizes) {
+TEST_CASE("panel tiles on ragged sizes") {
   for (const Index p : {45, 46, 47, 62, 63, 64, 126, 127, 129, 131, 133, 250, 256}) {
     const Rows rows(3 * p + 402, p);
     const std::vector<float> narrow(rows.x.begin(), rows.x.end());
@@ -121,21 +131,21 @@ TEST(panel_tiles_on_ragged_sizes) {
     for (const View& x :
          {rows.x_view(), view(narrow.data(), rows.n, p), view(whole.data(), rows.n, p),
           view(by_column.data(), rows.n, p, 1, rows.n)}) {
-      check_sums(summed(x, rows), rows, 11);
+      check_sums(summed(x, rows), rows);
     }
   }
 }
 
-TEST(threads_sharing_one_matrix) {
+TEST_CASE("threads sharing one matrix") {
   for (const Index n : {270, 1300}) {  // Compensated, and plain.
     const Rows rows(n, 771);
     AddOptions options;
     options.execution.threads = 3;
-    check_sums(summed(rows.x_view(), rows, options), rows, 97);
+    check_sums(summed(rows.x_view(), rows, options), rows);
   }
 }
 
-TEST(every_type_and_layout) {
+TEST_CASE("every type and layout") {
   for (const Index p : {1, 2, 3, 4, 8, 11, 17}) {
     for (const Index n : {5, 301}) {
       check_layouts<double>(n, p);
@@ -149,10 +159,10 @@ TEST(every_type_and_layout) {
   check_layouts<std::int8_t>(41, 150);
 }
 
-TEST(weights_and_missing_rows) {
+TEST_CASE("weights and missing rows") {
   for (const auto& [n, p] : {std::pair<Index, Index>{3, 9}, {100, 9}, {9001, 9}, {1001, 50}}) {
     Rows rows(n, p);
-    std::vector<double> weights = check::integers(n, 3, 3);
+    std::vector<double> weights = fixtures::integers(n, 3, 3);
     double log_weights = 0;
     std::int64_t dropped = 0;
     for (Index i = 0; i < n; ++i) {
@@ -166,11 +176,11 @@ TEST(weights_and_missing_rows) {
     const Accumulator sums = summed(rows.x_view(), rows, {view(weights), Missing::drop});
     check_sums(sums, rows);
     CHECK(sums.dropped() == dropped);
-    CHECK(check::near(sums.state().log_weights, log_weights, 1e-12 * static_cast<double>(n)));
+    CHECK(fixtures::near(sums.state().log_weights, log_weights, 1e-12 * static_cast<double>(n)));
   }
 }
 
-TEST(weak_directions) {
+TEST_CASE("weak directions") {
   for (const Index p : {3, 20, 130}) {
     Rows rows(p < 100 ? 25'000 : 700, p);
     for (Index i = 0; i < rows.n; ++i) {
@@ -179,14 +189,16 @@ TEST(weak_directions) {
       rows.y[i] = 7 + x[0] + 2 * x[1];
     }
     const Accumulator sums = summed(rows.x_view(), rows);
-    check_sums(sums, rows, 3);
+    check_sums(sums, rows);
     const Solution fit = solve(sums, {true, 0, Collinear::drop});
     CHECK(fit.aliased == (p > 3 ? std::vector<Index>{5} : std::vector<Index>{}));
-    CHECK(fit.coef[0] == 1 && fit.coef[1] == 2 && fit.rss[0] == 0);
+    CHECK(fit.coef[0] == 1);
+    CHECK(fit.coef[1] == 2);
+    CHECK(fit.rss[0] == 0);
   }
 }
 
-TEST(sparse_and_categorical_columns) {
+TEST_CASE("sparse and categorical columns") {
   for (const bool weighted : {false, true}) {
     // Columns: 2 dense, 3 dummies of 4 levels, 5 sparse.
     Rows rows(777, 10);
@@ -218,11 +230,11 @@ TEST(sparse_and_categorical_columns) {
     const Solution fit = solve(sums);
     const std::vector<double> from_parts = predict(fit, x);
     const std::vector<double> from_dense = predict(fit, rows.x_view());
-    for (Index i = 0; i < rows.n; ++i) CHECK(check::near(from_parts[i], from_dense[i], 1e-11));
+    for (Index i = 0; i < rows.n; ++i) CHECK(fixtures::near(from_parts[i], from_dense[i], 1e-11));
   }
 }
 
-TEST(predictions_on_ragged_sizes) {
+TEST_CASE("predictions on ragged sizes") {
   for (const Index p : {1, 2, 3, 4, 7, 8, 9, 16, 23, 40}) {
     const Rows rows(531, p);
     const Solution fit = solve(summed(rows.x_view(), rows));
@@ -236,7 +248,7 @@ TEST(predictions_on_ragged_sizes) {
         for (Index i = 0; i < n; ++i) {
           double expected = fit.intercept[0];
           for (Index j = 0; j < p; ++j) expected += fit.coef[j] * rows.x[i * p + j];
-          CHECK(check::near(predicted[i], expected, 1e-12));
+          CHECK(fixtures::near(predicted[i], expected, 1e-12));
         }
       }
     }

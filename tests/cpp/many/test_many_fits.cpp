@@ -3,7 +3,7 @@
 #include <limits>
 #include <stdexcept>
 
-#include "check.hpp"
+#include "fixtures.hpp"
 
 using namespace gramian;
 
@@ -13,23 +13,24 @@ constexpr Index width = 3;
 constexpr Index rows = 20011;
 
 struct Data {
-  std::vector<double> x = check::integers(rows * width, 1000, 1);
-  std::vector<double> y = check::integers(rows, 1000, 2);
+  std::vector<double> x = fixtures::integers(rows * width, 1000, 1);
+  std::vector<double> y = fixtures::integers(rows, 1000, 2);
 
   [[nodiscard]] View xs() const { return view(x.data(), rows, width); }
 
   /// Checks fit i against one accumulator in which all other rows have weight 0.
   template <class Holds>
   void check_fit(const Fits& fits, Index i, Holds holds) const {
-    check::context("fit " + std::to_string(i));
+    CAPTURE(i);
     std::vector<int> weights(rows);
     for (Index row = 0; row < rows; ++row) weights[row] = holds(row) ? 1 : 0;
     const Accumulator sums = Accumulator(width).add(xs(), view(y), {view(weights)});
     const Solution alone = solve(sums);
-    CHECK(fits.rows[i] == sums.rows() && fits.rank[i] == alone.rank);
-    CHECK(check::near(fits.intercept[i], alone.intercept[0], 1e-9));
+    CHECK(fits.rows[i] == sums.rows());
+    CHECK(fits.rank[i] == alone.rank);
+    CHECK(fixtures::near(fits.intercept[i], alone.intercept[0], 1e-9));
     for (Index j = 0; j < width; ++j) {
-      CHECK(check::near(fits.coef[i * width + j], alone.coef[j], 1e-12));
+      CHECK(fixtures::near(fits.coef[i * width + j], alone.coef[j], 1e-12));
     }
   }
 };
@@ -43,17 +44,21 @@ bool same_bits(const std::vector<double>& a, const std::vector<double>& b) {
 
 }  // namespace
 
-TEST(two_lines_and_a_label_without_rows) {
+TEST_CASE("two lines and a label without rows") {
   const std::vector<int> x{1, 1, 2, 2, 3, 3, 9};
   const std::vector<int> y{3, 9, 5, 8, 7, 7, 0};
   const std::vector<int> labels{0, 2, 0, 2, 0, 2, -1};
   const Fits fits = fit_groups(view(x), view(y), view(labels), 3);
-  CHECK(fits.coef[0] == 2 && fits.intercept[0] == 1 && fits.sigma[0] == 0);
-  CHECK(fits.coef[2] == -1 && fits.intercept[2] == 10 && fits.r2[2] == 1);
+  CHECK(fits.coef[0] == 2);
+  CHECK(fits.intercept[0] == 1);
+  CHECK(fits.sigma[0] == 0);
+  CHECK(fits.coef[2] == -1);
+  CHECK(fits.intercept[2] == 10);
+  CHECK(fits.r2[2] == 1);
   CHECK(fits.status == std::vector<Status>{Status::ok, Status::too_few_rows, Status::ok});
 }
 
-TEST(groups_of_every_size) {
+TEST_CASE("groups of every size") {
   const Data data;
   constexpr Index groups = 141;
   std::vector<int> labels(rows);  // Half the rows share one; group g has about g of the others.
@@ -72,10 +77,10 @@ TEST(groups_of_every_size) {
   Fits summed(2, width, 1);
   fit_sums({sums.data(), &sums[140]}, width, 1, summed.output());
   data.check_fit(summed, 0, [&](Index row) { return labels[row] == 0; });
-  CHECK(check::near(summed.std_err[width] / fits.std_err[140 * width], 1, 1e-12));
+  CHECK(fixtures::near(summed.std_err[width] / fits.std_err[140 * width], 1, 1e-12));
 }
 
-TEST(many_groups_in_turn_have_their_own_means) {
+TEST_CASE("many groups in turn have their own means") {
   constexpr Index groups = 501;
   constexpr Index count = 140 * groups;
   std::vector<Index> labels(count);
@@ -86,11 +91,12 @@ TEST(many_groups_in_turn_have_their_own_means) {
   }
   const Fits fits = fit_groups(Columns(count), view(y), view(labels), groups, on_threads(4));
   for (Index g = 0; g < groups; ++g) {
-    CHECK(fits.rows[g] == 140 && fits.intercept[g] == static_cast<double>(g) + 69.5 * groups);
+    CHECK(fits.rows[g] == 140);
+    CHECK(fits.intercept[g] == static_cast<double>(g) + 69.5 * groups);
   }
 }
 
-TEST(windows_of_every_kind) {
+TEST_CASE("windows of every kind") {
   const Data data;
   std::vector<std::int64_t> times(rows);
   for (Index i = 0; i < rows; ++i) times[i] = i * i / 50000 + i / 6000 * 1000;
@@ -101,31 +107,34 @@ TEST(windows_of_every_kind) {
       data.check_fit(fits, i, [&](Index row) { return row >= windows.start(i) && row <= i; });
     }
     const RollingFits shared = fit_rolling(data.xs(), view(data.y), windows, on_threads(4));
-    CHECK(same_bits(fits.coef, shared.coef) && same_bits(fits.predictions, shared.predictions));
+    CHECK(same_bits(fits.coef, shared.coef));
+    CHECK(same_bits(fits.predictions, shared.predictions));
   }
 }
 
-TEST(keys_are_labelled_as_they_appear) {
+TEST_CASE("keys are labelled as they appear") {
   const std::string text = "a long key 1a long key 2a long key 1";
   std::vector<Index> labels(3);
   CHECK(label_keys({text.data(), 3, 12, 12}, labels.data()) == std::vector<Index>{0, 1});
   CHECK(labels == std::vector<Index>{0, 1, 0});
 }
 
-TEST(misuse_and_cancelling) {
+TEST_CASE("misuse and cancelling") {
   Data data;
   const std::vector<int> labels(rows, 1);
   const std::vector<double> times{2, 1};
-  CHECK_THROWS(std::invalid_argument, fit_groups(data.xs(), view(data.y), view(labels), 1));
-  CHECK_THROWS(std::invalid_argument, fit_groups(data.xs(), view(data.y), view(times), 3));
-  CHECK_THROWS(std::invalid_argument, Windows::of_rows(0));
-  CHECK_THROWS(std::invalid_argument, Windows::of_time(times.data(), 2, 1.0));
-  CHECK_THROWS(std::invalid_argument,
-               fit_rolling(data.xs(), view(data.y), Windows::of_time(times.data(), 1, 1.0)));
+  CHECK_THROWS_AS(fit_groups(data.xs(), view(data.y), view(labels), 1), std::invalid_argument);
+  CHECK_THROWS_AS(fit_groups(data.xs(), view(data.y), view(times), 3), std::invalid_argument);
+  CHECK_THROWS_AS(Windows::of_rows(0), std::invalid_argument);
+  CHECK_THROWS_AS(Windows::of_time(times.data(), 2, 1.0), std::invalid_argument);
+  CHECK_THROWS_AS(fit_rolling(data.xs(), view(data.y), Windows::of_time(times.data(), 1, 1.0)),
+                  std::invalid_argument);
   const AddOptions cancelled{{}, Missing::raise, {1, [] { throw std::runtime_error("stop"); }}};
-  CHECK_THROWS(std::runtime_error,
-               fit_rolling(data.xs(), view(data.y), Windows::of_rows(9), cancelled));
-  CHECK_THROWS(std::runtime_error, fit_groups(data.xs(), view(data.y), view(labels), 2, cancelled));
+  CHECK_THROWS_AS(fit_rolling(data.xs(), view(data.y), Windows::of_rows(9), cancelled),
+                  std::runtime_error);
+  CHECK_THROWS_AS(fit_groups(data.xs(), view(data.y), view(labels), 2, cancelled),
+                  std::runtime_error);
   data.y[rows - 1] = std::numeric_limits<double>::infinity();
-  CHECK_THROWS(BadValue, fit_rolling(data.xs(), view(data.y), Windows::of_rows(9), on_threads(4)));
+  CHECK_THROWS_AS(fit_rolling(data.xs(), view(data.y), Windows::of_rows(9), on_threads(4)),
+                  BadValue);
 }

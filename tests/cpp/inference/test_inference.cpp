@@ -5,7 +5,7 @@
 #include <map>
 #include <stdexcept>
 
-#include "check.hpp"
+#include "fixtures.hpp"
 
 using namespace gramian;
 using Eigen::MatrixXd;
@@ -21,12 +21,12 @@ constexpr Index size = 1 + width + levels;
 struct Data {
   explicit Data(Index rows)
       : rows(rows),
-        dense(check::integers(rows * width, 100, 1)),
-        codes(check::integers<std::int32_t>(rows, 2, 2)),
-        first(check::integers<std::int64_t>(rows, 30, 3)),
-        second(check::integers<std::int64_t>(rows, 150, 4)),
-        y(check::integers(rows, 1000, 5)),
-        w(check::integers(rows, 2, 6)),
+        dense(fixtures::integers(rows * width, 100, 1)),
+        codes(fixtures::integers<std::int32_t>(rows, 2, 2)),
+        first(fixtures::integers<std::int64_t>(rows, 30, 3)),
+        second(fixtures::integers<std::int64_t>(rows, 150, 4)),
+        y(fixtures::integers(rows, 1000, 5)),
+        w(fixtures::integers(rows, 2, 6)),
         design(MatrixXd::Zero(rows, size)) {
     for (Index i = 0; i < rows; ++i) {
       codes[i] += 2;
@@ -109,22 +109,23 @@ bool agree(const std::vector<double>& ours, const MatrixXd& theirs) {
 
 }  // namespace
 
-TEST(classical_errors_and_tests) {
+TEST_CASE("classical errors and tests") {
   const Data data(301);
   const Inference fit = data.fit();
   CHECK(agree(fit.matrix(), data.variance * data.bread));
   const Summary summary = fit.summary();
-  CHECK(summary.df == 301 - size && check::near(summary.coef[0], data.coef[0], 1e-9));
+  CHECK(summary.df == 301 - size);
+  CHECK(fixtures::near(summary.coef[0], data.coef[0], 1e-9));
   std::vector<double> unit(size);
   unit[2] = 1;
   const double expected = std::pow(data.coef[2] - 3, 2) / data.variance / data.bread(2, 2);
-  CHECK(check::near(fit.f_test(unit, {3}).statistic, expected, 1e-10 * expected));
-  CHECK_THROWS(std::invalid_argument, fit.f_test(unit, {3, 4}));
-  CHECK_THROWS(std::invalid_argument, fit.summary(1));
-  CHECK_THROWS(std::invalid_argument, fit.summary(0, {{}, {1}, {0}, {}, {}}));
+  CHECK(fixtures::near(fit.f_test(unit, {3}).statistic, expected, 1e-10 * expected));
+  CHECK_THROWS_AS(fit.f_test(unit, {3, 4}), std::invalid_argument);
+  CHECK_THROWS_AS(fit.summary(1), std::invalid_argument);
+  CHECK_THROWS_AS(fit.summary(0, {{}, {1}, {0}, {}, {}}), std::invalid_argument);
 }
 
-TEST(robust_errors_from_any_batches) {
+TEST_CASE("robust errors from any batches") {
   for (const Index rows : {301, 70001}) {
     const Data data(rows);
     const Inference fit = data.fit();
@@ -135,7 +136,8 @@ TEST(robust_errors_from_any_batches) {
       if (rows > 301 && kind != Robust::hc3 && kind != Robust::two_way) continue;
       const MatrixXd expected = data.bread * data.middle(kind) * data.bread;
       for (const bool coded : {false, true}) {
-        check::context("kind " + std::to_string(static_cast<int>(kind)) + (coded ? ", codes" : ""));
+        CAPTURE(kind);
+        CAPTURE(coded);
         const std::uint8_t* alone = coded && kind == Robust::two_way ? flags.data() : nullptr;
         const auto matrix = [&](int threads) {
           RobustSums total(data.sums(fit, kind, coded, 7, rows - 7, threads, alone).state());
@@ -143,30 +145,31 @@ TEST(robust_errors_from_any_batches) {
           return fit.matrix(0, total.finish(fit)[0]);
         };
         const std::vector<double> ours = matrix(1);
-        CHECK(agree(ours, expected) && ours == matrix(3));
+        CHECK(agree(ours, expected));
+        CHECK(ours == matrix(3));
       }
     }
   }
 }
 
-TEST(a_refused_batch_changes_nothing) {
+TEST_CASE("a refused batch changes nothing") {
   Data data(301);
   const Inference fit = data.fit();
   RobustSums sums = data.sums(fit, Robust::one_way, true, 0, 100, 1, nullptr);
-  CHECK_THROWS(std::invalid_argument, sums.finish(fit));
-  CHECK_THROWS(std::invalid_argument, sums.merge(RobustSums(Robust::hc0)));
-  CHECK_THROWS(std::invalid_argument,
-               sums.merge(data.sums(fit, Robust::one_way, false, 100, 201, 1, nullptr)));
-  CHECK_THROWS(std::invalid_argument, sums.add(fit, data.x(true, 0, 301), view(data.y)));
+  CHECK_THROWS_AS(sums.finish(fit), std::invalid_argument);
+  CHECK_THROWS_AS(sums.merge(RobustSums(Robust::hc0)), std::invalid_argument);
+  CHECK_THROWS_AS(sums.merge(data.sums(fit, Robust::one_way, false, 100, 201, 1, nullptr)),
+                  std::invalid_argument);
+  CHECK_THROWS_AS(sums.add(fit, data.x(true, 0, 301), view(data.y)), std::invalid_argument);
   std::vector<std::int64_t> labels = data.first;
   labels[300] = no_cluster;
-  CHECK_THROWS(BadValue, sums.add(fit, data.x(true, 0, 301), view(data.y), {}, {labels.data()}));
+  CHECK_THROWS_AS(sums.add(fit, data.x(true, 0, 301), view(data.y), {}, {labels.data()}), BadValue);
   sums.merge(data.sums(fit, Robust::one_way, true, 100, 201, 1, nullptr));
   CHECK(agree(fit.matrix(0, sums.finish(fit)[0]),
               data.bread * data.middle(Robust::one_way) * data.bread));
 }
 
-TEST(intervals_and_influence) {
+TEST_CASE("intervals and influence") {
   const Data data(301);
   const Inference fit = data.fit();
   for (const bool coded : {false, true}) {
@@ -176,9 +179,9 @@ TEST(intervals_and_influence) {
     influence.add(fit, data.x(coded, 0, data.rows), view(data.y), {view(data.w)}).verify(fit);
     for (Index i = 0; i < data.rows; ++i) {
       const double half = 2 * std::sqrt(data.variance * (1 + data.reach[i]));
-      CHECK(check::near(ends[2 * i + 1], data.y[i] - data.residual[i] + half, 1e-9));
-      CHECK(check::near(influence.leverage[i], data.w[i] * data.reach[i], 1e-13));
-      CHECK(check::near(influence.residual[i], data.residual[i], 1e-9));
+      CHECK(fixtures::near(ends[2 * i + 1], data.y[i] - data.residual[i] + half, 1e-9));
+      CHECK(fixtures::near(influence.leverage[i], data.w[i] * data.reach[i], 1e-13));
+      CHECK(fixtures::near(influence.residual[i], data.residual[i], 1e-9));
     }
   }
 }
