@@ -2,6 +2,7 @@
 
 #include "arrays.hpp"
 #include "execution.hpp"
+#include "gramian/errors.hpp"
 #include "topics.hpp"
 
 namespace gramian::python {
@@ -33,7 +34,11 @@ py::object accumulate_plain(py::handle x, py::handle y, py::handle weights, bool
   if (!xs || !ys || xs->rows != ys->rows || xs->cols == 0 || ys->cols == 0) return py::none();
   const auto ws = plain_view(weights, 1);
   if (!weights.is_none() && (!ws || ws->rows != xs->rows || ws->cols != 1)) return py::none();
-  return py::cast(sum(*xs, *ys, ws, drop, threads, whole));
+  try {
+    return py::cast(sum(*xs, *ys, ws, drop, threads, whole));
+  } catch (const BadValue&) {
+    return py::none();  // The general route meets the value too, and names it.
+  }
 }
 
 Accumulator merged(const Accumulator& first, const Accumulator& second) {

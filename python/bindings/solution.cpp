@@ -1,5 +1,6 @@
 #include "arrays.hpp"
 #include "execution.hpp"
+#include "gramian/errors.hpp"
 #include "gramian/predict.hpp"
 #include "gramian/solve.hpp"
 #include "topics.hpp"
@@ -41,7 +42,11 @@ py::object predict_design(const Solution& fit, py::handle x, bool drop, int thre
 py::object predict_plain(const Solution& fit, py::handle x, bool flat, bool drop, int threads) {
   const auto view = plain_view(x, 2);
   if (!view || view->cols != fit.features) return py::none();
-  return predictions(fit, *view, flat, drop, threads);
+  try {
+    return predictions(fit, *view, flat, drop, threads);
+  } catch (const BadValue&) {
+    return py::none();  // The general route meets the value too, and names it.
+  }
 }
 
 template <auto member>

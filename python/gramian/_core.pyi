@@ -59,7 +59,7 @@ def accumulate(
 def accumulate_plain(
     x: object, y: object, weights: object, drop: bool, threads: int, whole: bool, /
 ) -> Accumulator | None:
-    """None, unless all are plain ndarrays whose shapes agree."""
+    """None, unless all are plain ndarrays whose shapes agree and whose values are good."""
 
 def accumulate_groups(
     x: _Columns,
@@ -164,7 +164,7 @@ def predict(solution: Solution, x: _Columns, drop: bool = False, threads: int = 
 def predict_plain(
     solution: Solution, x: object, flat: bool, drop: bool, threads: int, /
 ) -> _Floats | None:
-    """None, unless x is a plain ndarray of the right width."""
+    """None, unless x is a plain ndarray of the right width whose values are good."""
 
 class Covariance:
     """Immutable. A new one is classical."""

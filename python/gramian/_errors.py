@@ -33,6 +33,10 @@ class NotFittedError(ValueError, AttributeError):
     """A result was read before any rows were given."""
 
 
+class BadRow(ValueError):
+    """Its message counts rows within a partition, so an engine that has several adds which."""
+
+
 def warn(message: str, category: type[Warning] = GramianWarning) -> None:
     """Warns at the first line outside this package."""
     package = os.path.dirname(__file__) + os.sep

@@ -3,54 +3,16 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
-from gramian import _core
 from gramian._data.arrays import numeric, read_array
-from gramian._data.design import Design, Rows, Sparse, blocks
+from gramian._data.batches import Batch
+from gramian._data.design import Design, Sparse
 from gramian._data.schema import Schema
-
-
-class Batch(NamedTuple):
-    """Rows to fit. `weights` has one column."""
-
-    x: Design
-    y: Design
-    weights: Design | None
-    schema: Schema
-
-    def take(self, rows: Rows) -> Batch:
-        weights = None if self.weights is None else self.weights[rows]
-        return Batch(self.x[rows], self.y[rows], weights, self.schema)
-
-    def blocks(self) -> Iterator[tuple[int, Batch]]:
-        """Runs of rows that the core reads without a copy, each with its first row's number."""
-        for rows in blocks(self.x, self.y, self.weights):
-            yield rows.start, self.take(rows)
-
-    def accumulate(self, drop: bool, threads: int, whole: bool = False) -> _core.Accumulator:
-        """The sums of these rows. With `drop`, rows that have a missing value are skipped.
-
-        With `whole`, no other rows will join them.
-        """
-        total = None
-        for first_row, (x, y, weights, _) in self.blocks():
-            try:
-                sums = _core.accumulate(
-                    x, y, weights, drop, threads, whole and x.rows == self.x.rows
-                )
-            except _core.BadValue as error:
-                raise self.schema.reword(error, first_row) from None
-            total = sums if total is None else total.merged(sums)
-        assert total is not None
-        return total
-
-
-def is_dask(data: Any) -> bool:
-    return type(data).__module__.startswith(("dask.array.", "dask.dataframe."))
+from gramian._engines import require_in_memory
 
 
 def read_batch(X: Any, y: Any, sample_weight: Any = None) -> Batch:
@@ -70,6 +32,15 @@ def read_batch(X: Any, y: Any, sample_weight: Any = None) -> Batch:
     return Batch(x, target, weights, schema)
 
 
+def read_new_rows(X: Any, sample_weight: Any = None) -> Batch:
+    """Rows to predict, which have no targets."""
+    x = read_features(X)
+    weights = read_weights(sample_weight, {"X": X}, x.rows)
+    return Batch(
+        x, Design([], rows=x.rows), weights, Schema(x.cols, 0, True, x.names, None, x.labels)
+    )
+
+
 def read_weights(sample_weight: Any, inputs: Mapping[str, Any], rows: int) -> Design | None:
     if sample_weight is None:
         return None
@@ -86,8 +57,7 @@ def read_weights(sample_weight: Any, inputs: Mapping[str, Any], rows: int) -> De
 def read_features(X: Any) -> Design:
     if isinstance(X, Design):
         return X
-    if is_dask(X):
-        raise TypeError("this needs X in memory, not a Dask collection; pass X.compute()")
+    require_in_memory(X, "X")
     x, flat = read_columns(X, "X")
     if flat:
         raise ValueError(

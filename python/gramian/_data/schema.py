@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from gramian._core import BadValue
-from gramian._data.design import Design
-from gramian._errors import listed, warn
+from gramian._data.design import Array
+from gramian._errors import BadRow, listed, warn
+
+T = TypeVar("T")
 
 _FAULTS = {
     "missing": 'is NaN or missing; pass missing="drop" to skip such rows',
@@ -16,6 +19,7 @@ _FAULTS = {
     "too_large": "is too large: its squares overflow; rescale it",
     "too_small": "is too small: its squares underflow; rescale it",
 }
+_UNLABELLED = "is missing, but that row was fitted; give it a label, or fit without it"
 
 
 class Schema(NamedTuple):
@@ -37,13 +41,14 @@ class Schema(NamedTuple):
         default = ("y",) if self.flat else tuple(f"y{t}" for t in range(self.targets))
         return self.target_names or default
 
-    def check_features(self, x: Design, owner: str) -> None:
-        """Refuses columns other than those that were fitted."""
-        self._check_columns(Schema(x.cols, names=x.names, labels=x.labels), owner)
+    @property
+    def target_shape(self) -> tuple[int, ...]:
+        """The shape of y without its rows."""
+        return () if self.flat else (self.targets,)
 
     def check_rows(self, other: Schema, owner: str) -> None:
         """Refuses further rows whose features or targets are other than those that were fitted."""
-        self._check_columns(other, owner)
+        self.check_features(other, owner)
         self._check_targets(other)
 
     def check_compared(self, other: Schema, owner: str) -> None:
@@ -70,18 +75,25 @@ class Schema(NamedTuple):
             )
         self.check_rows(other, "the model")
 
-    def reword(self, error: BadValue, first_row: int = 0) -> BadValue:
-        """Words the core's error with the columns' names, counting rows from `first_row`."""
-        if error.row >= 0:
-            error.row += first_row
-        cell = [str(error.row) if error.row >= 0 else ":"]
-        if error.operand == "X" or (error.operand == "y" and not self.flat):
-            names = self.names if error.operand == "X" else self.target_names
-            cell.append(f'"{names[error.column]}"' if names else str(error.column))
-        error.args = (f"{error.operand}[{', '.join(cell)}] {_FAULTS[error.fault]}",)
-        return error
+    def call(self, function: Callable[..., T], *arguments: Any, origin: int | Array = 0) -> T:
+        """Calls the core, and words a value that it refuses with these columns' names.
 
-    def _check_columns(self, other: Schema, owner: str) -> None:
+        `origin` is where the user's input has the rows: the first one's number, or each one's.
+        """
+        try:
+            return function(*arguments)
+        except BadValue as error:
+            row, operand = error.row, error.operand
+            cell = [":" if row < 0 else origin + row if isinstance(origin, int) else origin[row]]
+            if operand == "X" or (operand == "y" and not self.flat):
+                names = self.names if operand == "X" else self.target_names
+                cell.append(f'"{names[error.column]}"' if names else error.column)
+            fault = _UNLABELLED if operand == "cluster" else _FAULTS[error.fault]
+            kind = ValueError if row < 0 else BadRow
+            raise kind(f"{operand}[{', '.join(map(str, cell))}] {fault}") from None
+
+    def check_features(self, other: Schema, owner: str) -> None:
+        """Refuses columns other than those that were fitted."""
         self.check_names(other)
         if other.features != self.features:
             raise ValueError(

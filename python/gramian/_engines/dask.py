@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial, reduce
 from itertools import accumulate, pairwise
-from typing import Any, TypeVar
+from typing import Any
 
 import dask
 import dask.array as da
@@ -20,35 +21,63 @@ from dask.optimization import cull
 from dask.task_spec import Alias, GraphNode, Task
 from dask.utils import ensure_dict
 
-from gramian._core import BadValue
-
-T = TypeVar("T")
+from gramian._engines.engine import RemoteEngine, T
+from gramian._errors import BadRow
 
 # Trades the scheduler's cost a task against the results that one worker holds at once.
 _FAN_IN = 8
 # A partition that takes more tasks than this is worth spreading over the workers.
 _MAX_FUSED = 32
+# Steps that leave a partition's rows in the order in which they happened to arrive.
+_SHUFFLES = ("diskshuffle", "p2pshuffle", "hashjoinp2p")
 
 
-def reduce_partitions(
-    function: Callable[..., T], merge: Callable[[T, T], T], X: Any, **beside: Any
-) -> T:
-    """Merges `function(rows of X, the same rows of each other input...)` over X's partitions.
+class Dask(RemoteEngine):
+    """X's partitions, with the other inputs cut to match. Those may be in memory too."""
 
-    The other inputs are Dask collections, arrays in memory, numbers or None; their keywords name
-    them in errors. Each partition is computed once, unless lengths have to be counted first.
-    """
-    inputs = [_whole_rows(data) for data in (X, *beside.values())]
-    task = partial(_apply, function)
-    if _look_aligned(inputs):
-        try:
-            return tree_reduce(_map_aligned(task, inputs), merge)
-        except _Misaligned:
-            pass
-    return tree_reduce(_map_recut(task, inputs, ["X", *beside]), merge)
+    def __init__(self, X: Any, beside: Mapping[str, Any]) -> None:
+        self._X, self._beside = X, beside
+
+    def __iter__(self) -> Iterator[Any]:
+        return ((partition.compute(),) for partition in _partitions(_whole_rows(self._X)))
+
+    def specimen(self) -> Any:
+        return None if isinstance(self._X, da.Array) else self._X._meta_nonempty
+
+    def select(self, columns: Sequence[int]) -> Dask:
+        return Dask(self._X[list(self._X.columns[columns])], self._beside)
+
+    def reduce(self, task: Callable[[Any], T], merge: Callable[[T, T], T]) -> T:
+        """Each partition is computed once, unless lengths have to be counted first."""
+        roles = ["X", *self._beside]
+        inputs = [_whole_rows(data) for data in (self._X, *self._beside.values())]
+        _check_one_order(inputs, roles)
+        numbered = partial(_apply, task)
+        if _look_aligned(inputs):
+            try:
+                return _tree_reduce(_map_aligned(numbered, inputs), merge)
+            except _Misaligned:
+                pass
+        return _tree_reduce(_map_recut(numbered, inputs, roles), merge)
+
+    def map(self, task: Callable[[Any], Any], shape: tuple[int, ...]) -> Any:
+        if any(map(_has_rows, self._beside.values())):
+            raise TypeError(
+                f"beside a Dask X, {' and '.join(self._beside)} must be one number here"
+            )
+        X, of_rows = _whole_rows(self._X), partial(_apply_beside, task, [*self._beside.values()])
+        # A trial on no rows refuses wrong columns now, and not when the result is computed.
+        if not isinstance(X, da.Array):
+            return X.map_partitions(of_rows, meta=of_rows(X._meta), enforce_metadata=False)
+        empty = of_rows(np.empty((0, *X.shape[1:])))
+        new_axes = dict(zip("kl", shape, strict=False))
+        axes, of_blocks = "i" + "".join(new_axes), partial(_apply_to_blocks, of_rows)
+        return da.blockwise(
+            of_blocks, axes, X, "ij", new_axes=new_axes, meta=empty, token="gramian"
+        )
 
 
-def tree_reduce(results: Sequence[Any], merge: Callable[[T, T], T]) -> T:
+def _tree_reduce(results: Sequence[Any], merge: Callable[[T, T], T]) -> T:
     """Computes delayed values and merges them in their order, which fixes the result's bits."""
     # Fusing drops annotations, and this is the setting by which users keep them.
     if dask.config.get("optimization.fuse.active", None) is not False:
@@ -61,36 +90,42 @@ def tree_reduce(results: Sequence[Any], merge: Callable[[T, T], T]) -> T:
     return total
 
 
-def map_rows(function: Callable[[Any], Any], X: Any, shape: tuple[int, ...]) -> Any:
-    """The lazy array of `function(partition)`, which gives floats of `shape` for each row."""
-    empty = np.empty((0, *shape))
-    if not isinstance(X, da.Array):
-        return X.map_partitions(function, meta=empty, enforce_metadata=False)
-    X = _whole_rows(X)
-    new_axes = dict(zip("kl", shape, strict=False))
-    axes = "i" + "".join(new_axes)
-    task = partial(_apply_to_blocks, function)
-    return da.blockwise(task, axes, X, "ij", new_axes=new_axes, meta=empty, token="gramian")
+def _check_one_order(inputs: list[Any], roles: list[str]) -> None:
+    """Rows pair up by position only if all inputs get their order from the very same shuffles."""
+    rowed = {role: data for role, data in zip(roles, inputs, strict=True) if _has_rows(data)}
+    if len(rowed) == 1 or "dask.dataframe" not in sys.modules:
+        return
+    shuffles = {role: _shuffles(data) for role, data in rowed.items()}
+    for role in rowed:
+        if shuffles[role] != shuffles["X"]:
+            raise ValueError(
+                f"Dask would shuffle the rows of X and of {role} separately, so they would not pair"
+                " up; pass columns of one frame, without .values, or persist() the frame first"
+            )
 
 
-def no_rows(X: Any) -> Any:
-    """An input in memory with the columns of X."""
-    return np.empty((0, *_whole_rows(X).shape[1:])) if isinstance(X, da.Array) else X._meta
+def _shuffles(data: Any) -> set[str]:
+    keys = data.__dask_graph__() if dask.is_dask_collection(data) else ()
+    names = {str(key[0] if isinstance(key, tuple) else key) for key in keys}
+    pending = any("barrier-" in name for name in names)  # A persisted shuffle has none left.
+    return {name for name in names if pending and name.startswith(_SHUFFLES)}
 
 
 class _Misaligned(Exception):
     """Partitions of unknown lengths turned out not to pair up."""
 
 
-def _apply(function: Callable[..., T], number: Any, *parts: Any) -> T:
+def _apply(task: Callable[[Any], T], number: Any, *parts: Any) -> T:
     if len({part.shape[0] for part in parts if np.ndim(part)}) > 1:
         raise _Misaligned
     try:
-        return function(*parts)
-    except BadValue as error:
-        if error.row >= 0:
-            error.args = (f"in partition {np.ravel(number)[0]}, {error}",)
-        raise
+        return task(parts)
+    except BadRow as error:
+        raise BadRow(f"in partition {np.ravel(number)[0]}, {error}") from None
+
+
+def _apply_beside(task: Callable[[Any], T], constants: list[Any], rows: Any) -> T:
+    return task((rows, *constants))
 
 
 def _apply_to_blocks(task: Callable[..., T], *parts: Any) -> T:

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gramian import _core
-from gramian._data.design import Array, blocks
-from gramian._data.inputs import Batch
+from gramian._data.batches import Batch, Batches
+from gramian._data.design import Array
 from gramian._fitting.settings import Settings
 
 # The folds of one pass. Each merges every block, so the merges grow as the square of this.
@@ -23,7 +23,7 @@ _MAX_BYTES = 10**9
 _BLOCKS_PER_FOLD = 3
 
 
-class Pass(NamedTuple):
+class FoldSums(NamedTuple):
     """Every row is in one block. A fold lists the blocks to fit and those to predict."""
 
     sums: list[_core.Accumulator]
@@ -32,7 +32,7 @@ class Pass(NamedTuple):
 
 def passes(
     batch: Batch, cv: Any, split_arguments: tuple[Any, Any, Any], settings: Settings
-) -> Iterator[Pass]:
+) -> Iterator[FoldSums]:
     """One pass, unless the folds are very many or overlap in many ways."""
     most = _MAX_BYTES // (8 * (1 + batch.x.cols + batch.y.cols) ** 2)
     most = min(max(most, _MIN_FOLDS), _MAX_FOLDS)
@@ -49,7 +49,7 @@ def passes(
     )
 
 
-def _contiguous(batch: Batch, count: int, most: int, settings: Settings) -> Iterator[Pass]:
+def _contiguous(batch: Batch, count: int, most: int, settings: Settings) -> Iterator[FoldSums]:
     rows = batch.x.rows
     if count > rows:
         raise ValueError(f"cannot make {count} folds of so few rows (n_samples={rows})")
@@ -57,19 +57,17 @@ def _contiguous(batch: Batch, count: int, most: int, settings: Settings) -> Iter
     edges = [k * size + min(k, longer) for k in range(count + 1)]
     for first in range(0, count, most):
         cuts = [0, *edges[first : first + most + 1], rows]
-        sums = [_sum_slice(batch, slice(*ends), settings) for ends in pairwise(cuts)]
+        sums = [
+            batch.take(slice(*ends)).accumulate(settings.drop, settings.threads)
+            for ends in pairwise(cuts)
+        ]
         every = list(range(len(sums)))
-        yield Pass(sums, [(every[:k] + every[k + 1 :], [k]) for k in every[1:-1]])
+        yield FoldSums(sums, [(every[:k] + every[k + 1 :], [k]) for k in every[1:-1]])
 
 
-def _sum_slice(batch: Batch, rows: slice, settings: Settings) -> _core.Accumulator:
-    try:
-        return batch.take(rows).accumulate(settings.drop, settings.threads)
-    except _core.BadValue as error:
-        raise batch.schema.reword(error, rows.start) from None
-
-
-def _split(batch: Batch, splits: Iterable[Any], most: int, settings: Settings) -> Iterator[Pass]:
+def _split(
+    batch: Batch, splits: Iterable[Any], most: int, settings: Settings
+) -> Iterator[FoldSums]:
     """Rows share a label as long as every fold treats them alike."""
     rows = batch.x.rows
     # `uses` has a row for each label, and two columns for each fold: how often it trains and tests.
@@ -111,16 +109,14 @@ def _refined(labels: Array, uses: Array, counts: tuple[Array, Array]) -> tuple[A
     return (np.cumsum(present) - 1)[keys], np.column_stack([uses[parents], *new_uses])
 
 
-def _sum_labels(batch: Batch, labels: Array, uses: Array, settings: Settings) -> Pass:
-    sums: list[_core.Accumulator] = []
-    for rows in blocks(batch.x, batch.y, batch.weights):
-        x, y, weights, schema = batch.take(rows)
-        try:
-            more = _core.accumulate_groups(
-                x, y, labels[rows], len(uses), weights, settings.drop, settings.threads
-            )
-        except _core.BadValue as error:
-            raise schema.reword(error, rows.start) from None
-        sums = list(map(_core.Accumulator.merged, sums, more)) if sums else more
+def _sum_labels(batch: Batch, labels: Array, uses: Array, settings: Settings) -> FoldSums:
+    def of_block(rows: Batch) -> list[_core.Accumulator]:
+        return _core.accumulate_groups(
+            rows.x, rows.y, rows.labels[0], len(uses), rows.weights, settings.drop, settings.threads
+        )
+
+    sums = Batches.of(batch._replace(labels=(labels,))).reduce(
+        of_block, lambda first, second: list(map(_core.Accumulator.merged, first, second))
+    )
     lists = [np.repeat(np.arange(len(uses)), column).tolist() for column in uses.T]
-    return Pass(sums, list(zip(lists[::2], lists[1::2], strict=True)))
+    return FoldSums(sums, list(zip(lists[::2], lists[1::2], strict=True)))

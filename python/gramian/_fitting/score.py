@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gramian import _core
+from gramian._data.batches import Batch
 from gramian._data.design import Design, Floats
-from gramian._data.inputs import Batch
 from gramian._errors import warn
 from gramian._fitting.state import Fit
 
@@ -25,15 +25,10 @@ class Score(NamedTuple):
         present = np.flatnonzero(weights != 0)
         if len(present) < len(weights):
             batch, weights = batch.take(present), weights[present]
-        try:
-            predicted = fit.predict(batch.x)
-            sums = batch._replace(x=Design([predicted])).accumulate(
-                fit.settings.drop, fit.settings.threads, whole=True
-            )
-        except _core.BadValue as error:
-            if batch.weights is not None and error.row >= 0:
-                error.row = int(present[error.row])
-            raise batch.schema.reword(error) from None
+        predicted = batch.apply(fit.predict)
+        sums = batch._replace(x=Design([predicted])).accumulate(
+            fit.settings.drop, fit.settings.threads, whole=True
+        )
         errors = np.subtract(batch.y.to_numpy(), predicted, out=predicted)
         weights = np.broadcast_to(weights, len(errors))
         if sums.dropped:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from numbers import Integral
 from typing import Any
 
@@ -13,7 +13,7 @@ from gramian import _core
 from gramian._data.design import Floats
 from gramian._data.schema import Schema
 from gramian._errors import GridWarning, warn
-from gramian._fitting.folds import Pass
+from gramian._fitting.folds import FoldSums
 from gramian._fitting.settings import Settings
 from gramian._fitting.state import Fit
 
@@ -44,7 +44,7 @@ class Search:
 
     def __init__(
         self,
-        passes: Iterator[Pass],
+        passes: Iterator[FoldSums],
         grids: dict[str, int | Floats],
         schema: Schema,
         settings: Settings,
@@ -55,16 +55,16 @@ class Search:
             Fit(sums, schema, settings).solve()  # Says why there are none.
         self.searched = tuple(grids)
         self.grids = {"alpha": np.zeros(1), "l1": np.zeros(1)}
-        try:
-            for name, grid in grids.items():
-                default = _core.default_alphas if name == "alpha" else _core.default_l1s
-                self.grids[name] = default(sums, grid, settings) if isinstance(grid, int) else grid
-            alphas, l1s = self.grids.values()
-            errors = [_core.cross_validate(blocks, folds, alphas, l1s, settings)]
-            del blocks
-            errors += [_core.cross_validate(*more, alphas, l1s, settings) for more in passes]
-        except _core.BadValue as error:
-            raise schema.reword(error) from None
+        for name, grid in grids.items():
+            default = _core.default_alphas if name == "alpha" else _core.default_l1s
+            self.grids[name] = (
+                schema.call(default, sums, grid, settings) if isinstance(grid, int) else grid
+            )
+        alphas, l1s = self.grids.values()
+        validate = partial(schema.call, _core.cross_validate)
+        errors = [validate(blocks, folds, alphas, l1s, settings)]
+        del blocks
+        errors += [validate(*more, alphas, l1s, settings) for more in passes]
         self.errors: Floats = np.concatenate(errors, axis=2)
         if np.isnan(self.errors).all():
             raise ValueError("no fold has both rows to fit and rows to predict")

@@ -37,7 +37,7 @@ class Settings(NamedTuple):
         return jobs if jobs > 0 else max(1, _core.default_threads() + 1 + jobs)
 
     def for_workers(self) -> Settings:
-        """Dask runs a task on every core, so each takes one thread unless `n_jobs` counts more."""
+        """Every core runs a task, so each takes one thread unless `n_jobs` counts more."""
         return self._replace(n_jobs=max(self.n_jobs or 1, 1))
 
 

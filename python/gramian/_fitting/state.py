@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from gramian import _core
-from gramian._data.design import Design, Floats, blocks
+from gramian._data.batches import Batch, Batches
+from gramian._data.design import Floats
 from gramian._data.schema import Schema
 from gramian._errors import AccuracyWarning, CollinearWarning, listed, warn
 from gramian._fitting.settings import Settings, checked
@@ -48,18 +47,16 @@ class Fit:
         settings = self.settings
         if self.sums.rows == 0:
             raise ValueError(self._why_no_rows())
-        try:
-            solution = _core.solve(
-                self.sums,
-                settings.fit_intercept,
-                settings.alpha,
-                settings.collinear == "min_norm",
-                settings.threads,
-                settings.l1,
-                settings.positive,
-            )
-        except _core.BadValue as error:
-            raise self.schema.reword(error) from None
+        solution = self.schema.call(
+            _core.solve,
+            self.sums,
+            settings.fit_intercept,
+            settings.alpha,
+            settings.collinear == "min_norm",
+            settings.threads,
+            settings.l1,
+            settings.positive,
+        )
         if solution.rank < self.schema.features and not settings.alpha:
             self._report_aliased(tuple(solution.aliased.tolist()))
         if solution.digits < _core.least_digits:
@@ -77,9 +74,10 @@ class Fit:
             self.check_weight_kind(other.settings)
         return Fit(self.sums.merged(other.sums), self.schema, other.settings, None, self.warned)
 
-    def for_workers(self) -> Fit:
-        """Solved, and set to leave the cores to Dask."""
-        return Fit(self.sums, self.schema, self.settings.for_workers(), self.solution)
+    def for_pass(self, rows: Batches) -> Fit:
+        """Solved, so that the tasks of a pass share the solution; on one thread if remote."""
+        settings = self.settings.for_workers() if rows.engine.remote else self.settings
+        return Fit(self.sums, self.schema, settings, self.solution)
 
     def check_weight_kind(self, settings: Settings) -> None:
         if settings.weight_kind != self.settings.weight_kind:
@@ -88,16 +86,9 @@ class Fit:
                 f'with a model of weight_kind="{settings.weight_kind}"'
             )
 
-    def predict(self, x: Design) -> Floats:
+    def predict(self, batch: Batch) -> Floats:
         """Rows × targets. The caller has compared the columns."""
-        solution, settings = self.solution, self.settings
-        pieces = []
-        for rows in blocks(x):
-            try:
-                pieces.append(_core.predict(solution, x[rows], settings.drop, settings.threads))
-            except _core.BadValue as error:
-                raise self.schema.reword(error, rows.start) from None
-        return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+        return _core.predict(self.solution, batch.x, self.settings.drop, self.settings.threads)
 
     def _why_no_rows(self) -> str:
         if dropped := self.sums.dropped:

@@ -2,19 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-
-import numpy as np
+from dataclasses import dataclass
+from functools import partial
 
 from gramian import _core
-from gramian._data.design import Design, Floats
+from gramian._data.batches import Batch, Batches
+from gramian._data.clusters import stable_keys
+from gramian._data.design import Design
+from gramian._data.schema import Schema
 from gramian._fitting.settings import Settings
 from gramian._fitting.state import Fit
-from gramian._formula.recipe import Rows
-from gramian._formula.sums import Sums
+from gramian._formula.recipe import Recipe
+from gramian._formula.sums import Levels, Sums
 from gramian._inference.summary import Summary
 from gramian._readers.records import Records
+from gramian._readers.source import Source
+
+
+def sum_source(recipe: Recipe, source: Source) -> Sums:
+    """The first pass, which also finds the levels."""
+    threads = source.threads
+    return source.reduce(
+        recipe.kinds, lambda records: Sums.of(recipe, recipe.rows(records), threads), Sums.merged
+    )
 
 
 @dataclass(frozen=True)
@@ -35,21 +45,29 @@ class Estimate:
         fit.solve()
         return Estimate(sums, fit)
 
-    def for_workers(self) -> Estimate:
-        return replace(self, fit=self.fit.for_workers())
-
-    def design(self, rows: Rows) -> Design:
-        """The fitted columns of these rows, which must hold only levels that were fitted."""
+    def rows(self, source: Source, recipe: Recipe | None = None) -> Batches:
+        """Any later pass: the source's rows in the fitted columns, with the keys of `recipe` as
+        their labels. Without one they are rows to predict, and need no response."""
         levels = self.sums.levels
-        levels.check_seen(rows)
-        return rows.design(levels.recipe.blocks, levels.fitted)
+        kinds = levels.recipe.predictors if recipe is None else recipe.kinds
+        scan = source.scan(kinds, every_row=recipe is None)
+        read, convert = scan.read, partial(_batch, levels, self.fit.schema, recipe)
+        return Batches(scan.engine, lambda partition: map(convert, read(partition)))
 
-    def apply(self, function: Callable[[Fit, Design], Floats], batch: Records) -> Floats:
-        """A function of new rows' design, with NaN for the rows that have a missing value."""
-        rows = self.sums.levels.recipe.rows(batch, fitting=False)
-        result = function(self.fit, self.design(rows))
-        result[~rows.used] = np.nan
-        return result
+
+def _batch(levels: Levels, schema: Schema, recipe: Recipe | None, records: Records) -> Batch:
+    rows = (recipe or levels.recipe).rows(records, fitting=recipe is not None)
+    levels.check_seen(rows)
+    keys = map(records.labels, recipe.keys if recipe else ())
+    return Batch(
+        rows.design(levels.recipe.blocks, levels.fitted),
+        Design([] if rows.y is None else [rows.y], rows=records.rows),
+        None if rows.weights is None else Design([rows.weights]),
+        schema,
+        tuple(stable_keys(column.names, column.codes) for column in keys),
+        records.place.start,
+        None if rows.used.all() else ~rows.used,
+    )
 
 
 class FormulaSummary(Summary):

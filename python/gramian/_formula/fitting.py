@@ -1,20 +1,12 @@
-"""The passes of a formula fit, and the checks between them."""
+"""Text columns that would mislead as categories."""
 
 from __future__ import annotations
 
 import unicodedata
 from collections import defaultdict
-from dataclasses import replace
 
-from gramian._data.clusters import stable_keys
-from gramian._data.design import Design
 from gramian._errors import listed
-from gramian._formula.estimate import Estimate
-from gramian._formula.recipe import Recipe
-from gramian._formula.sums import Levels, Sums
-from gramian._inference.covariances import RobustSums
-from gramian._inference.factoring import inference_of
-from gramian._readers.records import Records
+from gramian._formula.sums import Levels
 from gramian._readers.source import Source
 
 # With fewer rows, a level for each is more likely a toy example than an identifier.
@@ -40,28 +32,3 @@ def check_bare_levels(levels: Levels, rows: int, source: Source) -> None:
                 f"{name} has the levels {listed(alike)}, which look like one spelled in several"
                 f" ways; correct them, or write C({name}) to keep them apart"
             )
-
-
-def sum_source(recipe: Recipe, source: Source) -> Sums:
-    threads = source.threads
-    return source.reduce(
-        recipe.kinds, lambda batch: Sums.of(recipe, recipe.rows(batch), threads), Sums.merged
-    )
-
-
-def with_robust_errors(estimate: Estimate, source: Source, cov: str) -> Estimate:
-    """The second pass. The recipe's keys are the clusters."""
-    recipe = estimate.sums.levels.recipe
-    inference_of(estimate.fit)  # Factored once here, rather than by each thread.
-    shared = estimate.for_workers() if source.has_workers else estimate
-
-    def of_batch(batch: Records) -> RobustSums:
-        rows = recipe.rows(batch)
-        assert rows.y is not None
-        weights = None if rows.weights is None else Design([rows.weights])
-        clusters = [stable_keys(c.names, c.codes) for c in map(batch.labels, recipe.keys)]
-        sums = RobustSums(cov, len(clusters))
-        return sums.add(shared.fit, shared.design(rows), Design([rows.y]), weights, clusters)
-
-    (covariance,) = source.reduce(recipe.kinds, of_batch, RobustSums.merge).finish(estimate.fit)
-    return replace(estimate, cov_type=cov, covariance=covariance)

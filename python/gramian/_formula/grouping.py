@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from gramian import _core
-from gramian._data import inputs
+from gramian._data.batches import Batch
 from gramian._data.design import Design
 from gramian._data.labels import Labels, cross
 from gramian._data.schema import Schema
@@ -47,7 +47,7 @@ class _Groups:
         assert rows.y is not None
         x = rows.design(recipe.blocks, levels.cells)
         weights = None if rows.weights is None else Design([rows.weights])
-        summed = inputs.Batch(x, Design([rows.y]), weights, Schema(x.cols))
+        summed = Batch(x, Design([rows.y]), weights, Schema(x.cols))
         with levels.naming_errors():
             sums = GroupSums.of(summed, np.ma.array(codes, mask=~keyed), settings).by_key
         values = [dict(zip(c.names, c.values.to_pylist(), strict=True)) for c in columns]

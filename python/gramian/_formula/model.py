@@ -3,22 +3,17 @@
 from __future__ import annotations
 
 import os
-import threading
-from collections.abc import Callable, Iterator
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from gramian._data.design import Design, Floats
 from gramian._errors import warn
 from gramian._fitting import storage
 from gramian._fitting.state import Fit, fit_of, state_of
 from gramian._formula import saving
-from gramian._formula.estimate import Estimate, FormulaSummary
-from gramian._formula.fitting import sum_source
+from gramian._formula.estimate import Estimate, FormulaSummary, sum_source
 from gramian._formula.merging import aligned
 from gramian._formula.sums import Sums
-from gramian._inference.diagnostics import intervals
 from gramian._inference.summary import Summary
+from gramian._models import base
 from gramian._readers.opening import open_source
 from gramian._readers.source import Source
 
@@ -26,18 +21,13 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-def _predict(fit: Fit, x: Design) -> Floats:
-    return fit.predict(x)[:, 0]
-
-
-class FormulaModel:
+class FormulaModel(base.Model):
     """What `gramian.ols` returns. Methods that take data take all that `ols` does, and its
     keywords for CSV files."""
 
     def __init__(self, estimate: Estimate, source: Source | None = None) -> None:
         self._estimate = estimate
         self._source = source if source is not None and source.repeatable else None
-        self._extending = threading.Lock()
 
     def __repr__(self) -> str:
         return f"<FormulaModel {self.formula!r} of {self._estimate.fit.sums.rows:,} rows>"
@@ -72,26 +62,23 @@ class FormulaModel:
 
     def predict(self, data: Any, **csv: Any) -> Any:
         """One prediction for each row, NaN where it has a missing value. Lazy for a Dask frame."""
-        return self._map(data, csv, _predict, ())
+        estimate = self._estimate
+        return base.predict(estimate.fit, estimate.rows(self._open(data, csv)))
 
     def predict_interval(
         self, data: Any, level: float = 0.95, kind: str = "prediction", **csv: Any
     ) -> Any:
         """Rows × 2, from the classical errors: for a new observation of weight 1, or with
         "confidence" for its mean."""
-        return self._map(data, csv, partial(intervals, level=level, kind=kind), (2,))
+        estimate = self._estimate
+        rows = estimate.rows(self._open(data, csv))
+        return base.predict_interval(estimate.fit, rows, level, kind)
 
     def plot(self, data: Any = None, **csv: Any) -> Figure:
         """As `Regressor.plot`, of the fitted rows unless others are given."""
         from gramian._formula.plotting import plot
 
-        source = self._source if data is None else open_source(data, csv)
-        if source is None:
-            raise ValueError(
-                "this model was loaded, extended or read from a stream, so it cannot read its rows"
-                " again; pass them as plot(data)"
-            )
-        return plot(self._estimate, source)
+        return plot(self._estimate, self._open(data, csv))
 
     def partial_fit(self, data: Any, *, progress: bool | None = None, **csv: Any) -> FormulaModel:
         """Adds rows, which may bring new levels. Centres and knots stay as they were learned."""
@@ -115,7 +102,7 @@ class FormulaModel:
         storage.write(path, estimate.fit, saving.describe(estimate))
 
     def _extend(self, sums: Sums, origin: Estimate) -> FormulaModel:
-        with self._extending:
+        with base.merging:
             earlier = self._estimate
             if earlier.covariance is not None or origin.covariance is not None:
                 warn("robust errors need all rows at once, so this model now has classical ones")
@@ -123,26 +110,19 @@ class FormulaModel:
             self._source = None
         return self
 
-    def _map(
-        self,
-        data: Any,
-        csv: dict[str, Any],
-        function: Callable[[Fit, Design], Floats],
-        shape: tuple[int, ...],
-    ) -> Any:
-        source = open_source(data, csv, threads=self._estimate.fit.settings.threads)
-        estimate = self._estimate.for_workers() if source.has_workers else self._estimate
-        kinds = estimate.sums.levels.recipe.predictors
-        return source.map(kinds, partial(estimate.apply, function), shape)
+    def _fitted(self) -> Fit:
+        return self._estimate.fit
 
-    def _stream(
-        self, data: Any, csv: dict[str, Any], function: Callable[[Fit, Design], Floats]
-    ) -> Iterator[Floats]:
-        """The same batch by batch, so that memory does not grow with the rows."""
-        estimate = self._estimate
-        kinds = estimate.sums.levels.recipe.predictors
-        for batch in open_source(data, csv).batches(kinds, every_row=True):
-            yield estimate.apply(function, batch)
+    def _open(self, data: Any, csv: dict[str, Any]) -> Source:
+        """The data, or without any the fitted rows."""
+        if data is not None:
+            return open_source(data, csv, threads=self._fitted().settings.threads)
+        if self._source is None:
+            raise ValueError(
+                "this model was loaded, extended or read from a stream, so it cannot read its rows"
+                " again; pass them as data"
+            )
+        return self._source
 
 
 def _unpickle(state: dict[str, Any], description: dict[str, Any]) -> FormulaModel:

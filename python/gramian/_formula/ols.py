@@ -58,12 +58,12 @@ def ols(
         )
     settings = checked(True, alpha, l1, positive, "drop", "drop", weight_kind, n_jobs)
     require_tables()
-    from gramian._formula.estimate import Estimate
-    from gramian._formula.fitting import check_bare_levels, sum_source, with_robust_errors
+    from gramian._formula.estimate import Estimate, sum_source
+    from gramian._formula.fitting import check_bare_levels
     from gramian._formula.grouping import fit_by
     from gramian._formula.model import FormulaModel
     from gramian._formula.planning import plan
-    from gramian._inference.covariances import cov_type
+    from gramian._inference.covariances import cov_type, robust_covariances
     from gramian._inference.factoring import penalty_of
     from gramian._readers.opening import open_source
 
@@ -78,6 +78,7 @@ def ols(
     if robust and penalty:
         raise ValueError(f"a fit with {penalty} has no standard errors, so it cannot take {robust}")
 
+    # What the formula's columns are and hold, and what terms such as poly() learn from them.
     source = open_source(data, csv, progress, settings.threads)
     if robust:
         source.check_repeatable(robust)
@@ -85,7 +86,14 @@ def ols(
     settings = settings._replace(fit_intercept=recipe.formula.intercept)
     if groups:
         return fit_by(recipe, source, settings)
+
+    # One pass sums a column for every level. The solve then leaves out the base levels.
     sums = sum_source(recipe, source)
     check_bare_levels(sums.levels, sums.accumulator.rows, source)
     estimate = Estimate.of(sums, settings)
-    return FormulaModel(with_robust_errors(estimate, source, cov) if robust else estimate, source)
+
+    # Robust errors need each row's residual, and so a second pass.
+    if robust:
+        (covariance,) = robust_covariances(estimate.fit, estimate.rows(source, recipe), cov)
+        estimate = Estimate(sums, estimate.fit, cov, covariance)
+    return FormulaModel(estimate, source)

@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 import zlib
-from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from gramian._data import inputs
+from gramian._data.batches import Batch
 from gramian._data.design import Array, Design, Indicator, Part
 from gramian._formula.estimate import Estimate, FormulaSummary
-from gramian._formula.recipe import Recipe
-from gramian._readers.records import Records
 from gramian._readers.source import Source
 from gramian._report.plot import draw
 
@@ -34,13 +31,11 @@ class _Sample(NamedTuple):
     rows: int
 
     @staticmethod
-    def of(estimate: Estimate, recipe: Recipe, batch: Records) -> _Sample:
-        rows = recipe.rows(batch)
-        assert rows.y is not None
-        ones = np.ones(batch.rows)
-        columns = [rows.y, ones if rows.weights is None else rows.weights]
+    def of(batch: Batch) -> _Sample:
+        y, ones = batch.y.to_numpy()[:, 0], np.ones(batch.x.rows)
+        columns = [y, ones if batch.weights is None else batch.weights.to_numpy()[:, 0]]
         widths: list[int | None] = []
-        for part in estimate.design(rows).parts:
+        for part in batch.x.parts:
             if isinstance(part, Indicator):
                 assert part.lookup is not None
                 values = ones if part.values is None else np.asarray(part.values)
@@ -48,8 +43,8 @@ class _Sample(NamedTuple):
             else:
                 columns.append(np.asarray(part))
             widths.append(part.cols if isinstance(part, Indicator) else None)
-        used = np.flatnonzero(rows.used)
-        seed = zlib.crc32(rows.y[used].tobytes()), batch.place.start
+        used = np.flatnonzero(ones if batch.incomplete is None else ~batch.incomplete)
+        seed = zlib.crc32(y[used].tobytes()), int(batch.origin)
         lots = np.random.default_rng(seed).random(len(used))
         return _Sample(lots, [column[used] for column in columns], widths, len(used))
 
@@ -76,11 +71,11 @@ class _Sample(NamedTuple):
 
 def plot(estimate: Estimate, source: Source) -> Figure:
     recipe = estimate.sums.levels.recipe.without_keys()
-    sample = source.reduce(recipe.kinds, partial(_Sample.of, estimate, recipe), _Sample.merged)
+    sample = estimate.rows(source, recipe).reduce(_Sample.of, _Sample.merged)
     y, weights = sample.columns[:2]
     x = Design(sample.parts(), rows=len(y))
     weighed = None if recipe.weights is None else Design([weights])
-    rows = inputs.Batch(x, Design([y]), weighed, estimate.fit.schema)
+    rows = Batch(x, Design([y]), weighed, estimate.fit.schema)
     figure = draw(estimate.fit, rows, summary=FormulaSummary(estimate, 0.95))
     if len(y) < sample.rows:
         figure.supxlabel(f"a random {len(y):,} of {sample.rows:,} rows", size="small")

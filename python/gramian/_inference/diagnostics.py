@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
-import numpy as np
-
 from gramian import _core
-from gramian._data.design import Design, Floats, blocks
-from gramian._data.inputs import Batch
+from gramian._data.batches import Batch, Batches
+from gramian._data.design import Floats
 from gramian._fitting.settings import choice
 from gramian._fitting.state import Fit
 from gramian._inference.factoring import inference_of, t_multiplier
@@ -28,36 +28,26 @@ class Diagnostics(NamedTuple):
     """One a feature: its variance inflation factor."""
 
 
-def diagnose(fit: Fit, batch: Batch) -> Diagnostics:
+def diagnose(fit: Fit, rows: Batches) -> Diagnostics:
     inference, settings, schema = inference_of(fit), fit.settings, fit.schema
     influence = _core.Influence()
-    for first_row, (x, y, weights, _) in batch.blocks():
-        try:
-            influence.add(inference, x, y, weights, settings.drop, settings.threads)
-        except _core.BadValue as error:
-            raise schema.reword(error, first_row) from None
+    for batch in rows:
+        batch.apply(
+            lambda b: influence.add(inference, b.x, b.y, b.weights, settings.drop, settings.threads)
+        )
     leverage, *by_target = influence.take(inference)
-    shape = (-1,) if schema.flat else (-1, schema.targets)
-    shaped = (values.reshape(shape) for values in by_target)
+    shaped = (values.reshape(-1, *schema.target_shape) for values in by_target)
     return Diagnostics._make([leverage, *shaped, inference.variance_inflation()])
 
 
-def intervals(
-    fit: Fit, x: Design, level: float, kind: str, weights: Design | None = None
-) -> Floats:
-    inference, settings = inference_of(fit), fit.settings
+def intervals(fit: Fit, level: float, kind: str) -> Callable[[Batch], Floats]:
+    """The function that gives a batch's intervals, as rows × targets × 2."""
     prediction = choice("kind", kind, ("prediction", "confidence")) == "prediction"
-    multiplier = t_multiplier(level, inference.df_resid)
-    pieces = []
-    for rows in blocks(x, weights):
-        own = None if weights is None else weights[rows]
-        try:
-            pieces.append(
-                _core.predict_interval(
-                    inference, x[rows], own, settings.drop, settings.threads, prediction, multiplier
-                )
-            )
-        except _core.BadValue as error:
-            raise fit.schema.reword(error, rows.start) from None
-    ends = pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
-    return ends[:, 0] if fit.schema.flat else ends
+    return partial(_intervals, fit, prediction, t_multiplier(level, inference_of(fit).df_resid))
+
+
+def _intervals(fit: Fit, prediction: bool, multiplier: float, batch: Batch) -> Floats:
+    drop, threads = fit.settings.drop, fit.settings.threads
+    return _core.predict_interval(
+        inference_of(fit), batch.x, batch.weights, drop, threads, prediction, multiplier
+    )

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from gramian import _core
+from gramian._data.batches import Batch
 from gramian._data.design import Array
-from gramian._data.inputs import Batch, check_beside, read_batch
+from gramian._data.inputs import check_beside, read_batch
 from gramian._data.labels import (
     Labelled,
     is_columns,
@@ -70,12 +71,9 @@ def fit_groups(
     inputs = {"X": X, "y": y, "sample_weight": sample_weight}
     (keys, labels), names = _read_groups(groups, batch, settings, inputs)
     options, drop, threads = fit_options(settings), settings.drop, settings.threads
-    try:
-        arrays = _core.fit_groups(
-            batch.x, batch.y, labels, len(keys), batch.weights, drop, options, threads
-        )
-    except _core.BadValue as error:
-        raise batch.schema.reword(error) from None
+    arrays = batch.schema.call(
+        _core.fit_groups, batch.x, batch.y, labels, len(keys), batch.weights, drop, options, threads
+    )
     fits = GroupFits(arrays, batch.schema, settings, keys, names)
     fits._report_lost_digits(batch)
     return fits
@@ -90,12 +88,16 @@ class GroupSums:
     @classmethod
     def of(cls, batch: Batch, groups: Any, settings: Settings) -> GroupSums:
         (keys, labels), _ = _read_groups(groups, batch, settings, {})
-        try:
-            sums = _core.accumulate_groups(
-                batch.x, batch.y, labels, len(keys), batch.weights, settings.drop, settings.threads
-            )
-        except _core.BadValue as error:
-            raise batch.schema.reword(error) from None
+        sums = batch.schema.call(
+            _core.accumulate_groups,
+            batch.x,
+            batch.y,
+            labels,
+            len(keys),
+            batch.weights,
+            settings.drop,
+            settings.threads,
+        )
         return cls(dict(zip(plain_keys(keys), sums, strict=True)))
 
     def merge(self, other: GroupSums) -> None:

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from gramian import _core
+from gramian._data.batches import Batch
 from gramian._data.design import Array, Floats
-from gramian._data.inputs import Batch
 from gramian._data.schema import Schema
 from gramian._errors import AccuracyWarning, require, warn
 from gramian._fitting.settings import Settings, checked, choice
@@ -127,10 +127,7 @@ class Fits:
             return
         if count := np.count_nonzero(status == _OUT_OF_RANGE):
             if batch is not None and np.isnan(self.intercept).all():
-                try:
-                    _core.solve(batch.accumulate(settings.drop, settings.threads))
-                except _core.BadValue as error:
-                    raise batch.schema.reword(error) from None
+                batch.schema.call(_core.solve, batch.accumulate(settings.drop, settings.threads))
             warn(
                 f"{count:,} of {len(self):,} {self._unit} hold values whose squares overflow or "
                 f'underflow; their results are NaN, and their status is "out of range"',

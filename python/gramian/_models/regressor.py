@@ -2,25 +2,16 @@
 
 from __future__ import annotations
 
-import os
-import threading
 from typing import Any
 
+from gramian._fitting.passes import sum_rows
 from gramian._fitting.settings import Settings, checked
 from gramian._fitting.state import Fit
-from gramian._fitting.summing import sum_rows
-from gramian._models.base import LinearModel
-
-# Held while finished sums are merged into a model, never while rows are read. Being shared by all
-# models, it stays out of their pickles; being held across a fork, it is never stuck in the child.
-_merging = threading.Lock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_merging.acquire, after_in_parent=_merging.release, after_in_child=_merging.release
-    )
+from gramian._models.array_model import ArrayModel
+from gramian._models.base import merging
 
 
-class Regressor(LinearModel):
+class Regressor(ArrayModel):
     """Linear regression by the normal equation.
 
     Minimises RSS + alpha·‖β‖² + 2·Σw·l1·‖β‖₁. The intercept is never penalised.
@@ -70,7 +61,7 @@ class Regressor(LinearModel):
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Regressor:
         """Adds rows; the solve waits until a result is read. Threads may share a model."""
         batch = sum_rows(X, y, sample_weight, self._settings(), self._fit)
-        with _merging:
+        with merging:
             fit = self._fit
             if fit is not None and batch.schema is not fit.schema:
                 fit.schema.check_rows(batch.schema, type(self).__name__)
@@ -79,14 +70,14 @@ class Regressor(LinearModel):
 
     def merge(self, other: Regressor) -> Regressor:
         """Adds the rows that `other` has seen. This model's parameters apply to them all."""
-        if not isinstance(other, LinearModel):
+        if not isinstance(other, ArrayModel):
             raise TypeError(f"can only merge another Regressor, not a {type(other).__name__}")
         settings, theirs = self._settings(), other._fit
         if theirs is None:
             return self
         theirs.check_weight_kind(settings)
         rows = Fit(theirs.sums, theirs.schema, settings)
-        with _merging:
+        with merging:
             fit = self._fit
             if fit is not None:
                 fit.schema.check_mergeable(rows.schema)

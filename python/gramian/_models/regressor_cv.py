@@ -9,13 +9,13 @@ from gramian._data.inputs import check_beside, read_batch
 from gramian._fitting.folds import passes
 from gramian._fitting.search import Search, checked_grids
 from gramian._fitting.settings import checked
-from gramian._models.base import LinearModel
+from gramian._models.array_model import ArrayModel
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class RegressorCV(LinearModel):
+class RegressorCV(ArrayModel):
     """A `Regressor` whose penalties have the least mean squared error over the folds.
 
     Each fold is summed once, and every penalty is solved from those sums.

@@ -76,10 +76,9 @@ def fit_rolling(
         if times is None and window is not None and min_rows > window:
             raise ValueError(f"min_rows is {min_rows}, but the window has only {window} rows")
     options, drop, threads = fit_options(settings), settings.drop, settings.threads
-    try:
-        arrays = _core.fit_rolling(batch.x, batch.y, windows, batch.weights, drop, options, threads)
-    except _core.BadValue as error:
-        raise batch.schema.reword(error) from None
+    arrays = batch.schema.call(
+        _core.fit_rolling, batch.x, batch.y, windows, batch.weights, drop, options, threads
+    )
     fits = RollingFits(arrays, batch.schema, settings)
     fits._report_lost_digits(batch)
     return fits

@@ -9,10 +9,11 @@ from typing import Any
 import narwhals as nw
 import pandas as pd
 
-from gramian._data.inputs import is_dask
+from gramian._engines import remote_engine
 from gramian._errors import require
 from gramian._readers.csv.layout import CsvOptions
 from gramian._readers.frames import FrameSource, QuerySource, StreamSource
+from gramian._readers.remote import RemoteSource
 from gramian._readers.source import Source
 
 
@@ -26,10 +27,8 @@ def _open(data: Any, options: CsvOptions, threads: int) -> Source:
         from gramian._readers.files import FileSource
 
         return FileSource(paths, CsvReader(options, threads))
-    if is_dask(data) and hasattr(data, "columns"):
-        from gramian._readers.dask_frame import DaskSource
-
-        return DaskSource(data)
+    if (engine := remote_engine(data)) and engine.specimen() is not None:
+        return RemoteSource(engine)
     if isinstance(data, list) and all(isinstance(row, Mapping) for row in data):
         data = pd.DataFrame(data)
     elif isinstance(data, Mapping | pd.Series):  # Columns, or the values of one row.

@@ -3,42 +3,20 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, TypeVar
+from functools import partial
+from typing import TypeVar
 
-import numpy as np
 from tqdm import tqdm
 
-from gramian import _core
-from gramian._data.design import Floats
+from gramian._engines.engine import Pass
+from gramian._engines.local import Local
 from gramian._readers.records import Kind, Records
 
 T = TypeVar("T")
 
 # Seconds of work before a bar appears unasked.
 _PROGRESS_DELAY = 1.0
-# More keep more cores busy, and each holds a batch and its sums.
-_MAX_BATCHES_IN_WORK = 4
-
-
-def _map_ahead(
-    summarise: Callable[[Records], T], batches: Iterator[Records], threads: int
-) -> Iterator[tuple[int, T]]:
-    """Each batch's row count and summary, in order, with a few batches in work at a time."""
-    workers = min(threads or _core.default_threads(), _MAX_BATCHES_IN_WORK)
-    if workers == 1:
-        yield from ((batch.rows, summarise(batch)) for batch in batches)
-        return
-    with ThreadPoolExecutor(workers) as pool:
-        pending: deque[tuple[int, Future[T]]] = deque()
-        for batch in batches:
-            pending.append((batch.rows, pool.submit(summarise, batch)))
-            if len(pending) > workers:
-                rows, future = pending.popleft()
-                yield rows, future.result()
-        yield from ((rows, future.result()) for rows, future in pending)
 
 
 class Source(ABC):
@@ -50,7 +28,7 @@ class Source(ABC):
     in_memory = False
     has_text_files = False
     has_workers = False
-    """Whether Dask shares out the work, and with it the cores."""
+    """Whether workers share out the tasks, and with it the cores."""
     threads = 0
     """As the core counts them: 0 is all."""
     progress: bool | None = None
@@ -75,35 +53,26 @@ class Source(ABC):
                 " once; pass a frame, or write the stream to a Parquet file and pass that"
             )
 
+    def scan(self, kinds: Mapping[str, Kind], *, every_row: bool = False) -> Pass[Records]:
+        """A pass over these columns."""
+        read = (
+            partial(self.batches, kinds, every_row=True)
+            if every_row
+            else partial(self._shown, kinds)
+        )
+        return Pass(Local(read, self.threads), lambda records: [records])
+
     def reduce(
         self,
         kinds: Mapping[str, Kind],
         summarise: Callable[[Records], T],
         merge: Callable[[T, T], T],
     ) -> T:
-        """One pass: summarise the batches and merge the summaries in order."""
-        total = self._reduce(kinds, summarise, merge)
-        if total is None:
-            raise ValueError(f"{self.name} has no rows")
-        return total
+        return self.scan(kinds).reduce(summarise, merge)
 
-    def map(
-        self,
-        kinds: Mapping[str, Kind],
-        function: Callable[[Records], Floats],
-        shape: tuple[int, ...],
-    ) -> Any:
-        """An array with the function's result, of this shape, for every row."""
-        pieces = _map_ahead(function, self.batches(kinds, every_row=True), self.threads)
-        return np.concatenate([np.empty((0, *shape)), *(piece for _, piece in pieces)])
-
-    def _reduce(
-        self,
-        kinds: Mapping[str, Kind],
-        summarise: Callable[[Records], T],
-        merge: Callable[[T, T], T],
-    ) -> T | None:
-        total = None
+    def _shown(self, kinds: Mapping[str, Kind]) -> Iterator[Records]:
+        """The batches, counted by a progress bar. There must be some."""
+        rows = None
         with tqdm(
             unit=" rows",
             unit_scale=True,
@@ -111,7 +80,8 @@ class Source(ABC):
             disable=None if self.progress is None else not self.progress,
             delay=0 if self.progress else _PROGRESS_DELAY,
         ) as bar:
-            for rows, part in _map_ahead(summarise, self.batches(kinds), self.threads):
-                total = part if total is None else merge(total, part)
-                bar.update(rows)
-        return total
+            for records in self.batches(kinds):
+                bar.update(rows := records.rows)
+                yield records
+        if rows is None:
+            raise ValueError(f"{self.name} has no rows")

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from gramian._data.batches import Batch
 from gramian._data.design import Array, Design, Floats
-from gramian._data.inputs import Batch
 from gramian._errors import listed, require
 from gramian._fitting.state import Fit
 from gramian._inference.diagnostics import intervals
@@ -76,10 +76,10 @@ class _Rows:
         weights = None if batch.weights is None else batch.weights.to_numpy()[:, 0]
         self._kept: slice | Array = slice(None)
         if sums.rows == batch.x.rows:
-            self.fitted = fit.predict(batch.x)[:, target]
+            self.fitted = fit.predict(batch)[:, target]
         else:
             present = np.arange(batch.x.rows) if weights is None else np.flatnonzero(weights > 0)
-            fitted = fit.predict(batch.x if weights is None else batch.x[present])[:, target]
+            fitted = fit.predict(batch if weights is None else batch.take(present))[:, target]
             complete = ~(np.isnan(fitted) | np.isnan(actual[present]).any(axis=1))
             self.fitted, self._kept = fitted[complete], present[complete]
         self.actual: Floats = actual[self._kept, target]
@@ -93,14 +93,12 @@ class _Rows:
 def _draw_line(axes: Axes, fit: Fit, x: Floats, y: Floats, summary: Summary, target: int) -> None:
     _draw_points(axes, x, y)
     grid = np.linspace(x.min(), x.max(), 200)
-    design = Design([grid])
-    axes.plot(grid, fit.predict(design)[:, target], color=_LINE, label="best fit", zorder=3)
+    typical = Design([np.full(len(grid), fit.sums.weight / fit.sums.rows)])
+    line = Batch(Design([grid]), Design([], rows=len(grid)), typical, fit.schema)
+    axes.plot(grid, fit.predict(line)[:, target], color=_LINE, label="best fit", zorder=3)
     if summary.sigma > 0:
-        typical = Design([np.full(len(grid), fit.sums.weight / fit.sums.rows)])
         mean, new = (
-            intervals(fit, design, summary.level, kind, typical).reshape(len(grid), -1, 2)[
-                :, target
-            ]
+            intervals(fit, summary.level, kind)(line)[:, target]
             for kind in ("confidence", "prediction")
         )
         level = f"{100 * summary.level:g}%" + " (classical)" * (summary.cov_type != "classical")

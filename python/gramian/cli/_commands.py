@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import sys
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 import gramian
+from gramian._data.batches import Batch, by_row
 from gramian._data.design import Design, Floats
 from gramian._errors import require
 from gramian._fitting.state import Fit
@@ -51,40 +52,39 @@ def fit(options: Namespace) -> None:
         model.plot().savefig(options.plot)
 
 
-def _predicted(options: Namespace, fit: Fit, x: Design) -> Floats:
-    """For each target its prediction, and the bounds if they were asked for."""
-    columns = fit.predict(x)[:, :, None]
-    if options.interval:
-        bounds = intervals(fit, x, options.level, options.interval)
-        columns = np.dstack([columns, bounds.reshape(x.rows, fit.schema.targets, 2)])
-    return columns.reshape(x.rows, -1)
-
-
-def _regressor_rows(options: Namespace, fit: Fit) -> Iterator[Floats]:
+def _regressor_rows(fit: Fit, options: Namespace) -> Iterator[Batch]:
     """A Regressor's features are plain columns, matched by name as a formula's are."""
     from gramian._readers.opening import open_source
 
     names = fit.schema.feature_names()
-    fit = Fit(fit.sums, fit.schema, fit.settings._replace(missing="drop"), fit.solution)
     source = open_source(_data(options), _keywords(options))
     kinds = {n: "number" if kind == "label" else kind for n, kind in source.kinds(names).items()}
-    for batch in source.batches(kinds, every_row=True):
-        yield _predicted(options, fit, Design(np.asarray(batch.columns[name]) for name in names))
+    for records in source.batches(kinds, every_row=True):
+        x = Design(np.asarray(records.columns[name]) for name in names)
+        yield Batch(x, Design([], rows=x.rows), None, fit.schema, origin=records.place.start)
 
 
 def predict(options: Namespace) -> None:
     """Print a saved model's prediction for each row, as CSV."""
     require_tables()
     model = gramian.load(options.model)
+    fit = model._fitted()
+    fit = Fit(fit.sums, fit.schema, fit.settings._replace(missing="drop"), fit.solution)
     header = ["prediction", "lower", "upper"] if options.interval else ["prediction"]
+    if fit.schema.targets > 1:
+        header = [f"{column} of {y}" for y in fit.schema.response_names() for column in header]
+    parts: list[Callable[[Batch], Floats]] = [fit.predict]
+    if options.interval:
+        parts.append(intervals(fit, options.level, options.interval))
+
+    def predicted(batch: Batch) -> Floats:
+        return np.dstack([part(batch) for part in parts]).reshape(batch.x.rows, len(header))
+
     if isinstance(model, gramian.Regressor):
-        schema = model._fitted().schema
-        if schema.targets > 1:
-            header = [f"{column} of {y}" for y in schema.response_names() for column in header]
-        pieces = _regressor_rows(options, model._fitted())
+        batches = _regressor_rows(fit, options)
     else:
-        pieces = model._stream(_data(options), _keywords(options), partial(_predicted, options))
-    print_rows(header, pieces, options)
+        batches = iter(model._estimate.rows(model._open(_data(options), _keywords(options))))
+    print_rows(header, (batch.apply(partial(by_row, predicted)) for batch in batches), options)
 
 
 def merge(options: Namespace) -> None:

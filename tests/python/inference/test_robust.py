@@ -1,5 +1,3 @@
-import pickle
-
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -11,9 +9,10 @@ from statsmodels.stats.sandwich_covariance import cov_cluster_2groups
 import exact
 from econometrics import HARD, close, exact_rows, hard_design, peer, same_table, wages
 from gramian import CollinearWarning, Regressor
-from gramian._data.clusters import stable_keys
+from gramian._data.batches import Batch, Batches
 from gramian._data.design import Design, Indicator
-from gramian._inference.covariances import RobustSums
+from gramian._engines.local import Local
+from gramian._inference.covariances import robust_covariances
 from gramian._inference.summary import summarise
 
 X, y, data = wages()
@@ -155,21 +154,19 @@ def test_batches_of_codes_merge_to_the_dense_answer(kind):
     fit = Regressor().fit(x, target, w)._fitted()
     ways = {"one": 1, "two": 2}.get(kind, 0)
 
-    def partition(*batches):
-        sums = RobustSums("cluster" if ways else kind, ways)
-        for batch in batches:
-            coded = [np.unique(way[batch], return_inverse=True) for way in labels[:ways]]
-            keys = [stable_keys(map(str, names), own) for names, own in coded]
-            sums.add(fit, x[batch], target[batch], w[batch], keys)
-        return pickle.loads(pickle.dumps(sums))
+    whole = Batch(x, target, w, fit.schema, tuple(labels[:ways]))
+    cov = "cluster" if ways else kind
 
-    total = partition().merge(partition(slice(900, 3000))).merge(partition())
-    total.merge(partition(slice(0, 0), slice(0, 1), slice(1, 900)))
-    summary = summarise(fit, 0.95, total.finish(fit), total.cov)
+    def covariances(*partitions):
+        rows = Batches(Local(lambda: partitions), lambda slices: map(whole.take, slices))
+        return robust_covariances(fit, rows, cov)
+
+    cut = [], [slice(900, 3000)], [], [slice(0, 0), slice(0, 1), slice(1, 900)]
+    summary = summarise(fit, 0.95, covariances(*cut), cov)
     expanded = x.to_numpy(), target.to_numpy()[:, 0], w.to_numpy()[:, 0]
     close(summary.std_err, errors(kind, *expanded, labels))
     with pytest.raises(ValueError, match="there are 6000 of them"):
-        total.merge(total).finish(fit)
+        covariances(*cut, *cut)
 
 
 @pytest.mark.parametrize("kind", ["HC3", "two"])

@@ -1,0 +1,106 @@
+"""X, y and weights of any kind as a pass over rows, and the first pass, which sums them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gramian import _core
+from gramian._data.batches import Batch, Batches
+from gramian._data.clusters import read_clusters, read_partition_clusters
+from gramian._data.inputs import read_batch, read_new_rows
+from gramian._data.schema import Schema, plain_schema
+from gramian._engines import remote_engine
+from gramian._fitting.settings import Settings
+from gramian._fitting.state import Fit
+
+# Summing rows that are alone in their cell apart saves their memory, but takes one more reading.
+_MIN_ALONE = 1 / 16
+
+
+def sum_rows(
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    settings: Settings,
+    earlier: Fit | None = None,
+    whole: bool = False,
+) -> Fit:
+    """One pass over any input, not yet solved. Names other than `earlier`'s are refused first."""
+    drop, threads = settings.missing == "drop", settings.threads
+    sums = _core.accumulate_plain(X, y, sample_weight, drop, threads, whole)
+    if sums is not None:
+        return Fit(sums, plain_schema(X.shape[1], y.shape[1:]), settings)
+    if engine := remote_engine(X, y=y, sample_weight=sample_weight):
+        rows = Batches(engine, lambda inputs: [read_batch(*inputs)])
+        total = rows.reduce(partial(_summed, settings.for_workers()), _joined)
+        return Fit(total.sums, total.schema, settings)
+    batch = read_batch(X, y, sample_weight)
+    if earlier is not None:
+        earlier.schema.check_names(batch.schema)
+    return _summed(settings, batch, whole)
+
+
+def _summed(settings: Settings, batch: Batch, whole: bool = False) -> Fit:
+    return Fit(batch.accumulate(settings.drop, settings.threads, whole), batch.schema, settings)
+
+
+def _joined(first: Fit, second: Fit) -> Fit:
+    first.schema.check_mergeable(second.schema)
+    return first.extended(second)
+
+
+def new_rows(schema: Schema, owner: str, X: Any, sample_weight: Any = None) -> Batches:
+    """Rows to predict, refused unless they have the fitted columns."""
+    return _pass(partial(_read_new, schema, owner), X, sample_weight=sample_weight)
+
+
+def known_rows(
+    schema: Schema, owner: str, X: Any, y: Any, sample_weight: Any, cluster: Any = None
+) -> Batches:
+    """Rows with their targets, refused unless they have the fitted columns."""
+    if cluster is None or not remote_engine(X):
+        read = partial(_read_known, schema, owner, cluster)
+        return _pass(read, X, y=y, sample_weight=sample_weight)
+    if isinstance(cluster, list | tuple) and not all(map(np.ndim, cluster)):
+        cluster = np.array(cluster, dtype=object)
+    ways = cluster if isinstance(cluster, list | tuple) else [cluster]
+    labels = {f"cluster {way + 1}": column for way, column in enumerate(ways)}
+    read = partial(_read_partition, schema, owner)
+    return _pass(read, X, y=y, sample_weight=sample_weight, **labels)
+
+
+def _pass(read: Callable[..., Batch], X: Any, **beside: Any) -> Batches:
+    if engine := remote_engine(X, **beside):
+        return Batches(engine, partial(_blocks, read))
+    return Batches.of(read(X, *beside.values()))
+
+
+def _blocks(read: Callable[..., Batch], inputs: tuple[Any, ...]) -> Iterator[Batch]:
+    return read(*inputs).blocks()
+
+
+def _read_new(schema: Schema, owner: str, X: Any, sample_weight: Any) -> Batch:
+    batch = read_new_rows(X, sample_weight)
+    schema.check_features(batch.schema, owner)
+    return batch._replace(schema=schema)
+
+
+def _read_known(schema: Schema, owner: str, cluster: Any, X: Any, y: Any, weights: Any) -> Batch:
+    batch = read_batch(X, y, weights)
+    schema.check_compared(batch.schema, owner)
+    if cluster is None:
+        return batch
+    keys = read_clusters(cluster, batch.x.rows, {"X": X, "y": y, "sample_weight": weights})
+    if len(keys) == 2 and (alone := _core.alone_in_cell(*keys)).mean() >= _MIN_ALONE:
+        keys.append(alone)
+    return batch._replace(labels=tuple(keys))
+
+
+def _read_partition(schema: Schema, owner: str, X: Any, y: Any, weights: Any, *ways: Any) -> Batch:
+    batch = _read_known(schema, owner, None, X, y, weights)
+    keys = read_partition_clusters(ways, batch.x.rows, {"X": X, "y": y, "sample_weight": weights})
+    return batch._replace(labels=tuple(keys))

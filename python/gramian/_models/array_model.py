@@ -1,0 +1,121 @@
+"""A model whose rows come as X and y."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, Any
+
+from gramian import _core
+from gramian._data.batches import Batches
+from gramian._data.inputs import read_batch
+from gramian._engines import require_in_memory
+from gramian._fitting.passes import known_rows, new_rows
+from gramian._fitting.state import Fit
+from gramian._models import base
+from gramian._models.estimator import Estimator, not_fitted
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from gramian._inference.diagnostics import Diagnostics
+
+
+class ArrayModel(base.Model, Estimator):
+    """A subclass's `fit` sets `_fit`; all results are read from there."""
+
+    _fit: Fit | None = None
+
+    def predict(self, X: Any) -> Any:
+        """One prediction a row, lazy if X is. With `missing="drop"`, an incomplete row gets NaN."""
+        fit = self._fit or self._fitted()
+        schema, settings = fit.schema, fit.settings
+        if schema.names is None:
+            solution, drop = fit.solved or fit.solve(), settings.missing == "drop"
+            plain = _core.predict_plain(solution, X, schema.flat, drop, settings.threads)
+            if plain is not None:
+                return plain
+        return base.predict(fit, new_rows(schema, type(self).__name__, X))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R² of the predictions for X, as scikit-learn defines it."""
+        return base.score(self._fitted(), self._rows(X, y, sample_weight))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the sums and the solution, not the rows, for `gramian.load`. It is atomic."""
+        from gramian._fitting.storage import write
+
+        write(path, self._fitted())
+
+    def summary(
+        self,
+        X: Any = None,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        cov: str = "classical",
+        cluster: Any = None,
+        level: float = 0.95,
+    ) -> Any:
+        """The regression table, a `Summary`; a list of them for several targets.
+
+        Classical errors need no data. `cov="HC0"` to `"HC3"`, and `cluster` with one or two columns
+        of labels, read the fitted rows again.
+        """
+        from gramian._inference.covariances import cov_type, robust_covariances
+        from gramian._inference.factoring import checked_level, penalty_of
+        from gramian._inference.summary import summarise
+
+        fit, cov, level = self._fitted(), cov_type(cov, cluster is not None), checked_level(level)
+        if X is None:
+            if cov != "classical":
+                raise ValueError(
+                    f"{cov} errors read the fitted rows again; call summary(X, y, ...)"
+                )
+            if y is not None or sample_weight is not None:
+                raise ValueError(
+                    "summary takes y and sample_weight only beside X, as the rows that were "
+                    "fitted; to weight the fit, pass sample_weight to fit"
+                )
+            return summarise(fit, level)
+        rows = self._rows(X, y, sample_weight, cluster)
+        if cov != "classical":
+            return summarise(fit, level, robust_covariances(fit, rows, cov), cov)
+        if not penalty_of(fit.settings):
+            robust_covariances(fit, rows, "HC0")  # Rows that are given must be the fitted ones.
+        return summarise(fit, level)
+
+    def predict_interval(
+        self, X: Any, level: float = 0.95, kind: str = "prediction", *, sample_weight: Any = None
+    ) -> Any:
+        """Rows × 2, or rows × targets × 2: for a new observation, or with "confidence" its mean.
+
+        `sample_weight` is the precision of each new observation, 1 unless given.
+        """
+        fit = self._fitted()
+        rows = new_rows(fit.schema, type(self).__name__, X, sample_weight)
+        return base.predict_interval(fit, rows, level, kind)
+
+    def diagnostics(self, X: Any, y: Any, sample_weight: Any = None) -> Diagnostics:
+        """Leverage, studentised residuals and Cook's distance of the fitted rows, and the VIFs."""
+        require_in_memory(X, "X")
+        return base.diagnostics(self._fitted(), self._rows(X, y, sample_weight))
+
+    def plot(self, X: Any, y: Any, sample_weight: Any = None, *, target: int | str = 0) -> Figure:
+        """For one feature, these rows with the line and its bands. For more, actual against fitted,
+        residuals, their Q-Q plot and the coefficients. `target` numbers or names a column of y."""
+        from gramian._report.plot import draw
+
+        fit, batch = self._fitted(), read_batch(X, y, sample_weight)
+        fit.schema.check_compared(batch.schema, type(self).__name__)
+        return draw(fit, batch, target)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._fit is not None
+
+    def _fitted(self) -> Fit:
+        if self._fit is None:
+            raise not_fitted(f"this {type(self).__name__} is not fitted yet; call fit first")
+        return self._fit
+
+    def _rows(self, X: Any, y: Any, sample_weight: Any, cluster: Any = None) -> Batches:
+        return known_rows(self._fitted().schema, type(self).__name__, X, y, sample_weight, cluster)
