@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING, Any
 
+from gramian._data.batches import Batches
 from gramian._errors import warn
 from gramian._fitting import storage
 from gramian._fitting.state import Fit, fit_of, state_of
@@ -19,6 +20,8 @@ from gramian._readers.source import Source
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from gramian._inference.diagnostics import Diagnostics
 
 
 class FormulaModel(base.Model):
@@ -74,11 +77,19 @@ class FormulaModel(base.Model):
         rows = estimate.rows(self._open(data, csv))
         return base.predict_interval(estimate.fit, rows, level, kind)
 
+    def score(self, data: Any = None, **csv: Any) -> float:
+        """R² of the predictions, as scikit-learn defines it: of the fitted rows, or of others."""
+        return base.score(*self._known_rows(data, csv, "score"))
+
+    def diagnostics(self, data: Any = None, **csv: Any) -> Diagnostics:
+        """Leverage, studentised residuals and Cook's distance of the fitted rows, and the VIFs."""
+        return base.diagnostics(*self._known_rows(data, csv, "diagnostics"))
+
     def plot(self, data: Any = None, **csv: Any) -> Figure:
         """As `Regressor.plot`, of the fitted rows unless others are given."""
         from gramian._formula.plotting import plot
 
-        return plot(self._estimate, self._open(data, csv))
+        return plot(self._estimate, self._open(data, csv, "plot"))
 
     def partial_fit(self, data: Any, *, progress: bool | None = None, **csv: Any) -> FormulaModel:
         """Adds rows, which may bring new levels. Centres and knots stay as they were learned."""
@@ -113,14 +124,20 @@ class FormulaModel(base.Model):
     def _fitted(self) -> Fit:
         return self._estimate.fit
 
-    def _open(self, data: Any, csv: dict[str, Any]) -> Source:
+    def _known_rows(self, data: Any, csv: dict[str, Any], method: str) -> tuple[Fit, Batches]:
+        estimate = self._estimate
+        recipe = estimate.sums.levels.recipe
+        recipe = recipe if data is None else recipe.without_keys()
+        return estimate.fit, estimate.rows(self._open(data, csv, method), recipe)
+
+    def _open(self, data: Any, csv: dict[str, Any], method: str = "predict") -> Source:
         """The data, or without any the fitted rows."""
         if data is not None:
             return open_source(data, csv, threads=self._fitted().settings.threads)
         if self._source is None:
             raise ValueError(
                 "this model was loaded, extended or read from a stream, so it cannot read its rows"
-                " again; pass them as data"
+                f" again; pass them as {method}(data)"
             )
         return self._source
 

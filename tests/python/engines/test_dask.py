@@ -202,14 +202,13 @@ def test_a_lazy_prediction_keeps_the_model_of_its_time():
 
 @pytest.mark.parametrize(("jobs", "threads"), [(None, 1), (-1, 1), (3, 3)])
 def test_tasks_take_one_thread_unless_told(monkeypatch, jobs, threads):
-    asked, accumulate = set(), _core.accumulate_plain
+    asked, accumulate = set(), _core.accumulate
 
     def spy(*arguments):
-        if isinstance(arguments[0], np.ndarray):
-            asked.add(arguments[4])
+        asked.add(arguments[4])
         return accumulate(*arguments)
 
-    monkeypatch.setattr(_core, "accumulate_plain", spy)
+    monkeypatch.setattr(_core, "accumulate", spy)
     Regressor(n_jobs=jobs).fit(array(X, 250, 350), y)
     assert asked == {threads}
 

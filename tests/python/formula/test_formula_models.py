@@ -253,3 +253,13 @@ def test_dask_on_worker_processes():
     assert_errors(model, expected)
     np.testing.assert_allclose(predicted, expected.fittedvalues)
     assert fits.n.tolist() == HOUSES.groupby("heating").size().tolist()
+
+
+def test_a_formula_model_has_the_results_of_a_regressor(tmp_path):
+    GAPS.to_csv(tmp_path / "gaps.csv", index=False)
+    model, expected = ols(FORMULA, tmp_path / "gaps.csv"), reference(FORMULA, GAPS)
+    assert (model.n_samples_seen_, model.n_samples_dropped_) == (198, 2)
+    assert model.intercept_ == pytest.approx(expected.params["Intercept"])
+    assert [model.score(), model.score(GAPS)] == pytest.approx([expected.rsquared] * 2)
+    found = model.diagnostics()
+    np.testing.assert_allclose(found.residuals, expected.resid.reindex(GAPS.index), rtol=1e-7)
