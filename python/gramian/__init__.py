@@ -10,6 +10,7 @@ from gramian._errors import (
     GridWarning,
     NotFittedError,
 )
+from gramian._fitting.migrations import _restore as _restore
 from gramian._formula.ols import ols
 from gramian._loading import load
 from gramian._models.groups import GroupFits, fit_groups

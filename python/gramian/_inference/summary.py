@@ -63,10 +63,11 @@ class Summary:
         level: float = 0.95,
         covariance: _core.Covariance | None = None,
         cov_type: str = "classical",
+        remarks: Sequence[str] = (),
     ) -> None:
         from scipy.special import stdtr
 
-        self._fit, self._target = fit, target
+        self._fit, self._target, self._remarks = fit, target, list(remarks)
         self._covariance = covariance or _core.Covariance()
         self._penalty = penalty_of(fit.settings)
         self.level = checked_level(level)
@@ -138,7 +139,7 @@ class Summary:
             notes.append("The fit is exact, so the errors are 0.")
         if self._penalty:
             reason = "The penalty biases the coefficients, so errors and p-values are not defined."
-            return [*notes, reason]
+            return [*notes, reason, *self._remarks]
         if self.aliased and self._fit.settings.collinear == "drop":
             notes.append(f"Aliased with earlier columns, and held at 0: {listed(self.aliased)}.")
         elif self.aliased:
@@ -152,7 +153,7 @@ class Summary:
                 notes.append(f"No error for {listed(names)}: {reason}.")
         if self._overall.reason:
             notes.append(f"No F: {self._overall.reason}.")
-        return notes
+        return notes + self._remarks
 
     def __repr__(self) -> str:
         table = [line.rstrip() for line in text_rows(self._table(), labels=1)]
