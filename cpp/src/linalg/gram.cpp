@@ -9,9 +9,13 @@ namespace {
 
 /// A shift moves to the mean once their distance holds this share of the column's squares.
 constexpr double tolerated_offset = 0.5;
+/// Up to this share, centring the column cancels eight bits at most: not worth a second pass.
+constexpr double far_offset = 1 - 0x1p-8;
 
-/// The shift for the union of two states that both have rows.
+/// The shift for the union of two states that both have rows. It starts from the heavier one's,
+/// since a long step from the lighter one's could not land close enough to the mean.
 std::vector<double> shared_shift(const State& a, const State& b) {
+  if (b.high[0] > 2 * a.high[0]) return shared_shift(b, a);
   std::vector<double> shift = a.shift;
   const double weight = a.high[0] + b.high[0];
   for (Index j = 1; j < size_of(a); ++j) {
@@ -40,6 +44,11 @@ double raw_squares(const State& state, Index j) {
   const double shift = state.shift[j];
   const double* row = &state.high[row_start(j)];
   return std::max(0.0, row[j] + shift * (2 * row[0] + state.high[0] * shift));
+}
+
+bool far_from_shift(const State& state, Index j) {
+  const double* row = &state.high[row_start(j)];
+  return j > 0 && row[0] / state.high[0] * row[0] > far_offset * row[j];
 }
 
 DDVector multiply(ConstSpan matrix, const DDVector& x) {
@@ -76,6 +85,15 @@ void Reshift::apply(Span rows, Index first, Index last) const {
   if (moves_) kernels().reshift(rows, first, last, step_.from(), sums_.from());
 }
 
+void move_shift(State& state, std::vector<double> shift) {
+  if (state.high[0] > 0 && shift != state.shift) {
+    Reshift move(size_of(state));
+    move.aim(state, shift.data());
+    move.apply(state, 0, size_of(state));
+  }
+  state.shift = std::move(shift);
+}
+
 void add_counts(State& total, const State& part) {
   total.rows += part.rows;
   total.dropped += part.dropped;
@@ -86,13 +104,8 @@ void merge_states(State& total, const State& part) {
   const Index size = size_of(total);
   if (part.rows > 0) {
     const Kernels& kernel = kernels();
-    std::vector<double> shift = total.rows > 0 ? shared_shift(total, part) : part.shift;
     Reshift move(size);
-    if (total.rows > 0 && shift != total.shift) {
-      move.aim(total, shift.data());
-      move.apply(total, 0, size);
-    }
-    total.shift = std::move(shift);
+    move_shift(total, total.rows > 0 ? shared_shift(total, part) : part.shift);
     move.aim(part, total.shift.data());
     kernel.add(gram_to(total), gram_from(part), row_start(size));
     move.apply(total, 0, size);

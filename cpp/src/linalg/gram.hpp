@@ -62,6 +62,9 @@ State zero_state(Index size);
 /// Column j's weighted sum of squares, with its shift put back.
 double raw_squares(const State& state, Index j);
 
+/// Whether column j's mean is over 16 standard deviations from its shift.
+bool far_from_shift(const State& state, Index j);
+
 /// The leading `x.size()` rows and columns of a packed matrix, times `x`.
 DDVector multiply(ConstSpan matrix, const DDVector& x);
 
@@ -89,6 +92,9 @@ class Reshift {
   DDVector sums_;
   bool moves_ = false;
 };
+
+/// Turns `state` into the same rows' sums about another shift.
+void move_shift(State& state, std::vector<double> shift);
 
 /// Adds the rows, dropped rows and log weights of `part` to `total`.
 void add_counts(State& total, const State& part);

@@ -93,7 +93,7 @@ inline void EntryReader::take(const Indicator& part, const Raw& raw, Index base,
 void EntryReader::tidy_row(Index start) {
   std::vector<std::pair<std::int32_t, double>> row;
   for (Index k = start; k < count_; ++k) row.emplace_back(columns_[k], values_[k]);
-  std::sort(row.begin(), row.end());
+  std::stable_sort(row.begin(), row.end(), [](auto a, auto b) { return a.first < b.first; });
   count_ = start;
   for (const auto& [column, value] : row) {
     if (count_ > start && columns_[count_ - 1] == column) {
@@ -137,7 +137,8 @@ bool EntryReader::take_codes(Index rows) {
   return true;
 }
 
-/// The usual sparse matrix needs no mending, which one loop without branches can tell.
+/// The usual sparse matrix has sorted, distinct, finite entries, as one loop without branches can
+/// tell.
 bool EntryReader::take_whole(const Raw& raw, Index rows) {
   for (Index i = 0; i <= rows; ++i) starts_[i] = static_cast<Index>(raw.by_row[i] - raw.by_row[0]);
   const Index count = starts_[rows];

@@ -102,7 +102,7 @@ void for_rounds(Index rows, const std::vector<Patch>& patches, int threads,
 /// The lower triangle of `size` columns in patches of at most this shape, the last rows first.
 std::vector<Patch> cut_into_patches(Index size, Index height, Index width);
 
-/// Sums stay this far below overflow, so that no merge and no product of the solver can reach it.
+/// Sums stay this far below overflow, so that no merge and no product of the solver can overflow.
 inline constexpr double largest_squares = 1e280;
 
 /// Whether column j's sums are beyond that, or not finite.

@@ -7,6 +7,9 @@ namespace {
 
 /// Gram rows whose columns stay in the second-level cache while all others pass over them.
 constexpr Index cached_rows = 48;
+/// Sums are kept about the means of a block that no other outweighs by more than this factor. If
+/// that block has a share s of the weight, its means are within 1 / sqrt(s) standard deviations.
+constexpr double outweighing = 4;
 
 double cycles_per_row(Index size) { return static_cast<double>(size * (size + 12)) / 14; }
 
@@ -48,7 +51,7 @@ class ExactReader {
     return state;
   }
 
-  [[nodiscard]] bool has_rows() const { return exact_.sums.high[0] > 0; }
+  [[nodiscard]] double weight() const { return exact_.sums.high[0]; }
 
   [[nodiscard]] std::vector<double> means() const {
     std::vector<double> means(size_);
@@ -101,15 +104,33 @@ State sum_rows(ExactReader& reader, Index size, Index first, Index last) {
   }
   State total = zero_state(size);
   DDVector room;
+  double shift_weight = 0;
   for_blocks(first, last, [&](Index start, Index rows) {
     reader.read(start, rows);
-    if (!reader.has_rows()) return;
-    if (total.high[0] == 0) total.shift = reader.means();
+    if (!(reader.weight() > 0)) return;
+    if (reader.weight() > outweighing * shift_weight) {
+      move_shift(total, reader.means());
+      shift_weight = reader.weight();
+    }
     reader.aim(total.shift);
     reader.add_to(gram_to(total), 0, size, room, reader.block().ahead());
   });
   reader.block().count_into(total);
   return total;
+}
+
+std::vector<double> means_of_heavy_block(const Batch& batch) {
+  ExactReader reader(batch);
+  std::vector<double> means(batch.dense_cols());
+  double weight = 0;
+  for_blocks(0, batch.rows, [&](Index first, Index rows) {
+    if (batch.weights == nullptr && outweighing * weight >= block_rows) return;
+    reader.read(first, rows);
+    if (!(reader.weight() > outweighing * weight)) return;
+    means = reader.means();
+    weight = reader.weight();
+  });
+  return means;
 }
 
 State sum_shared(const Batch& batch, const Execution& execution) {
@@ -121,13 +142,7 @@ State sum_shared(const Batch& batch, const Execution& execution) {
   readers.reserve(count);
   for (Index k = 0; k < count; ++k) readers.emplace_back(batch);
   State total = zero_state(size);
-  for (Index first = 0; first < batch.rows; first += block_rows) {
-    ExactReader scout(batch);
-    scout.read(first, std::min(block_rows, batch.rows - first));
-    if (!scout.has_rows()) continue;
-    total.shift = scout.means();
-    break;
-  }
+  total.shift = means_of_heavy_block(batch);
   std::vector<DDVector> rooms(threads);
   for_rounds(
       batch.rows, cut_into_patches(size, cached_rows, size), threads, execution, readers,

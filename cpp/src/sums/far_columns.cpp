@@ -10,9 +10,9 @@
 namespace gramian::detail {
 namespace {
 
-/// A column is far if its mean holds more than this share of its squares. Up to there it loses
-/// eight bits of double-double at most, which is not worth a second pass.
-constexpr double far_mean_share = 1 - 0x1p-8;
+/// A few heavy rows can put every column that they touch far from 0, however sparse it is. Copies
+/// take memory, so a matrix gets twice its entries a row, and this many more.
+constexpr Index spare_copies = 16;
 
 }  // namespace
 
@@ -20,15 +20,14 @@ std::vector<Index> far_features(const Batch& batch, const State& sums) {
   std::vector<Index> far;
   for (const auto& [part, first] : batch.sparse) {
     const auto* sparse = std::get_if<Sparse>(part);
-    if (sparse == nullptr || sums.rows == 0) continue;
-    // One heavy row can make a column of mostly zeros look far. Copies must follow the non-zeros.
-    Index affordable = 2 * sparse->values.rows / batch.rows;
-    for (Index j = 0; j < sparse->cols && affordable > 0; ++j) {
+    const Index cols = std::visit([](const auto& kind) { return kind.cols; }, *part);
+    Index affordable = sparse != nullptr ? 2 * sparse->values.rows / batch.rows + spare_copies : 1;
+    for (Index j = 0; j < cols && affordable > 0; ++j) {
       const Index place = batch.sparse_places[first + j];
-      const double sum = entry(sums, place, 0).high;
-      const double squares = entry(sums, place, place).high;
-      const bool dummy = sum == squares;
-      if (!dummy && sum / sums.high[0] * sum > far_mean_share * squares) {
+      // An unweighted dummy's sums are counts, and so exact.
+      const bool counted =
+          batch.weights == nullptr && entry(sums, place, 0).high == entry(sums, place, place).high;
+      if (!counted && far_from_shift(sums, place)) {
         far.push_back(place - 1);
         --affordable;
       }

@@ -1,5 +1,6 @@
-// Sparse columns are summed about 0. One that lies far from 0 against its spread, as a time does,
-// loses digits that way. It has hardly any zeros, so it is better summed as a dense column.
+// Sparse and categorical columns are summed about 0. One whose mean is far from 0 against its
+// spread loses digits that way: a time, or a level that holds nearly all the weight. It is summed
+// again as a dense column, which gets a shift.
 #pragma once
 
 #include <vector>
@@ -8,7 +9,7 @@
 
 namespace gramian::detail {
 
-/// The features of Sparse parts that `sums` show to be such columns.
+/// The features that `sums` show to be such columns.
 std::vector<Index> far_features(const Batch& batch, const State& sums);
 
 /// The batch's sums, with those features read from a dense copy. `x` and `y` are the batch's.

@@ -22,10 +22,10 @@ struct Partial {
 };
 
 /// One thread's way through runs of rows, for Gram rows [first, size).
-class Summer {
+class PlainSummer {
  public:
-  Summer(const Batch& batch, const std::vector<double>& shift,
-         const std::vector<Residual>& residuals, Index first)
+  PlainSummer(const Batch& batch, const std::vector<double>& shift,
+              const std::vector<Residual>& residuals, Index first)
       : tiles_(batch, first, batch.dense_cols() + static_cast<Index>(residuals.size())),
         reader_(batch, shift, residuals, tiles_.panels()) {
     tiles_.clear(tiles_.whole());
@@ -63,8 +63,8 @@ Partial sum_apart(const Batch& batch, const std::vector<double>& shift,
   const Index entries = row_start(size) - row_start(first);
   return sum_segments(
       Segments::for_sums(batch.rows, cycles_per_row(entries, size), size - first), execution,
-      [&] { return Summer(batch, shift, residuals, first); },
-      [](Summer& summer, Index from, Index to) { return summer.sum(from, to); },
+      [&] { return PlainSummer(batch, shift, residuals, first); },
+      [](PlainSummer& summer, Index from, Index to) { return summer.sum(from, to); },
       [&](Partial& total, const Partial& part) {
         kernels().add(total.gram.to(), part.gram.from(), entries);
         add_counts(total.counts, part.counts);
@@ -138,7 +138,7 @@ std::vector<double> sample_shift(const Batch& batch) {
 
 PlainSums sum_sample(const Batch& batch, const std::vector<double>& shift, Index rows) {
   const Index period = batch.rows / ((rows + trial_run - 1) / trial_run);
-  return split(Summer(batch, shift, {}, 0).sum(0, batch.rows, trial_run, period), shift);
+  return split(PlainSummer(batch, shift, {}, 0).sum(0, batch.rows, trial_run, period), shift);
 }
 
 PlainSums sum_plainly(const Batch& batch, const std::vector<double>& shift,

@@ -5,9 +5,6 @@
 namespace gramian::detail {
 namespace {
 
-/// A residual with less than this share of its column's squares needs compensated arithmetic.
-constexpr double plain_residual_share = 1e-7;
-
 Combination terms_of(const Residual& residual) {
   return {residual.index.data(),
           residual.coef.data(),
@@ -25,7 +22,7 @@ PlainReader::PlainReader(const Batch& batch, std::vector<double> shift,
       panels_(panels) {
   shift_.resize(round_up(size_ + static_cast<Index>(residuals.size()), max_lanes));
   for (const Residual& residual : residuals) {
-    compensated_ = compensated_ || residual.share < plain_residual_share;
+    compensated_ = compensated_ || residual.compensated;
     residuals_.push_back(terms_of(residual));
   }
   if (compensated_) {

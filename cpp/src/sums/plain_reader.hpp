@@ -13,8 +13,8 @@ namespace gramian::detail {
 struct Residual {
   std::vector<std::int32_t> index;
   std::vector<double> coef;
-  /// The share of the column's squares that is expected to be left.
-  double share = 0;
+  /// Its terms cancel so far that it must be formed in compensated arithmetic.
+  bool compensated = false;
 
   [[nodiscard]] Index column() const { return index.back(); }
 };

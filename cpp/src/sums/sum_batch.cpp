@@ -13,7 +13,7 @@ namespace {
 
 /// Up to this many rows times columns squared, compensating costs less than judging plain sums.
 constexpr double nearly_free = 0x1p17;
-/// Up to this many, guarding against later rows takes microseconds, and is done regardless.
+/// Up to this many, allowing for later rows takes microseconds, and is done even if none will come.
 constexpr double cheaply_guarded = 0x1p19;
 /// A trial takes this many rows a column, or more: enough to show what is weak, and a
 /// small part of the batch.
@@ -44,18 +44,18 @@ std::optional<State> sum_without_compensation(const Batch& batch, const Executio
 
   PlainSums sums = sum_plainly(batch, shift, remedy->residuals, execution);
   refuse_bad_sums(batch, sums.state, batch.dense_places, 0, batch.rows);
-  const auto mended = [&] {
+  const auto accurate = [&] {
     return keeps_promise(sums, remedy->residuals, batch.targets, scope, execution);
   };
-  if (remedy->residuals.empty() || !mended()) {
+  if (remedy->residuals.empty() || !accurate()) {
     remedy = find_remedy(sums.state, batch.targets, scope, execution);
     if (!remedy) return std::nullopt;
-    if (remedy->faint) compensate_targets(batch, sums.state, execution);
+    if (remedy->small_coefficients) compensate_targets(batch, sums.state, execution);
     if (remedy->residuals.empty()) return std::move(sums.state);
     sums.residual_rows = sum_residuals(batch, shift, remedy->residuals, execution);
     // The only target's residual is at right angles to columns that have just been found strong.
     const bool lone_target = batch.targets == 1 && remedy->residuals.front().column() == size - 1;
-    if (!lone_target && !mended()) return std::nullopt;
+    if (!lone_target && !accurate()) return std::nullopt;
   }
   return restore(std::move(sums), remedy->residuals);
 }

@@ -19,11 +19,22 @@ constexpr std::array<double, 3> weak_pivots{2 / safe_inverse_norm, 4 / safe_inve
 /// An error this small against a column's squares is lost in double-double anyway, once multiplied
 /// by plain rounding. It lets a residual that is all rounding noise pass.
 constexpr double negligible_share = 0x1p-66;
+/// Formed in plain double, a residual errs by u / sqrt(s) of itself, where s is its squares' share
+/// of its terms' squares. Below these shares it is compensated. A feature's is the stricter, since
+/// its error reaches the coefficients as u / s.
+constexpr double plain_target_share = 5e-8;
+constexpr double plain_feature_share = 1e-4;
+/// A share may prove this much smaller than was expected, before the residual is formed again.
+constexpr double share_slack = 2;
 /// Terms of a residual below this, relative to its column, are rounding noise too.
 constexpr double negligible_term = 1e-12;
 /// Coefficients all below this many standard errors would lose their relative accuracy.
 constexpr double least_signal = 0.01;
-/// Below this many, a batch's coefficients may be chance, which other batches cancel.
+/// The same for coefficients below this share of y's spread, however many rows there are: a few
+/// large rows can dominate the sums, and then their roundings do not average out.
+constexpr double least_effect = 1e-4;
+/// Below this many standard errors, a batch's coefficients may be chance, which other batches
+/// cancel.
 constexpr double chance_signal = 5;
 /// Up to this many columns, compensating everything costs no more than a residual of X, and it
 /// also keeps coefficients that nearly cancel between batches.
@@ -50,8 +61,8 @@ double signal_of(const Cholesky& factor, const std::vector<double>& spread, Inde
 
 bool have_signal(const Cholesky& factor, const std::vector<double>& spread, Index targets,
                  std::int64_t rows, Scope scope) {
-  const double least =
-      (scope == Scope::whole ? least_signal : chance_signal) / std::sqrt(static_cast<double>(rows));
+  const double errors = scope == Scope::whole ? least_signal : chance_signal;
+  const double least = std::max(least_effect, errors / std::sqrt(static_cast<double>(rows)));
   const auto size = static_cast<Index>(spread.size());
   for (Index t = size - targets; t < size; ++t) {
     if (spread[t] > 0 && signal_of(factor, spread, size - targets - 1, t) < least) return false;
@@ -59,19 +70,40 @@ bool have_signal(const Cholesky& factor, const std::vector<double>& spread, Inde
   return true;
 }
 
-Residual residual_of(const Cholesky& factor, const std::vector<double>& scale, Index column) {
+/// Whether plain double is too coarse to form a residual whose sum of squares is `squares`.
+bool cancels(const Residual& residual, double squares, const State& sums, Index targets) {
+  double terms = 0;
+  for (std::size_t k = 0; k < residual.index.size(); ++k) {
+    const Index j = residual.index[k];
+    terms += residual.coef[k] * entry(sums, j, j).high * residual.coef[k];
+  }
+  const bool target = residual.column() >= size_of(sums) - targets;
+  return squares < (target ? plain_target_share : plain_feature_share) * terms;
+}
+
+Residual residual_of(const Cholesky& factor, const std::vector<double>& scale, Index column,
+                     const State& sums, Index targets) {
   Residual residual;
   const std::vector<double> coef = factor.regress(column);
-  residual.share = 1;
+  double share = 1;
   for (Index j = 0; j < column; ++j) {
-    residual.share -= factor.row(column)[j] * factor.row(column)[j];
+    share -= factor.row(column)[j] * factor.row(column)[j];
     if (std::abs(coef[j]) < negligible_term) continue;
     residual.index.push_back(static_cast<std::int32_t>(j));
     residual.coef.push_back(-coef[j] * scale[j] / scale[column]);
   }
   residual.index.push_back(static_cast<std::int32_t>(column));
   residual.coef.push_back(1);
+  residual.compensated = cancels(residual, share * entry(sums, column, column).high, sums, targets);
   return residual;
+}
+
+/// Residuals cannot make up for such a shift: double-double has no digits to spare for it.
+bool any_far_from_shift(const State& sums) {
+  for (Index j = 1; j < size_of(sums); ++j) {
+    if (far_from_shift(sums, j)) return true;
+  }
+  return false;
 }
 
 /// Whether taking these residuals is cheaper than compensating every product.
@@ -91,8 +123,12 @@ bool keeps_promise(const PlainSums& sums, const std::vector<Residual>& residuals
   const Index size = size_of(sums.state);
   std::vector<Index> source(size);
   std::iota(source.begin(), source.end(), 0);
+  if (any_far_from_shift(sums.state)) return false;
   for (std::size_t k = 0; k < residuals.size(); ++k) {
-    source[residuals[k].column()] = size + static_cast<Index>(k);
+    const Residual& residual = residuals[k];
+    const Index z = source[residual.column()] = size + static_cast<Index>(k);
+    const double squares = share_slack * sums.at(z, z).high;
+    if (!residual.compensated && cancels(residual, squares, sums.state, targets)) return false;
   }
   std::vector<double> scale(size);
   std::vector<double> spread(size);
@@ -128,13 +164,14 @@ std::optional<Remedy> find_remedy(const State& sums, Index targets, Scope scope,
     std::vector<Residual> residuals;
     for (Index j = 0; j < size; ++j) {
       if (!factor.skipped(j)) continue;
-      residuals.push_back(residual_of(factor, scale, j));
+      residuals.push_back(residual_of(factor, scale, j, sums, targets));
       if (!pays(residuals, size, targets)) return std::nullopt;
     }
     if (residuals.empty() && !sampled) {
       for (double& spread : scale) spread = spread > 0 ? 1 : 0;
       return Remedy{{}, !have_signal(factor, scale, targets, sums.rows, scope)};
     }
+    if (!sampled && any_far_from_shift(sums)) return std::nullopt;
     return Remedy{std::move(residuals)};
   }
   return std::nullopt;

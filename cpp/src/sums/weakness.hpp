@@ -4,6 +4,9 @@
 // small against G in every direction, which holds when G, scaled to a unit diagonal, has no small
 // eigenvalue. It then stays harmless whatever rows are added later. Where a few columns are nearly
 // explained by the others, the same holds for the matrix with their residuals in their place.
+//
+// Such a column is called weak, and the others strong. A sample of the rows may suggest residuals,
+// but only the sums of all rows can accept them.
 #pragma once
 
 #include <cstdint>
@@ -23,9 +26,9 @@ enum class Scope : std::uint8_t {
 
 struct Remedy {
   std::vector<Residual> residuals;
-  /// Some target's coefficients are so small beside their standard errors that the rounding of X'y
-  /// could swamp them. It is judged only where there are no residuals.
-  bool faint = false;
+  /// Some target's coefficients are so small that the rounding of X'y could swamp them, so X'y must
+  /// be summed again with compensation. It is judged only where there are no residuals.
+  bool small_coefficients = false;
 };
 
 /// Whether `sums`, once restored from `residuals`, keep the accuracy promise.
