@@ -9,6 +9,7 @@
 #include "gramian/fits.hpp"
 #include "gramian/groups.hpp"
 #include "gramian/inference.hpp"
+#include "gramian/keys.hpp"
 #include "gramian/path.hpp"
 #include "gramian/predict.hpp"
 #include "gramian/robust.hpp"

@@ -8,20 +8,9 @@
 
 #include "gramian/accumulator.hpp"
 #include "gramian/fits.hpp"
+#include "gramian/keys.hpp"
 
 namespace gramian {
-
-/// Keys of any plain type: row i's is the `size` bytes that lie `i * stride` bytes after `data`.
-struct Keys {
-  const void* data = nullptr;
-  Index rows = 0;
-  Index size = 0;
-  Index stride = 0;
-};
-
-/// Writes one label a row, the same for keys of the same bytes, counting from 0 in the order in
-/// which they first appear. Returns the row where each does.
-std::vector<Index> label_keys(const Keys& keys, Index* labels, const Execution& execution = {});
 
 /// The sums of each label's rows; empty ones where a label has none. Sums of several batches
 /// combine label by label with `merge`. A BadValue names the row as it stands in `x`.
@@ -42,5 +31,40 @@ Fits fit_groups(const Columns& x, const Columns& y, const View& labels, Index gr
 void fit_sums(const std::vector<const Accumulator*>& sums, Index features, Index targets,
               const FitOutput& out, const FitOptions& options = {},
               const Execution& execution = {});
+
+/// All that GroupSums holds. With p features and targets, a group takes (p + 1)(p + 2) + 2 doubles.
+struct GroupState {
+  Index features = 0;
+  Index targets = 0;
+  std::vector<double> rounding;  ///< As in State.
+  std::vector<double> moments;   ///< Each group's counts, means and products about the means.
+};
+
+/// The sums of very many groups in one array, for rows that come in batches. It is far faster than
+/// an Accumulator for each, if the groups are small.
+class GroupSums {
+ public:
+  GroupSums(Index groups, Index features, Index targets = 1);
+  /// Takes back what `state()` gave. Throws std::invalid_argument if it is not consistent.
+  explicit GroupSums(GroupState state);
+
+  /// If this throws BadValue or is interrupted, some of the rows may have been added.
+  GroupSums& add(const Columns& x, const Columns& y, const View& labels,
+                 const AddOptions& options = {});
+
+  /// Adds group g of `other` to group `labels[g]`; no two labels may be equal. Feature j is its
+  /// `features[j]`, or all zeros where that is -1.
+  GroupSums& merge(const GroupSums& other, const std::vector<Index>& labels,
+                   const std::vector<Index>& features, const Execution& execution = {});
+
+  void fit(const FitOutput& out, const FitOptions& options = {},
+           const Execution& execution = {}) const;
+
+  [[nodiscard]] Index groups() const;
+  [[nodiscard]] const GroupState& state() const { return state_; }
+
+ private:
+  GroupState state_;
+};
 
 }  // namespace gramian

@@ -142,12 +142,17 @@ void Fitter::write(Index i, Lane estimates, double rows, double dropped, double 
   }
 }
 
-LaneFitter::LaneFitter(const Batch& batch, const FitOptions& options, const FitOutput& out)
-    : Fitter(batch.features, batch.targets, options, out),
+State described(const Batch& batch) {
+  State sums = zero_state(1 + batch.features + batch.targets);
+  describe_columns(batch, sums);
+  return sums;
+}
+
+LaneFitter::LaneFitter(State columns, const FitOptions& options, const FitOutput& out)
+    : Fitter(columns.features, columns.targets, options, out),
       work_(lane_work(features_ + targets_)),
       estimates_(EstimateLayout{features_}.target(targets_)),
-      sums_(zero_state(1 + features_ + targets_)) {
-  describe_columns(batch, sums_);
+      sums_(std::move(columns)) {
   for (Index j = 1; j <= features_; ++j) {
     resolution_.push_back(std::pow(arithmetic_noise + input_resolution(sums_.rounding[j]), 2));
   }
@@ -176,7 +181,7 @@ bool LaneFitter::write_lane(Index i, Index lane) {
   Status status = rows > 0 ? Status::ok : Status::too_few_rows;
   if (rows > 0 && estimates[EstimateLayout::rank] < 0) {
     const Lane next{next_ != nullptr ? next_ + lane : nullptr, kernel_.lanes};
-    status = load_sums(moments)
+    status = load_sums(moments, sums_)
                  ? estimate(Accumulator(sums_), next_ != nullptr ? &next : nullptr, estimates, {1})
                  : Status::out_of_range;
   }
@@ -194,21 +199,22 @@ double LaneFitter::prediction(Index lane, Index target) const {
 }
 
 /// The shift is each mean's high part, so its low part is what remains of the column's mean.
-bool LaneFitter::load_sums(Lane moments) {
+bool load_sums(Lane moments, State& sums) {
   const auto at = [&](Index offset) { return DD{moments[offset], moments[offset + 1]}; };
-  const Index size = features_ + targets_;
-  sums_.rows = static_cast<std::int64_t>(moments[moment::rows]);
-  set_entry(sums_, 0, 0, at(moment::weight));
+  const Index size = sums.features + sums.targets;
+  sums.dropped = static_cast<std::int64_t>(moments[moment::dropped]);
+  sums.rows = static_cast<std::int64_t>(moments[moment::rows]);
+  set_entry(sums, 0, 0, at(moment::weight));
   for (Index i = 0; i < size; ++i) {
-    sums_.shift[1 + i] = at(moment::mean(i)).high;
+    sums.shift[1 + i] = at(moment::mean(i)).high;
     const DD sum = at(moment::weight) * at(moment::mean(i)).low;
-    set_entry(sums_, 1 + i, 0, sum);
+    set_entry(sums, 1 + i, 0, sum);
     for (Index j = 0; j <= i; ++j) {
-      set_entry(sums_, 1 + i, 1 + j, at(moment::gram(size, i, j)) + sum * at(moment::mean(j)).low);
+      set_entry(sums, 1 + i, 1 + j, at(moment::gram(size, i, j)) + sum * at(moment::mean(j)).low);
     }
   }
   for (Index j = 0; j <= size; ++j) {
-    if (too_large(sums_, j)) return false;
+    if (too_large(sums, j)) return false;
   }
   return true;
 }

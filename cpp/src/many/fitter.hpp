@@ -5,8 +5,25 @@
 
 #include "gramian/fits.hpp"
 #include "many/moments.hpp"
+#include "parallel.hpp"
 
 namespace gramian::detail {
+
+/// Sums of no rows, which say how coarse each of the batch's columns is.
+State described(const Batch& batch);
+
+/// Turns moments into sums of as many columns. Returns whether they are small enough to solve.
+bool load_sums(Lane moments, State& sums);
+
+/// Calls fit(k, execution) for each k below `count`, where a fit has `size` columns.
+template <class Fit>
+void for_fits(Index count, Index size, const Execution& execution, Fit fit) {
+  const auto cycles = static_cast<double>(size * size * (size + 400));
+  const int threads = threads_for(execution, count, static_cast<double>(count) * cycles);
+  const Execution quiet{1};
+  parallel_for(count, threads, execution,
+               [&](Index k, int thread) { fit(k, thread == 0 ? execution : quiet); });
+}
 
 class Fitter {
  public:
@@ -37,7 +54,10 @@ class Fitter {
 /// Also solves moments of a batch's rows, a vector of them at a time. It serves one thread.
 class LaneFitter : public Fitter {
  public:
-  LaneFitter(const Batch& batch, const FitOptions& options, const FitOutput& out);
+  /// `columns` is as `described` gives it.
+  LaneFitter(State columns, const FitOptions& options, const FitOutput& out);
+  LaneFitter(const Batch& batch, const FitOptions& options, const FitOutput& out)
+      : LaneFitter(described(batch), options, out) {}
 
   /// Solves every lane, and predicts the row `next` unless it is null. Both are borrowed.
   void solve(double* moments, double* next = nullptr);
@@ -47,9 +67,6 @@ class LaneFitter : public Fitter {
   [[nodiscard]] double prediction(Index lane, Index target) const;
 
  private:
-  /// Returns whether they are small enough to solve.
-  bool load_sums(Lane moments);
-
   const Kernels& kernel_ = kernels();
   std::vector<double> resolution_;
   LaneArrays work_;

@@ -20,6 +20,17 @@ constexpr Index piece_rows_per_column = 96;
 /// Wide pieces are capped at this many cells, or at the size of their sums if that is more.
 constexpr Index most_piece_cells = 1 << 23;
 
+/// Large groups are summed in waves whose sums take about this much memory.
+constexpr double wave_bytes = 2e8;
+
+/// The memory that one Accumulator of `size` columns takes.
+double sums_bytes(Index size) { return 8 * static_cast<double>(size * (size + 5)) + 200; }
+
+/// The most rows of a small group; -1 where the columns are too many for lanes.
+Index small_limit(const GroupedRows& all) {
+  return 1 + all.x.cols() + all.y.cols() <= most_lane_columns ? most_lane_rows : -1;
+}
+
 struct Piece {
   Index slot;
   const Index* rows;
@@ -38,6 +49,35 @@ GroupedRows::GroupedRows(const Columns& x, const Columns& y, const View& labels,
       y(y),
       options(options),
       grouping(Labels(labels, checked_rows(x, y, options), groups), options.execution) {}
+
+std::vector<Index> GroupedRows::small_groups(Index least_rows) const {
+  const Index limit = small_limit(*this);
+  const auto chosen = [&](Index g) {
+    return least_rows <= grouping.size(g) && grouping.size(g) <= limit;
+  };
+  std::vector<Index> next(limit + 2);
+  for (Index g = 0; g < grouping.groups(); ++g) {
+    if (chosen(g)) ++next[grouping.size(g) + 1];
+  }
+  std::partial_sum(next.begin(), next.end(), next.begin());
+  std::vector<Index> sorted(next.back());
+  for (Index g = 0; g < grouping.groups(); ++g) {
+    if (chosen(g)) sorted[next[grouping.size(g)]++] = g;
+  }
+  return sorted;
+}
+
+std::vector<std::vector<Index>> GroupedRows::large_groups() const {
+  const Index limit = small_limit(*this);
+  const double most = wave_bytes / sums_bytes(1 + x.cols() + y.cols());
+  std::vector<std::vector<Index>> waves;
+  for (Index g = 0; g < grouping.groups(); ++g) {
+    if (grouping.size(g) <= limit) continue;
+    if (waves.empty() || static_cast<double>(waves.back().size()) >= most) waves.emplace_back();
+    waves.back().push_back(g);
+  }
+  return waves;
+}
 
 std::vector<Accumulator> GroupedRows::sums(const std::vector<Index>& groups,
                                            std::vector<bool>* overflows) const {

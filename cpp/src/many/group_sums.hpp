@@ -9,6 +9,10 @@
 
 namespace gramian::detail {
 
+/// Beyond these, the faster products of a pass outweigh its slower start and solve.
+inline constexpr Index most_lane_rows = 1024;
+inline constexpr Index most_lane_columns = 128;
+
 /// Rows with their labels, checked and sorted. It borrows its arguments.
 class GroupedRows {
  public:
@@ -20,14 +24,17 @@ class GroupedRows {
   std::vector<Accumulator> sums(const std::vector<Index>& groups,
                                 std::vector<bool>* overflows = nullptr) const;
 
+  /// The groups to sum in lanes, if they have `least_rows`: smallest first, so that lanes finish
+  /// together.
+  [[nodiscard]] std::vector<Index> small_groups(Index least_rows) const;
+  /// The others, in waves whose sums fit in memory together.
+  [[nodiscard]] std::vector<std::vector<Index>> large_groups() const;
+
   const Columns& x;
   const Columns& y;
   const AddOptions& options;
   Grouping grouping;
 };
-
-/// The memory that one Accumulator of `size` columns takes.
-inline double sums_bytes(Index size) { return 8 * static_cast<double>(size * (size + 5)) + 200; }
 
 /// An error about the rows that were chosen by `rows`, in terms of those they were chosen from.
 inline BadValue among_all(const BadValue& error, const Index* rows) {
