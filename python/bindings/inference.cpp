@@ -1,5 +1,7 @@
 #include "gramian/inference.hpp"
 
+#include <pybind11/stl.h>
+
 #include <array>
 
 #include "arrays.hpp"
@@ -17,7 +19,7 @@ double cubed(Index size) {
 }
 
 py::object name_of(Gap gap) {
-  constexpr std::array names{"", "aliased", "no_freedom", "pinned", "no_variance"};
+  constexpr std::array names{"", "aliased", "no_freedom", "unit_leverage", "no_variance"};
   return py::str(names.at(static_cast<std::size_t>(gap)));
 }
 
@@ -99,6 +101,9 @@ void bind_inference(py::module_& module) {
   py::class_<Inference>(module, "Inference")
       .def(py::init(&infer))
       .def_property_readonly("df_resid", &Inference::df_resid)
+      .def("df", &Inference::df)
+      .def("identified_only", &Inference::identified_only)
+      .def("dependencies", &Inference::dependencies)
       .def("summary", &summary)
       .def("matrix", &matrix)
       .def("f_test", &f_test)

@@ -51,6 +51,20 @@ std::vector<Covariance> finish(const RobustSums& sums, const Inference& fit, int
              [&](const Execution& execution) { return sums.finish(fit, execution); });
 }
 
+RobustSums merged(const RobustSums& first, const RobustSums& second) {
+  return run(min_work_to_release, 1, [&](const Execution&) {
+    RobustSums total = first;
+    total.merge(second);
+    return total;
+  });
+}
+
+/// Of the part that grows with the clusters.
+std::size_t bytes_of(const RobustSums& sums) {
+  const Scores& scores = sums.state().scores;
+  return sizeof(double) * (scores.cells.sums.size() + scores.entries.sums.size());
+}
+
 py::object alone(const Labels& first, const Labels& second) {
   const std::int64_t* paired = data_of<std::int64_t>(second, first.size());
   return owning_array(run(static_cast<double>(first.size()), 1, [&](const Execution&) {
@@ -89,12 +103,13 @@ RobustSums of_kind(std::uint8_t kind) {
 }
 
 py::object intervals(const Inference& fit, py::handle x, py::handle weights, bool drop, int threads,
-                     bool prediction, double multiplier) {
+                     bool prediction, double multiplier,
+                     const std::vector<Covariance>& covariances) {
   py::array_t<double> out({static_cast<Index>(py::len(x)), fit.solution().targets, Index{2}});
   double* data = out.mutable_data();
   const Interval kind = prediction ? Interval::prediction : Interval::confidence;
   run_batch(x, weights, drop, threads, [&](const Columns& columns, const AddOptions& options) {
-    predict_interval(fit, columns, kind, multiplier, data, options);
+    predict_interval(fit, columns, kind, multiplier, data, options, covariances);
   });
   return std::move(out);
 }
@@ -120,7 +135,7 @@ py::list take_influence(Influence& influence, const Inference& fit) {
 
 }  // namespace
 
-// These two classes change in place, without the GIL: each belongs to one thread at a time.
+// `add` changes its object without the GIL, so each belongs to one thread until it is complete.
 void bind_second_pass(py::module_& module) {
   module.attr("no_cluster") = no_cluster;
   module.def("alone_in_cell", &alone);
@@ -129,7 +144,8 @@ void bind_second_pass(py::module_& module) {
       .def(py::init(&of_kind))
       .def(py::pickle(&state_of, &from_state))
       .def("add", &add_robust)
-      .def("merge", [](RobustSums& sums, const RobustSums& other) { sums.merge(other); })
+      .def("merged", &merged)
+      .def_property_readonly("nbytes", &bytes_of)
       .def("finish", &finish);
   py::class_<Influence>(module, "Influence")
       .def(py::init<>())

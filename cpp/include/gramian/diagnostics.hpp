@@ -11,14 +11,16 @@ namespace gramian {
 
 enum class Interval : std::uint8_t {
   confidence,  ///< For the mean.
-  prediction,  ///< For a new observation, whose precision is its weight, or 1.
+  prediction,  ///< For a new observation, whose precision is its weight or else the mean weight.
 };
 
-/// Writes the prediction less and plus `multiplier` classical standard errors, for row i and target
-/// t, from `out[2 * (i * targets + t)]` on. Rows that `options` leave out get NaN, and so do rows
-/// whose prediction collinear columns leave open.
+/// Writes the prediction less and plus `multiplier` standard errors, for row i and target t, from
+/// `out[2 * (i * targets + t)]` on. They are classical, unless `covariances` has one a target. NaN
+/// goes to rows that `options` leave out, rows that break a dependence between the fitted columns,
+/// and rows whose variance the covariance does not give. Frequency weights count as 1.
 void predict_interval(const Inference& fit, const Columns& x, Interval kind, double multiplier,
-                      double* out, const AddOptions& options = {});
+                      double* out, const AddOptions& options = {},
+                      const std::vector<Covariance>& covariances = {});
 
 /// Of each fitted row, in order; NaN for the rows that the fit left out. Under frequency weights,
 /// it is that of one of the row's repeats. All but the leverage are rows by targets.

@@ -13,7 +13,8 @@
 namespace gramian {
 namespace detail {
 struct Basis;
-}
+struct Equations;
+}  // namespace detail
 
 enum class WeightKind : std::uint8_t {
   precision,  ///< A row's variance is sigma^2 / weight. Degrees of freedom count rows.
@@ -42,7 +43,7 @@ struct Covariance {
 /// Why an error or a test is NaN.
 enum class Gap : std::uint8_t {
   none,
-  aliased,      ///< Collinear columns leave the value open.
+  aliased,      ///< Collinear columns leave the value unidentified.
   no_freedom,   ///< No residual degrees of freedom, or one cluster.
   pinned,       ///< It rests on a row of leverage 1, for which HC2 and HC3 are 0 / 0.
   no_variance,  ///< The robust covariance is zero or negative in some direction of it.
@@ -81,10 +82,17 @@ class Inference {
   /// Throws as `solve` does.
   explicit Inference(const Accumulator& sums, const InferenceOptions& options = {});
 
+  /// The same fit, with errors and tests only for what the data identify, as under min_norm. With
+  /// Collinear::drop, the other coefficients depend on which columns happened to come first.
+  [[nodiscard]] Inference identified_only() const;
+  [[nodiscard]] Collinear collinear() const { return collinear_; }
+
   [[nodiscard]] const Solution& solution() const { return *solution_; }
   /// The features, and one more with an intercept.
   [[nodiscard]] Index coefficients() const;
   [[nodiscard]] double df_resid() const;
+  /// Of t and F. Throws std::invalid_argument for the covariance of another fit.
+  [[nodiscard]] double df(const Covariance& covariance) const;
 
   [[nodiscard]] Summary summary(Index target = 0, const Covariance& covariance = {},
                                 const Execution& execution = {}) const;
@@ -100,15 +108,22 @@ class Inference {
                              const Covariance& covariance = {},
                              const Execution& execution = {}) const;
 
+  /// For each aliased column, the coefficients that depend on each other through it. Its own is the
+  /// last, and the only one if it is constant.
+  [[nodiscard]] std::vector<std::vector<Index>> dependencies() const;
+
   /// Each feature's variance inflation factor: infinite if it is collinear with others, and NaN if
   /// it is constant.
   [[nodiscard]] std::vector<double> variance_inflation() const;
 
   [[nodiscard]] const detail::Basis& basis() const { return *basis_; }
+  [[nodiscard]] const detail::Equations& equations() const { return *equations_; }
 
  private:
   std::shared_ptr<const Solution> solution_;
   std::shared_ptr<const detail::Basis> basis_;
+  std::shared_ptr<const detail::Equations> equations_;
+  Collinear collinear_;
 };
 
 /// The normal equation as a textbook writes it: about zero, with the column of ones first.

@@ -75,14 +75,24 @@ class RobustSums {
   /// their dense and their sparse columns in the same places, and a row of the fit that has
   /// `no_cluster` throws BadValue.
   RobustSums& add(const Inference& fit, const Columns& x, const Columns& y,
-                  const AddOptions& options = {}, const Clusters& clusters = {});
+                  const AddOptions& options = {}, const Clusters& clusters = {}) {
+    return add(fit.equations(), x, y, options, clusters);
+  }
 
   RobustSums& merge(const RobustSums& other);
 
   /// One covariance a target. Throws std::invalid_argument unless the rows, all told, were the
   /// fitted ones.
   [[nodiscard]] std::vector<Covariance> finish(const Inference& fit,
-                                               const Execution& execution = {}) const;
+                                               const Execution& execution = {}) const {
+    return finish(fit.equations(), execution);
+  }
+
+  /// The same for the library's own estimators, from their bread, residuals and degrees of freedom.
+  RobustSums& add(const detail::Equations& fit, const Columns& x, const Columns& y,
+                  const AddOptions& options, const Clusters& clusters);
+  [[nodiscard]] std::vector<Covariance> finish(const detail::Equations& fit,
+                                               const Execution& execution) const;
 
   [[nodiscard]] const RobustState& state() const { return state_; }
 

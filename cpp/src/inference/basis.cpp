@@ -2,9 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
-#include <stdexcept>
-#include <string>
 
 #include "kernels/kernels.hpp"
 #include "parallel.hpp"
@@ -15,6 +12,10 @@ namespace {
 
 /// Columns span a constant if they leave less than this share of its squares: input rounding.
 constexpr double constant_share = 1e-26;
+
+bool held_at_zero(const Basis::Aliased& column, Collinear rule) {
+  return rule == Collinear::drop || column.constant;
+}
 
 }  // namespace
 
@@ -37,7 +38,7 @@ void for_products(Index count, Index size, const Execution& execution,
                [&](Index i, int) { work(i); });
 }
 
-std::vector<DDVector> residuals(const Ldlt& factor, Index first, const Execution& execution) {
+std::vector<DDVector> inverse_rows(const Ldlt& factor, Index first, const Execution& execution) {
   std::vector<DDVector> rows(factor.size() - first);
   for_products(factor.size() - first, factor.size() / 2, execution,
                [&](Index i) { rows[i] = factor.residual(first + i); });
@@ -57,47 +58,37 @@ DDVector congruence(const std::vector<DDVector>& rows,
 }
 
 Basis::Basis(const State& state, const InferenceOptions& options, double ridge)
-    : sums(state),
-      intercept(options.fit_intercept),
-      frequency(options.weight_kind == WeightKind::frequency),
-      n(frequency ? state.high[0] : static_cast<double>(state.rows)),
-      inverse_squares(size()) {
+    : sums(state), intercept(options.fit_intercept), collinear(options.collinear) {
   const System system(sums, intercept);
   const Index features = sums.features;
   const std::vector<double>& resolution = system.resolution_under(ridge);
   const Ldlt factor(system.gram.from(), features, ridge, resolution, options.execution);
   rank = size() - first() - static_cast<Index>(factor.aliased().size());
-  std::vector<DDVector> slopes = residuals(factor, 0, options.execution);
+  std::vector<DDVector> slopes = inverse_rows(factor, 0, options.execution);
 
   for (const Index j : factor.aliased()) {
-    double reach = 0;
-    for (Index i = 0; i <= j; ++i) reach += std::abs(slopes[j].high[i]) * resolution[i];
-    // A constant column gets 0 in the solution of least norm too.
-    if (options.collinear == Collinear::drop || system(j, j).high <= std::pow(resolution[j], 2)) {
-      dropped.push_back(1 + j);
-    } else {
-      open.push_back({1 + j, reach});
-    }
+    double tolerance = 0;
+    for (Index i = 0; i <= j; ++i) tolerance += std::abs(slopes[j].high[i]) * resolution[i];
+    aliased.push_back({1 + j, tolerance, system(j, j).high <= std::pow(resolution[j], 2)});
   }
 
   for (Index t = 0; t < sums.targets; ++t) {
-    DDVector side = system.right_side(t);
+    const DDVector side = system.right_side(t);
     DDVector& coef = fitted.emplace_back(size());
     coef.set(0, system.mean[features + t]);
     for (Index j = 0; j < features; ++j) {
       coef.set(1 + j, dot(slopes[j], side) * factor.inverse_pivot(j));
     }
-    factor.solve(side);
-    rss.push_back(system.rss(t, side));
   }
 
   DDVector offset(features);
   for (Index j = 0; j < features; ++j) offset.set(j, -system.mean[j] + sums.shift[1 + j]);
   columns.emplace_back(1).high[0] = 1;
+  inverse_squares = DDVector(size());
   if (intercept) inverse_squares.set(0, DD{1, 0} / entry(sums, 0, 0));
   for (Index j = 0; j < features; ++j) {
     const DD level = dot(slopes[j], offset);
-    Form& column = columns.emplace_back(std::move(slopes[j]));
+    LinearCombination& column = columns.emplace_back(std::move(slopes[j]));
     column.high.insert(column.high.begin(), level.high);
     column.low.insert(column.low.begin(), level.low);
     inverse_squares.set(1 + j, factor.inverse_pivot(j));
@@ -123,36 +114,32 @@ void Basis::find_constant() {
   constant = std::move(coef);
 }
 
-double Basis::sigma(Index target) const {
-  if (target < 0 || target >= sums.targets) {
-    throw std::invalid_argument("there is no target " + std::to_string(target));
-  }
-  if (df_resid() <= 0) return std::numeric_limits<double>::quiet_NaN();
-  return std::sqrt(rss[target] / df_resid());
-}
-
-DDVector Basis::coordinates(const std::vector<double>& combination) const {
+DDVector Basis::coordinates(const std::vector<double>& combination, Collinear rule) const {
   DDVector row(size());
   for (Index k = 0; k < size(); ++k) {
     row.set(k, -exact_product(combination[0], sums.shift[k]) + combination[k]);
   }
   DDVector a(size());
   for (Index k = 0; k < size(); ++k) a.set(k, dot(columns[k], row));
-  for (const Index k : dropped) a.set(k, {combination[k], 0});
+  for (const Aliased& one : aliased) {
+    if (held_at_zero(one, rule)) a.set(one.column, {combination[one.column], 0});
+  }
   return a;
 }
 
-std::vector<DDVector> Basis::unit_coordinates() const {
+std::vector<DDVector> Basis::unit_coordinates(Collinear rule) const {
   std::vector<DDVector> units;
   if (intercept) {
     std::vector<double> unit(size());
     unit[0] = 1;
-    units.push_back(coordinates(unit));
+    units.push_back(coordinates(unit, rule));
   }
   for (Index j = 1; j < size(); ++j) {
     DDVector& a = units.emplace_back(size());
     for (Index k = j; k < size(); ++k) a.set(k, columns[k][j]);
-    for (const Index k : dropped) a.set(k, {k == j ? 1.0 : 0.0, 0});
+    for (const Aliased& one : aliased) {
+      if (held_at_zero(one, rule)) a.set(one.column, {one.column == j ? 1.0 : 0.0, 0});
+    }
   }
   return units;
 }
@@ -165,33 +152,23 @@ DDVector Basis::spread(const DDVector& a) const {
   return product;
 }
 
-bool Basis::determined(const DDVector& a) const {
-  if (std::any_of(dropped.begin(), dropped.end(), [&](Index k) { return a.high[k] != 0; })) {
-    return false;
+std::vector<Index> Basis::obstacles(const DDVector& a, Collinear rule) const {
+  // Rounding an aliased column by some length moves its coordinate by at most length * error.
+  const double error = aliased.empty() ? 0 : std::sqrt(variance(a));
+  std::vector<Index> found;
+  for (const Aliased& one : aliased) {
+    const double noise = held_at_zero(one, rule) ? 0 : one.tolerance * error;
+    if (std::abs(a.high[one.column]) > noise) found.push_back(one.column);
   }
-  if (open.empty()) return true;
-  // Rounding of this reach in an aliased column moves the combination by at most reach * error.
-  const double error = std::sqrt(dot(a, spread(a)).high);
-  return std::all_of(open.begin(), open.end(), [&](const Open& free) {
-    return std::abs(a.high[free.column]) <= free.reach * error;
-  });
+  return found;
 }
 
-Form Basis::prediction(Index target) const {
-  Form form(size());
+LinearCombination Basis::prediction(Index target) const {
+  LinearCombination sum(size());
   for (Index k = 0; k < size(); ++k) {
-    kernels().add_scaled(form.to(), fitted[target][k], columns[k].from(), k + 1);
+    kernels().add_scaled(sum.to(), fitted[target][k], columns[k].from(), k + 1);
   }
-  return form;
-}
-
-Form Basis::residual(Index target) const {
-  const Index y = size() + target;
-  Form form(y + 1);
-  form.high[0] = sums.shift[y];
-  form.high[y] = 1;
-  kernels().add_scaled(form.to(), {-1, 0}, prediction(target).from(), size());
-  return form;
+  return sum;
 }
 
 DD Basis::centered(Index i, Index j) const {

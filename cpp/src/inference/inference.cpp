@@ -2,23 +2,23 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 #include <stdexcept>
 #include <string>
 #include <tuple>
 
 #include "inference/basis.hpp"
+#include "kernels/kernels.hpp"
 
 namespace gramian {
 namespace detail {
 namespace {
 
-constexpr double nan = std::numeric_limits<double>::quiet_NaN();
+constexpr double nan = not_a_number;
 constexpr double two_pi = 6.283185307179586;
 /// A robust variance below this share of the classical one is the rounding of a zero.
 constexpr double least_variance = 1e-20;
 /// Likewise for the share that rows of leverage 1 have in the classical one.
-constexpr double least_pinned = 1e-18;
+constexpr double least_unit_leverage = 1e-18;
 /// The length, relative to its terms, of a combination of restrictions that counts as none.
 constexpr double redundant = 0x1p-48;
 
@@ -44,28 +44,21 @@ std::vector<double> square_of(const DDVector& triangle, Index size, double scale
 /// One target's errors under one covariance. Combinations are given in the basis's coordinates.
 class Errors {
  public:
-  Errors(const Basis& basis, Index target, const Covariance& covariance, const Execution& execution)
-      : basis_(basis),
+  Errors(const Inference& fit, Index target, const Covariance& covariance,
+         const Execution& execution)
+      : basis_(fit.basis()),
+        rule_(fit.collinear()),
         covariance_(covariance),
         execution_(execution),
         target_(target),
-        sigma_(basis.sigma(target)),
-        df_(basis.df_resid()) {
-    const auto fits = [&](const std::vector<double>& high, const std::vector<double>& low) {
-      return high.size() == low.size() &&
-             (high.empty() || static_cast<Index>(high.size()) == row_start(basis.size()));
-    };
-    if (!fits(covariance.high, covariance.low) ||
-        !fits(covariance.pinned_high, covariance.pinned_low)) {
-      throw std::invalid_argument("the covariance belongs to another fit");
+        df_(fit.df(covariance)) {
+    if (target < 0 || target >= basis_.sums.targets) {
+      throw std::invalid_argument("there is no target " + std::to_string(target));
     }
-    if (const auto& counts = covariance.clusters; !counts.empty() && df_ > 0) {
-      df_ = static_cast<double>(*std::min_element(counts.begin(), counts.end()) - 1);
-    }
+    sigma_ = fit.equations().sigma(target);
   }
 
   [[nodiscard]] double sigma() const { return sigma_; }
-  [[nodiscard]] double df() const { return df_; }
   /// Without residuals every covariance is zero.
   [[nodiscard]] bool robust() const { return !covariance_.high.empty() && sigma_ > 0; }
 
@@ -76,18 +69,19 @@ class Errors {
   }
 
   [[nodiscard]] Gap gap(const DDVector& a) const {
-    if (!basis_.determined(a)) return Gap::aliased;
+    if (!basis_.obstacles(a, rule_).empty()) return Gap::aliased;
     if (df_ <= 0) return Gap::no_freedom;
     if (!robust() || covariance_.pinned_high.empty()) return Gap::none;
-    const ConstSpan pinned{covariance_.pinned_high.data(), covariance_.pinned_low.data()};
-    return dot(a, multiply(pinned, a)).high > least_pinned * classical(a) ? Gap::pinned : Gap::none;
+    const ConstSpan share{covariance_.pinned_high.data(), covariance_.pinned_low.data()};
+    const bool unknown = dot(a, multiply(share, a)).high > least_unit_leverage * basis_.variance(a);
+    return unknown ? Gap::pinned : Gap::none;
   }
 
   /// The standard error, or why there is none.
   [[nodiscard]] std::pair<double, Gap> std_err(const DDVector& a) const {
     if (const Gap why = gap(a); why != Gap::none) return {nan, why};
     const double variance = dot(a, spread(a)).high;
-    if (robust() && variance <= least_variance * classical(a)) return {nan, Gap::no_variance};
+    if (robust() && variance <= least_variance * basis_.variance(a)) return {nan, Gap::no_variance};
     return {sigma_ * std::sqrt(variance), Gap::none};
   }
 
@@ -143,8 +137,7 @@ class Errors {
   }
 
  private:
-  [[nodiscard]] double classical(const DDVector& a) const { return dot(a, basis_.spread(a)).high; }
-
+  /// F = (Rb - v)' inv(R V R') (Rb - v) / restrictions, given the factor of R V R' / sigma^2.
   [[nodiscard]] FTest wald(const Ldlt& factor, const std::vector<DDVector>& rows,
                            const std::vector<double>& values) const {
     DDVector excess(factor.size());
@@ -161,11 +154,12 @@ class Errors {
   }
 
   const Basis& basis_;
+  Collinear rule_;
   const Covariance& covariance_;
   const Execution& execution_;
   Index target_;
-  double sigma_;
   double df_;
+  double sigma_ = 0;
 };
 
 /// The squares that the fit explains beyond a constant, or beyond zero where it spans none. Summed
@@ -188,41 +182,75 @@ double explained_squares(const Basis& basis, Index target) {
 
 using namespace detail;
 
-Inference::Inference(const Accumulator& sums, const InferenceOptions& options) {
+Inference::Inference(const Accumulator& sums, const InferenceOptions& options)
+    : collinear_(options.collinear) {
   SolveOptions plain;
   plain.fit_intercept = options.fit_intercept;
   plain.collinear = options.collinear;
   plain.execution = options.execution;
   solution_ = std::make_shared<const Solution>(solve(sums, plain));
   basis_ = std::make_shared<const Basis>(sums.state(), options);
+  std::vector<LinearCombination> residuals;
+  for (Index y = basis_->size(); y < size_of(basis_->sums); ++y) {
+    LinearCombination& e = residuals.emplace_back(y + 1);
+    e.high[0] = basis_->sums.shift[y];
+    e.high[y] = 1;
+    kernels().add_scaled(e.to(), {-1, 0}, basis_->prediction(y - basis_->size()).from(),
+                         basis_->size());
+  }
+  const bool frequency = options.weight_kind == WeightKind::frequency;
+  const DegreesOfFreedom df{frequency ? sums.weight() : static_cast<double>(sums.rows()),
+                            static_cast<double>(basis_->rank)};
+  equations_.reset(
+      new Equations{basis_->sums, *basis_, std::move(residuals), solution_->rss, df, frequency});
+}
+
+Inference Inference::identified_only() const {
+  Inference strict = *this;
+  strict.collinear_ = Collinear::min_norm;
+  return strict;
 }
 
 Index Inference::coefficients() const { return basis_->size() - basis_->first(); }
 
-double Inference::df_resid() const { return basis_->df_resid(); }
+double Inference::df_resid() const { return equations_->df.residual(); }
+
+double Inference::df(const Covariance& covariance) const {
+  const auto fits = [&](const std::vector<double>& high, const std::vector<double>& low) {
+    return high.size() == low.size() &&
+           (high.empty() || static_cast<Index>(high.size()) == row_start(basis_->size()));
+  };
+  if (!fits(covariance.high, covariance.low) ||
+      !fits(covariance.pinned_high, covariance.pinned_low)) {
+    throw std::invalid_argument("the covariance belongs to another fit");
+  }
+  const std::vector<std::int64_t>& counts = covariance.clusters;
+  if (counts.empty() || df_resid() <= 0) return df_resid();
+  return static_cast<double>(*std::min_element(counts.begin(), counts.end()) - 1);
+}
 
 Summary Inference::summary(Index target, const Covariance& covariance,
                            const Execution& execution) const {
   const Basis& basis = *basis_;
-  const Errors errors(basis, target, covariance, execution);
+  const Errors errors(*this, target, covariance, execution);
   Summary out;
   if (basis.intercept) out.coef.push_back(solution_->intercept[target]);
   const auto slopes = solution_->coef.begin() + target * solution_->features;
   out.coef.insert(out.coef.end(), slopes, slopes + solution_->features);
   out.std_err = out.t = out.coef;
   out.gaps.resize(out.coef.size());
-  const std::vector<DDVector> units = basis.unit_coordinates();
+  const std::vector<DDVector> units = basis.unit_coordinates(collinear_);
   for_products(coefficients(), errors.robust() ? basis.size() : 0, execution, [&](Index j) {
     std::tie(out.std_err[j], out.gaps[j]) = errors.std_err(units[j]);
     out.t[j] /= out.std_err[j];
   });
 
-  out.n = basis.n;
-  out.df_resid = basis.df_resid();
-  out.df = errors.df();
+  out.n = equations_->df.n;
+  out.df_resid = df_resid();
+  out.df = df(covariance);
   out.centered = basis.constant.size() > 0;
   out.sigma = errors.sigma();
-  const double rss = basis.rss[target];
+  const double rss = equations_->rss[target];
   const Index y = basis.size() + target;
   const bool varies =
       solution_->tss[target] > 0 && (!out.centered || basis.centered(y, y).high > 0);
@@ -230,19 +258,18 @@ Summary Inference::summary(Index target, const Covariance& covariance,
   out.r2 = explained / (explained + rss);
   const double df_total = out.n - (out.centered ? 1 : 0);
   out.adj_r2 = out.df_resid > 0 ? 1 - rss / (explained + rss) * df_total / out.df_resid : nan;
-  out.log_likelihood = (basis.frequency ? 0 : basis.sums.log_weights / 2) -
+  out.log_likelihood = (equations_->frequency ? 0 : basis.sums.log_weights / 2) -
                        out.n / 2 * (std::log(two_pi * rss / out.n) + 1);
-  const auto rank = static_cast<double>(basis.rank);
-  out.aic = 2 * rank - 2 * out.log_likelihood;
-  out.bic = std::log(out.n) * rank - 2 * out.log_likelihood;
+  out.aic = 2 * equations_->df.parameters - 2 * out.log_likelihood;
+  out.bic = std::log(out.n) * equations_->df.parameters - 2 * out.log_likelihood;
   out.f = errors.overall(explained);
   return out;
 }
 
 std::vector<double> Inference::matrix(Index target, const Covariance& covariance,
                                       const Execution& execution) const {
-  const Errors errors(*basis_, target, covariance, execution);
-  const std::vector<DDVector> units = basis_->unit_coordinates();
+  const Errors errors(*this, target, covariance, execution);
+  const std::vector<DDVector> units = basis_->unit_coordinates(collinear_);
   const auto spread = [&](const DDVector& a) { return errors.spread(a); };
   const Index size = coefficients();
   std::vector<double> square =
@@ -269,20 +296,30 @@ FTest Inference::f_test(const std::vector<double>& restrictions, const std::vect
   std::vector<double> combination(basis_->size());
   for (auto row = restrictions.begin(); row != restrictions.end(); row += coefficients()) {
     std::copy_n(row, coefficients(), combination.begin() + basis_->first());
-    rows.push_back(basis_->coordinates(combination));
+    rows.push_back(basis_->coordinates(combination, collinear_));
   }
-  return Errors(*basis_, target, covariance, execution).test(rows, values);
+  return Errors(*this, target, covariance, execution).test(rows, values);
+}
+
+std::vector<std::vector<Index>> Inference::dependencies() const {
+  std::vector<std::vector<Index>> sets(basis_->size());
+  const std::vector<DDVector> units = basis_->unit_coordinates(Collinear::min_norm);
+  for (Index j = 0; j < coefficients(); ++j) {
+    for (const Index k : basis_->obstacles(units[j], Collinear::min_norm)) sets[k].push_back(j);
+  }
+  sets.erase(std::remove(sets.begin(), sets.end(), std::vector<Index>()), sets.end());
+  return sets;
 }
 
 std::vector<double> Inference::variance_inflation() const {
   const Basis& basis = *basis_;
-  const std::vector<DDVector> units = basis.unit_coordinates();
+  const std::vector<DDVector> units = basis.unit_coordinates(collinear_);
   std::vector<double> factors;
   for (Index j = 1; j < basis.size(); ++j) {
     const DDVector& a = units[j - basis.first()];
     const double squares =
         basis.constant.size() > 0 ? basis.centered(j, j).high : raw_squares(basis.sums, j);
-    const double inverse = basis.determined(a) ? dot(a, basis.spread(a)).high : HUGE_VAL;
+    const double inverse = basis.obstacles(a, collinear_).empty() ? basis.variance(a) : HUGE_VAL;
     factors.push_back(squares > 0 ? squares * inverse : nan);
   }
   return factors;

@@ -2,39 +2,42 @@
 
 #include <cmath>
 
+#include "inference/basis.hpp"
+
 namespace gramian::detail {
 
-std::shared_ptr<const Leverage> Leverage::prepare(const Basis& basis, const Batch& batch,
-                                                  Forms& forms, const Execution& execution) {
-  std::unique_lock<std::mutex> lock(basis.leverage_mutex);
-  std::shared_ptr<const Leverage> leverage = basis.last_leverage;
+std::shared_ptr<const Leverage> Leverage::prepare(const Equations& fit, const Batch& batch,
+                                                  Evaluator& evaluator,
+                                                  const Execution& execution) {
+  std::unique_lock<std::mutex> lock(fit.leverage_mutex);
+  std::shared_ptr<const Leverage> leverage = fit.last_leverage;
   lock.unlock();
   if (!leverage || leverage->sparse_places_ != batch.sparse_places) {
-    leverage = std::make_shared<const Leverage>(basis, batch, execution);
+    leverage = std::make_shared<const Leverage>(fit, batch, execution);
     lock.lock();
-    basis.last_leverage = leverage;
+    fit.last_leverage = leverage;
     lock.unlock();
   }
-  for (const Form& form : leverage->dense_) forms.add_square(form);
+  for (const LinearCombination& q : leverage->dense_) evaluator.add_square(q);
   return leverage;
 }
 
-Leverage::Leverage(const Basis& basis, const Batch& batch, const Execution& execution)
+Leverage::Leverage(const Equations& fit, const Batch& batch, const Execution& execution)
     : sparse_places_(batch.sparse_places), sparse_inverse_(row_start(batch.sparse_cols())) {
-  std::vector<double> shift = basis.sums.shift;
-  if (!basis.intercept) shift.assign(shift.size(), 0);
+  std::vector<double> shift = fit.sums.shift;
+  if (!fit.bread.kept(0)) shift.assign(shift.size(), 0);
   std::vector<Index> order = sparse_places_;
   for (const Index place : order) shift[place] = 0;
   for (const Index place : batch.dense_places) {
-    if (place < basis.size()) order.push_back(place);
+    if (place < fit.size()) order.push_back(place);
   }
   // Columns that the model leaves out become zeros, which get no pivot.
-  const State sums = shifted(basis.sums, shift);
+  const State sums = shifted(fit.sums, shift);
   const auto size = static_cast<Index>(order.size());
   DDVector gram(row_start(size));
   for (Index i = 0; i < size; ++i) {
     for (Index j = 0; j <= i; ++j) {
-      if (!basis.kept(order[i]) || !basis.kept(order[j])) continue;
+      if (!fit.bread.kept(order[i]) || !fit.bread.kept(order[j])) continue;
       gram.set(packed(i, j), entry(sums, order[i], order[j]));
     }
   }
@@ -49,21 +52,21 @@ Leverage::Leverage(const Basis& basis, const Batch& batch, const Execution& exec
   });
 
   const Ldlt factor(gram.from(), size, 0, exact, execution);
-  for (const DDVector& residual : residuals(factor, sparse, execution)) {
+  for (const DDVector& residual : inverse_rows(factor, sparse, execution)) {
     const double scale = std::sqrt(factor.inverse_pivot(residual.size() - 1).high);
     if (scale == 0) continue;
-    Form& form = dense_.emplace_back(basis.size());
+    LinearCombination& q = dense_.emplace_back(fit.size());
     for (Index i = 0; i < residual.size(); ++i) {
       const Index place = order[i];
       const DD coef = residual[i] * scale;
-      form.set(place, form[place] + coef);
-      form.set(0, form[0] + coef * (basis.sums.shift[place] - shift[place]));
+      q.set(place, q[place] + coef);
+      q.set(0, q[0] + coef * (fit.sums.shift[place] - shift[place]));
     }
   }
 }
 
-double* Leverage::complete(const Forms& forms, const Block& block) const {
-  double* squares = block.column(forms.squares());
+double* Leverage::complete(const Evaluator& evaluator, const Block& block) const {
+  double* squares = block.column(evaluator.squares());
   const Entries entries = block.entries();
   for (Index i = 0; i < block.rows() && !sparse_places_.empty(); ++i) {
     DD half{0, 0};

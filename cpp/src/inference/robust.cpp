@@ -1,51 +1,137 @@
+// Each kind of covariance is a small type: `sum` reads a batch's scores, and `add_to` turns the
+// sums of all batches into the meat. See equations.hpp for the sandwich.
 #include "gramian/robust.hpp"
 
 #include <algorithm>
+#include <array>
 #include <stdexcept>
+#include <variant>
 
+#include "inference/basis.hpp"
 #include "inference/keyed_sums.hpp"
-#include "inference/robust_pass.hpp"
+#include "inference/row_scores.hpp"
 #include "inference/scores.hpp"
 
 namespace gramian {
 namespace detail {
 namespace {
 
-/// The middle of a sandwich, about the fit's shift.
-class Middle {
- public:
-  explicit Middle(const Basis& basis) : basis_(basis), sums_(row_start(basis.size())) {}
-
+/// One target's meat, about the fit's shift.
+struct Meat {
   void add(const State& gram, double factor) {
-    if (size_of(gram) < basis_.size()) throw std::invalid_argument("the sums are another fit's");
+    if (size_of(gram) < fit.size()) throw std::invalid_argument("the sums are another fit's");
     std::vector<double> shift = gram.shift;
-    std::copy_n(basis_.sums.shift.begin(), basis_.size(), shift.begin());
-    kernels().add_scaled(sums_.to(), {factor, 0}, gram_from(shifted(gram, shift)), sums_.size());
+    std::copy_n(fit.sums.shift.begin(), fit.size(), shift.begin());
+    kernels().add_scaled(sums.to(), {factor, 0}, gram_from(shifted(gram, shift)), sums.size());
   }
 
-  /// The whole sandwich, for the coefficients on the basis.
-  void enclose(std::vector<double>& high, std::vector<double>& low,
-               const Execution& execution) const {
-    std::vector<Form> bread;
-    for (const Form& column : basis_.columns) {
-      const Index k = column.size() - 1;
-      kernels().add_scaled(bread.emplace_back(k + 1).to(), basis_.inverse_squares[k], column.from(),
-                           k + 1);
+  /// Adds the scores of `count` clusters, and returns their small-sample factor.
+  double add(const Scores& scores, Index count, double sign) {
+    const auto g = static_cast<double>(count);
+    const double df = fit.df.residual() + fit.df.nested;
+    const double factor = count > 1 ? sign * g / (g - 1) * (fit.df.n - 1) / df : 0;
+    add(outer_products(scores, fit.sums, target, execution), factor);
+    return factor;
+  }
+
+  /// Writes B M B'.
+  void sandwich(std::vector<double>& high, std::vector<double>& low) const {
+    std::vector<DDVector> rows;
+    for (Index k = 0; k < fit.bread.inverse_squares.size(); ++k) {
+      const LinearCombination& q = fit.bread.columns[k];
+      kernels().add_scaled(rows.emplace_back(q.size()).to(), fit.bread.inverse_squares[k], q.from(),
+                           q.size());
     }
-    const auto middle = [&](const Form& form) { return multiply(sums_.from(), form); };
-    DDVector sandwich = congruence(bread, middle, execution);
-    high = std::move(sandwich.high);
-    low = std::move(sandwich.low);
+    const auto times_meat = [&](const DDVector& row) { return multiply(sums.from(), row); };
+    DDVector product = congruence(rows, times_meat, execution);
+    high = std::move(product.high);
+    low = std::move(product.low);
   }
 
- private:
-  const Basis& basis_;
-  DDVector sums_;
+  const Equations& fit;
+  const Execution& execution;
+  Index target;
+  DDVector sums = DDVector(row_start(fit.size()));
 };
 
-double cluster_factor(const Basis& basis, std::int64_t clusters) {
-  const auto count = static_cast<double>(clusters);
-  return clusters > 1 ? count / (count - 1) * (basis.n - 1) / basis.df_resid() : 0;
+struct Rows {
+  const Equations& fit;
+  const Batch& batch;
+  const Columns& x;
+  const Clusters& clusters;
+  const Execution& execution;
+};
+
+/// `add_to` returns the number of clusters in each way.
+using Counts = std::vector<std::int64_t>;
+
+struct Independent {
+  static constexpr int ways = 0;
+  int leverage_power;
+  bool corrected;  ///< By n / (n - k).
+
+  [[nodiscard]] RobustState sum(const Rows& in) const {
+    return sum_row_scores(in.fit, in.batch, in.x, leverage_power, nullptr, in.execution);
+  }
+  Counts add_to(std::vector<Meat>& meats, const RobustState& state) const {
+    for (Meat& meat : meats) {
+      const DegreesOfFreedom& df = meat.fit.df;
+      meat.add(state.products.at(meat.target).state(), corrected ? df.n / df.residual() : 1);
+    }
+    return {};
+  }
+};
+
+struct OneWay {
+  static constexpr int ways = 1;
+
+  static RobustState sum(const Rows& in) {
+    return sum_cluster_scores(in.fit, in.batch, in.clusters, in.execution);
+  }
+  static Counts add_to(std::vector<Meat>& meats, const Scores& clusters) {
+    for (Meat& meat : meats) meat.add(clusters, rows_of(clusters.cells), 1);
+    return {rows_of(clusters.cells)};
+  }
+  static Counts add_to(std::vector<Meat>& meats, const RobustState& state) {
+    return add_to(meats, state.scores);
+  }
+};
+
+/// M = M(first) + M(second) - M(pairs). Pairs of a single row are summed as independent rows are.
+struct TwoWay {
+  static constexpr int ways = 2;
+
+  static RobustState sum(const Rows& in) {
+    RobustState state = OneWay::sum(in);
+    if (const std::uint8_t* alone = in.clusters.alone; state.alone > 0) {
+      state.products = sum_row_scores(in.fit, in.batch, in.x, 0, alone, in.execution).products;
+    }
+    return state;
+  }
+  static Counts add_to(std::vector<Meat>& meats, const RobustState& state) {
+    Counts counts{OneWay::add_to(meats, clusters_of(state.scores, 0))[0],
+                  OneWay::add_to(meats, clusters_of(state.scores, 1))[0]};
+    const Scores shared = state.alone > 0 ? clusters_of(state.scores, 2) : Scores{};
+    const Scores& pairs = state.alone > 0 ? shared : state.scores;
+    for (Meat& meat : meats) {
+      const double factor = meat.add(pairs, rows_of(pairs.cells) + state.alone, -1);
+      if (state.alone > 0) meat.add(state.products.at(meat.target).state(), factor);
+    }
+    return counts;
+  }
+};
+
+/// In the order of `Robust`.
+constexpr std::array<std::variant<Independent, OneWay, TwoWay>, 6> kinds{Independent{0, false},
+                                                                         Independent{0, true},
+                                                                         Independent{1, false},
+                                                                         Independent{2, false},
+                                                                         OneWay{},
+                                                                         TwoWay{}};
+
+template <class Job>
+auto with_kind(Robust kind, const Job& job) {
+  return std::visit(job, kinds.at(static_cast<std::size_t>(kind)));
 }
 
 }  // namespace
@@ -69,22 +155,25 @@ std::vector<std::uint8_t> alone_in_cell(const std::int64_t* first, const std::in
 RobustSums::RobustSums(RobustState state) : state_(std::move(state)) {
   state_.scores.cells.slots.clear();
   state_.scores.entries.slots.clear();
-  if (state_.kind > Robust::two_way || !consistent(state_.scores)) {
+  if (static_cast<std::size_t>(state_.kind) >= kinds.size() || !consistent(state_.scores)) {
     throw std::invalid_argument("the state is not that of robust sums");
   }
 }
 
-RobustSums& RobustSums::add(const Inference& fit, const Columns& x, const Columns& y,
+RobustSums& RobustSums::add(const Equations& fit, const Columns& x, const Columns& y,
                             const AddOptions& options, const Clusters& clusters) {
   const Batch batch(x, &y, options.weights, options.missing);
-  require_columns(fit.basis(), batch);
+  require_columns(fit, batch);
   if (batch.rows == 0) return *this;
-  const bool two_way = state_.kind == Robust::two_way;
-  if ((clusters.first != nullptr) != clustered(state_.kind) ||
-      (clusters.second != nullptr) != two_way || (clusters.alone != nullptr && !two_way)) {
-    throw std::invalid_argument("there must be one column of labels for each way of clustering");
-  }
-  RobustState part = sum_robust(state_.kind, fit.basis(), batch, x, clusters, options.execution);
+  RobustState part = with_kind(state_.kind, [&](const auto& kind) {
+    if ((clusters.first != nullptr) != (kind.ways > 0) ||
+        (clusters.second != nullptr) != (kind.ways > 1) ||
+        (clusters.alone != nullptr && kind.ways < 2)) {
+      throw std::invalid_argument("there must be one column of labels for each way of clustering");
+    }
+    return kind.sum({fit, batch, x, clusters, options.execution});
+  });
+  part.kind = state_.kind;
   state_.tally.rows == 0 ? void(state_ = std::move(part)) : merge_robust(state_, part);
   return *this;
 }
@@ -94,39 +183,21 @@ RobustSums& RobustSums::merge(const RobustSums& other) {
   return *this;
 }
 
-std::vector<Covariance> RobustSums::finish(const Inference& fit, const Execution& execution) const {
-  const Basis& basis = fit.basis();
-  verify_tally(basis, state_.tally);
-  std::vector<Middle> middles(basis.sums.targets, Middle(basis));
+std::vector<Covariance> RobustSums::finish(const Equations& fit, const Execution& execution) const {
+  verify_tally(fit, state_.tally);
+  std::vector<Meat> meats;
+  for (Index t = 0; t < fit.sums.targets; ++t) meats.push_back({fit, execution, t});
   Covariance shared;
-  double row_factor = state_.kind == Robust::hc1 ? basis.n / basis.df_resid() : 1;
-  const auto add_scores = [&](const Scores& scores, double factor) {
-    for (Index t = 0; t < basis.sums.targets; ++t) {
-      middles[t].add(outer_products(scores, basis, t, execution), factor);
-    }
-  };
-  const auto add_way = [&](const Scores& scores) {
-    shared.clusters.push_back(rows_of(scores.cells));
-    add_scores(scores, cluster_factor(basis, shared.clusters.back()));
-  };
-  if (state_.kind == Robust::one_way) add_way(state_.scores);
-  if (state_.kind == Robust::two_way) {
-    add_way(clusters_of(state_.scores, 0));
-    add_way(clusters_of(state_.scores, 1));
-    const Scores paired = state_.alone > 0 ? clusters_of(state_.scores, 2) : Scores{};
-    const Scores& cells = state_.alone > 0 ? paired : state_.scores;
-    row_factor = -cluster_factor(basis, rows_of(cells.cells) + state_.alone);
-    add_scores(cells, row_factor);
+  shared.clusters =
+      with_kind(state_.kind, [&](const auto& kind) { return kind.add_to(meats, state_); });
+  for (const Accumulator& rows : state_.pinned) {
+    Meat unit_leverage{fit, execution, 0};
+    unit_leverage.add(rows.state(), 1);
+    unit_leverage.sandwich(shared.pinned_high, shared.pinned_low);
   }
-  if (!state_.pinned.empty()) {
-    Middle pinned(basis);
-    pinned.add(state_.pinned[0].state(), 1);
-    pinned.enclose(shared.pinned_high, shared.pinned_low, execution);
-  }
-  std::vector<Covariance> covariances(middles.size(), shared);
-  for (std::size_t t = 0; t < middles.size() && basis.df_resid() > 0; ++t) {
-    if (t < state_.products.size()) middles[t].add(state_.products[t].state(), row_factor);
-    middles[t].enclose(covariances[t].high, covariances[t].low, execution);
+  std::vector<Covariance> covariances(meats.size(), shared);
+  for (std::size_t t = 0; t < meats.size() && fit.df.residual() > 0; ++t) {
+    meats[t].sandwich(covariances[t].high, covariances[t].low);
   }
   return covariances;
 }

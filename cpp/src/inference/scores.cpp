@@ -1,25 +1,30 @@
 #include "inference/scores.hpp"
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <numeric>
 #include <stdexcept>
 #include <utility>
 
+#include "inference/basis.hpp"
 #include "inference/keyed_sums.hpp"
+#include "rows/pass.hpp"
 
 namespace gramian::detail {
 namespace {
+
+/// Each segment's clusters are merged into the total, so segments are few. The bounds on their rows
+/// keep small batches on one thread, and large ones quick to interrupt.
+constexpr Index segment_count = 8;
+constexpr Index least_segment = 1 << 15;
+constexpr Index longest_segment = 1 << 21;
 
 Index count_of(const std::vector<Index>& columns) { return static_cast<Index>(columns.size()); }
 Index parts_of(const Scores& scores) { return scores.compensated ? 2 : 1; }
 Index entry_width(const Scores& scores) { return scores.targets * parts_of(scores); }
 Index cell_width(const Scores& scores) {
   return entry_width(scores) * count_of(scores.dense_columns);
-}
-
-Scores layout_of(const Scores& scores) {
-  return {scores.targets, scores.dense_columns, scores.sparse_columns, scores.compensated, {}, {}};
 }
 
 void add_to(double* pair, DD value) {
@@ -59,9 +64,16 @@ void fold(Scores& total, const Scores& part, Rekey rekey) {
 }
 
 template <bool Compensated>
-void add_rows(Scores& scores, const Basis& basis, const SecondPass& pass, const Block& block,
-              Index first, const Clusters& clusters) {
+void add_block(RobustState& sums, const Equations& fit, const SecondPass& pass, const Block& block,
+               Index first, const Clusters& clusters) {
   constexpr Index parts = Compensated ? 2 : 1;
+  Scores& scores = sums.scores;
+  const double* weights = SecondPass::weights(block);
+  for (Index t = 0; t < scores.targets; ++t) {
+    double* factor = pass.residuals(block, t);  // Becomes w e / sigma.
+    const double scale = fit.score_scale(t);
+    for (Index i = 0; i < block.rows(); ++i) factor[i] *= weights[i] * scale;
+  }
   const Index cols = count_of(scores.dense_columns);
   const Index width = cell_width(scores);
   const Entries entries = block.entries();
@@ -73,7 +85,7 @@ void add_rows(Scores& scores, const Basis& basis, const SecondPass& pass, const 
       for (Index j = 0; j < cols; ++j) {
         const double value = row[j * column_stride];
         if constexpr (Compensated) {
-          const double shift = basis.sums.shift[scores.dense_columns[j]];
+          const double shift = fit.sums.shift[scores.dense_columns[j]];
           add_to(sum + 2 * j, exact_sum(value, -shift) * factor);
         } else {
           sum[j] += value * factor;
@@ -97,7 +109,6 @@ void add_rows(Scores& scores, const Basis& basis, const SecondPass& pass, const 
   // Finding all cells first lets the cache misses of several rows overlap.
   std::array<std::pair<Index, Index>, 2 * block_rows> visits;
   Index count = 0;
-  const double* weights = SecondPass::weights(block);
   for (Index i = 0; i < block.rows(); ++i) {
     if (weights[i] == 0) continue;
     const std::int64_t a = clusters.first[first + i];
@@ -108,6 +119,7 @@ void add_rows(Scores& scores, const Basis& basis, const SecondPass& pass, const 
     const bool alone = clusters.alone != nullptr && clusters.alone[first + i] != 0;
     visits[count++] = {i, row_of(scores.cells, a, alone ? no_cluster : b, 0)};
     if (alone) visits[count++] = {i, row_of(scores.cells, no_cluster, b, 0)};
+    sums.alone += alone ? 1 : 0;
   }
   scores.cells.sums.resize(rows_of(scores.cells) * width);
   for (Index k = 0; k < count; ++k) add(visits[k].first, visits[k].second);
@@ -137,18 +149,54 @@ struct Compressed {
   std::vector<double> values;
 };
 
+void merge_scores(Scores& total, const Scores& part) {
+  if (part.cells.keys.empty()) return;
+  if (total.cells.keys.empty()) {
+    total = part;
+    return;
+  }
+  if (total.targets != part.targets || total.dense_columns != part.dense_columns ||
+      total.sparse_columns != part.sparse_columns || total.compensated != part.compensated) {
+    throw std::invalid_argument(
+        "clustered batches must come from one fit, with the same columns dense and sparse");
+  }
+  fold(total, part, [](std::int64_t, std::int64_t) { return true; });
+}
+
+void merge_each(std::vector<Accumulator>& total, const std::vector<Accumulator>& part) {
+  for (std::size_t k = 0; k < part.size(); ++k) {
+    k < total.size() ? void(total[k].merge(part[k])) : total.push_back(part[k]);
+  }
+}
+
 }  // namespace
 
-Scores empty_scores(const Basis& basis, const Batch& batch) {
-  Scores scores{batch.targets, batch.dense_places, batch.sparse_places, false, {}, {}};
+RobustState sum_cluster_scores(const Equations& fit, const Batch& batch, const Clusters& clusters,
+                               const Execution& execution) {
+  RobustState empty;
+  Scores& scores =
+      empty.scores = {batch.targets, batch.dense_places, batch.sparse_places, false, {}, {}};
   scores.dense_columns.resize(batch.dense_cols() - batch.targets);
-  const Forms forms(basis.sums, batch);
-  for (Index k = 1; k < basis.size() && !scores.compensated; ++k) {
+  // Where the bread cancels digits, the scores need more than double has.
+  const Evaluator judge(fit.sums, batch);
+  for (Index k = 1; k < fit.bread.inverse_squares.size() && !scores.compensated; ++k) {
     scores.compensated =
-        basis.kept(k) &&
-        forms.cancels(basis.columns[k], 1 / std::sqrt(basis.inverse_squares.high[k]));
+        fit.bread.kept(k) && judge.cancels(fit.bread.columns[k], fit.bread.length(k));
   }
-  return scores;
+  const SecondPass pass(fit, batch, false, scores.compensated, execution);
+  const auto add = scores.compensated ? add_block<true> : add_block<false>;
+  const auto sum = [&](Block& block, Index from, Index to) {
+    RobustState sums = empty;
+    for_blocks(from, to, [&](Index first, Index rows) {
+      pass.read(block, first, rows, sums.tally);
+      add(sums, fit, pass, block, first, clusters);
+    });
+    return sums;
+  };
+  const Index length = std::clamp(batch.rows / segment_count, least_segment, longest_segment);
+  return sum_segments(
+      Segments::of_length(batch.rows, 3 * pass.evaluator().cycles_per_row(), length), execution,
+      [&] { return pass.evaluator().block(); }, sum, merge_robust);
 }
 
 bool consistent(const Scores& scores) {
@@ -166,28 +214,22 @@ bool consistent(const Scores& scores) {
   return holds;
 }
 
-void add_block(Scores& scores, const Basis& basis, const SecondPass& pass, const Block& block,
-               Index first, const Clusters& clusters) {
-  (scores.compensated ? add_rows<true> : add_rows<false>)(scores, basis, pass, block, first,
-                                                          clusters);
-}
-
-void merge_scores(Scores& total, const Scores& part) {
-  if (part.cells.keys.empty()) return;
-  if (total.cells.keys.empty()) {
-    total = part;
-    return;
+void merge_robust(RobustState& total, const RobustState& part) {
+  if (total.kind != part.kind) throw std::invalid_argument("cannot merge two kinds of errors");
+  if (total.tally.rows > 0 && part.tally.rows > 0 &&
+      total.tally.sums.size() != part.tally.sums.size()) {
+    throw std::invalid_argument("cannot merge the errors of two fits");
   }
-  if (total.targets != part.targets || total.dense_columns != part.dense_columns ||
-      total.sparse_columns != part.sparse_columns || total.compensated != part.compensated) {
-    throw std::invalid_argument(
-        "clustered batches must come from one fit, with the same columns dense and sparse");
-  }
-  fold(total, part, [](std::int64_t, std::int64_t) { return true; });
+  merge_scores(total.scores, part.scores);
+  merge_each(total.products, part.products);
+  merge_each(total.pinned, part.pinned);
+  add_tally(total.tally, part.tally);
+  total.alone += part.alone;
 }
 
 Scores clusters_of(const Scores& cells, int way) {
-  Scores clusters = layout_of(cells);
+  Scores clusters{
+      cells.targets, cells.dense_columns, cells.sparse_columns, cells.compensated, {}, {}};
   fold(clusters, cells, [way](std::int64_t& a, std::int64_t& b) {
     if (way < 2) (way == 0 ? b : a) = 0;
     return a != no_cluster && b != no_cluster;
@@ -202,14 +244,14 @@ Accumulator products_of(const Columns& x, const AddOptions& options) {
   return products;
 }
 
-State outer_products(const Scores& scores, const Basis& basis, Index target,
+State outer_products(const Scores& scores, const State& sums, Index target,
                      const Execution& execution) {
-  State total = zero_state(basis.size());
+  State total = zero_state(1 + sums.features);
   const Index cells = rows_of(scores.cells);
   if (cells == 0) return total;
   std::vector<Index> places = scores.dense_columns;
   places.insert(places.end(), scores.sparse_columns.begin(), scores.sparse_columns.end());
-  for (const Index place : scores.dense_columns) total.shift.at(place) = basis.sums.shift.at(place);
+  for (const Index place : scores.dense_columns) total.shift.at(place) = sums.shift.at(place);
 
   // High and low parts are columns of their own, whose products are then added up.
   const Index parts = parts_of(scores);

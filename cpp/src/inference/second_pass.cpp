@@ -1,10 +1,12 @@
-// The tally holds the weighted products of the ones, a probe that mixes all features, and each
-// target's residual. The fit's sums give the same products, so other rows show in them.
+// The tally holds the weighted products of the ones, a checksum column that mixes all features, and
+// each target's residual. The fit's sums give the same products, so other rows show in them.
 #include "inference/second_pass.hpp"
 
 #include <cmath>
 #include <stdexcept>
 #include <string>
+
+#include "inference/basis.hpp"
 
 namespace gramian::detail {
 namespace {
@@ -14,34 +16,33 @@ constexpr double tolerance = 1e-9;
 /// The root of the sums' relative error, with a margin for the rows' and for merges.
 constexpr double arithmetic_noise = 0x1p-44;
 constexpr double golden_ratio = 1.618033988749895;
-/// Those of the ones and the probe, and then as many for each residual.
+/// Those of the ones and the checksum, and then as many for each residual.
 constexpr Index products_each = 3;
 
 /// Every feature at about unit length, and no two alike.
-Form probe_of(const Basis& basis) {
-  const State& sums = basis.sums;
-  Form probe(basis.size());
-  for (Index j = 1; j < basis.size(); ++j) {
+LinearCombination checksum_of(const Equations& fit) {
+  const State& sums = fit.sums;
+  LinearCombination checksum(fit.size());
+  for (Index j = 1; j < fit.size(); ++j) {
     double squares = entry(sums, j, j).high;
     if (!(squares > 0)) squares = raw_squares(sums, j);
     if (!(squares > 0)) squares = sums.high[0];
-    probe.high[j] =
+    checksum.high[j] =
         (0.5 + std::fmod(golden_ratio * static_cast<double>(j), 1)) / std::sqrt(squares);
   }
-  return probe;
+  return checksum;
 }
 
-double probe_length(const Basis& basis) { return std::sqrt(static_cast<double>(basis.size())); }
-
 /// A residual's length, or the least against which the sums' noise is within the tolerance.
-double residual_length(const Basis& basis, const Form& residual, Index target) {
+double residual_length(const Equations& fit, Index target) {
+  const LinearCombination& residual = fit.residuals[target];
   double terms = 0;
   for (Index j = 0; j < residual.size(); ++j) {
-    terms += std::abs(residual.high[j]) * std::sqrt(std::abs(entry(basis.sums, j, j).high));
+    terms += std::abs(residual.high[j]) * std::sqrt(std::abs(entry(fit.sums, j, j).high));
   }
-  const Index y = basis.size() + target;
-  terms += arithmetic_noise * std::sqrt(raw_squares(basis.sums, y));
-  return std::sqrt(basis.rss[target]) + arithmetic_noise / std::sqrt(tolerance) * terms;
+  const Index y = fit.size() + target;
+  terms += arithmetic_noise * std::sqrt(raw_squares(fit.sums, y));
+  return std::sqrt(fit.rss[target]) + arithmetic_noise / std::sqrt(tolerance) * terms;
 }
 
 [[noreturn]] void refuse(const std::string& cause) {
@@ -50,14 +51,14 @@ double residual_length(const Basis& basis, const Form& residual, Index target) {
 
 }  // namespace
 
-void require_columns(const Basis& basis, const Batch& batch) {
+void require_columns(const Equations& fit, const Batch& batch) {
   const auto require = [](const char* name, Index given, Index fitted) {
     if (given == fitted) return;
     throw std::invalid_argument(name + (" has " + std::to_string(given)) +
                                 " columns, but the fit has " + std::to_string(fitted));
   };
-  require("x", batch.features, basis.sums.features);
-  if (batch.targets > 0) require("y", batch.targets, basis.sums.targets);
+  require("x", batch.features, fit.sums.features);
+  if (batch.targets > 0) require("y", batch.targets, fit.sums.targets);
 }
 
 void add_tally(Tally& total, const Tally& part) {
@@ -66,8 +67,8 @@ void add_tally(Tally& total, const Tally& part) {
   total.rows += part.rows;
 }
 
-void verify_tally(const Basis& basis, const Tally& tally) {
-  const State& sums = basis.sums;
+void verify_tally(const Equations& fit, const Tally& tally) {
+  const State& sums = fit.sums;
   if (tally.rows != sums.rows) {
     refuse("there are " + std::to_string(tally.rows) + " of them, and the fit has " +
            std::to_string(sums.rows));
@@ -75,70 +76,65 @@ void verify_tally(const Basis& basis, const Tally& tally) {
   if (static_cast<Index>(tally.sums.size()) != products_each * (1 + sums.targets)) {
     refuse("they have other targets");
   }
-  struct Sized {
-    Form form;
-    double length;
+  using Measured = std::pair<LinearCombination, double>;  // With its length.
+  const auto differs = [&](Index k, const Measured& a, const Measured& b) {
+    const double expected = dot(a.first, multiply(gram_from(sums), b.first)).high;
+    return !(std::abs(tally.sums[k] - expected) <= tolerance * a.second * b.second);
   };
-  const auto differs = [&](Index k, const Sized& shorter, const Sized& longer) {
-    const double expected = dot(shorter.form, multiply(gram_from(sums), longer.form)).high;
-    return !(std::abs(tally.sums[k] - expected) <= tolerance * shorter.length * longer.length);
-  };
-  const Sized ones{basis.columns[0], std::sqrt(sums.high[0])};
-  const Sized probe{probe_of(basis), probe_length(basis)};
+  const Measured ones{fit.bread.columns[0], std::sqrt(sums.high[0])};
+  const Measured checksum{checksum_of(fit), std::sqrt(fit.size())};
   if (differs(0, ones, ones)) refuse("their weights differ");
-  if (differs(1, ones, probe) || differs(2, probe, probe)) refuse("X or the weights differ");
+  if (differs(1, ones, checksum) || differs(2, checksum, checksum))
+    refuse("X or the weights differ");
   for (Index t = 0; t < sums.targets; ++t) {
-    Sized residual{basis.residual(t), 0};
-    residual.length = residual_length(basis, residual.form, t);
+    const Measured residual{fit.residuals[t], residual_length(fit, t)};
     const Index k = products_each * (1 + t);
-    if (differs(k, ones, residual) || differs(k + 1, probe, residual) ||
+    if (differs(k, ones, residual) || differs(k + 1, checksum, residual) ||
         differs(k + 2, residual, residual)) {
       refuse("y differs, or is in another order than X");
     }
   }
 }
 
-SecondPass::SecondPass(const Basis& basis, const Batch& batch, bool leverage, bool raw,
+SecondPass::SecondPass(const Equations& fit, const Batch& batch, bool leverage, bool raw,
                        const Execution& execution)
-    : basis_(basis),
-      forms_(basis.sums, batch, raw),
-      probe_(forms_.add(probe_of(basis), probe_length(basis))) {
+    : fit_(fit),
+      evaluator_(fit.sums, batch, raw),
+      checksum_(evaluator_.add(checksum_of(fit), std::sqrt(fit.size()))) {
   if (batch.targets == 0) throw std::invalid_argument("y has no columns");
-  for (Index t = 0; t < batch.targets; ++t) {
-    const Form residual = basis.residual(t);
-    forms_.add(residual, residual_length(basis, residual, t));
-  }
-  if (leverage) leverage_ = Leverage::prepare(basis, batch, forms_, execution);
+  for (Index t = 0; t < batch.targets; ++t)
+    evaluator_.add(fit.residuals[t], residual_length(fit, t));
+  if (leverage) leverage_ = Leverage::prepare(fit, batch, evaluator_, execution);
 }
 
 void SecondPass::read(Block& block, Index first, Index rows, Tally& tally) const {
-  forms_.read(block, first, rows);
+  evaluator_.read(block, first, rows);
   const double* w = weights(block);
   if (leverage_) {
-    double* own = leverage_->complete(forms_, block);
-    for (Index i = 0; i < rows && !basis_.frequency; ++i) own[i] *= w[i];
+    double* own = leverage_->complete(evaluator_, block);
+    for (Index i = 0; i < rows && !fit_.frequency; ++i) own[i] *= w[i];
   }
 
   State counts;
   block.count_into(counts);
   tally.rows += counts.rows;
-  const Index targets = basis_.sums.targets;
+  const Index targets = fit_.sums.targets;
   for (Index i = 0; i < rows && counts.rows < rows; ++i) {
-    for (Index k = 0; k <= targets && w[i] == 0; ++k) block.column(probe_ + k)[i] = 0;
+    for (Index k = 0; k <= targets && w[i] == 0; ++k) block.column(checksum_ + k)[i] = 0;
   }
   tally.sums.resize(products_each * (1 + targets));
-  const double* probe = block.column(probe_);
+  const double* checksum = block.column(checksum_);
   for (Index t = 0; t < targets; ++t) {
     const double* residual = residuals(block, t);
     double sums[2 * products_each] = {};  // NOLINT(*-avoid-c-arrays)
     for (Index i = 0; i < rows; ++i) {
-      const double by_probe = w[i] * probe[i];
+      const double by_checksum = w[i] * checksum[i];
       const double by_residual = w[i] * residual[i];
       sums[0] += w[i];
-      sums[1] += by_probe;
-      sums[2] += by_probe * probe[i];
+      sums[1] += by_checksum;
+      sums[2] += by_checksum * checksum[i];
       sums[3] += by_residual;
-      sums[4] += by_residual * probe[i];
+      sums[4] += by_residual * checksum[i];
       sums[5] += by_residual * residual[i];
     }
     for (Index k = 0; k < products_each; ++k) {

@@ -10,20 +10,20 @@
 namespace gramian::detail {
 
 /// Throws std::invalid_argument unless the batch has the fit's features, and its targets if any.
-void require_columns(const Basis& basis, const Batch& batch);
+void require_columns(const Equations& fit, const Batch& batch);
 
 void add_tally(Tally& total, const Tally& part);
 
 /// Throws std::invalid_argument unless the tally is that of the fitted rows.
-void verify_tally(const Basis& basis, const Tally& tally);
+void verify_tally(const Equations& fit, const Tally& tally);
 
 class SecondPass {
  public:
-  /// Borrows its arguments. `raw` is as for Forms.
-  SecondPass(const Basis& basis, const Batch& batch, bool leverage, bool raw,
+  /// Borrows its arguments. `raw` is as for Evaluator.
+  SecondPass(const Equations& fit, const Batch& batch, bool leverage, bool raw,
              const Execution& execution);
 
-  [[nodiscard]] const Forms& forms() const { return forms_; }
+  [[nodiscard]] const Evaluator& evaluator() const { return evaluator_; }
 
   /// Reads a block, and adds it to `tally`.
   void read(Block& block, Index first, Index rows, Tally& tally) const;
@@ -33,17 +33,17 @@ class SecondPass {
     return block.weights() != nullptr ? block.weights() : block.column(0);
   }
   [[nodiscard]] double* residuals(const Block& block, Index target) const {
-    return block.column(probe_ + 1 + target);
+    return block.column(checksum_ + 1 + target);
   }
   [[nodiscard]] const double* leverage(const Block& block) const {
-    return block.column(forms_.squares());
+    return block.column(evaluator_.squares());
   }
 
  private:
-  const Basis& basis_;
-  Forms forms_;
+  const Equations& fit_;
+  Evaluator evaluator_;
   std::shared_ptr<const Leverage> leverage_;
-  Index probe_;
+  Index checksum_;
 };
 
 }  // namespace gramian::detail

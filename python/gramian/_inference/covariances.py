@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from functools import partial
 
 from gramian import _core
@@ -28,7 +27,7 @@ def robust_covariances(fit: Fit, rows: Batches, cov: str) -> list[_core.Covarian
     """One a target. The batches' labels are their clusters. Other rows than the fitted ones, each
     once, are refused."""
     inference = inference_of(fit)  # Factored once here, rather than by each thread.
-    sums = rows.reduce(partial(_sum_scores, fit.for_pass(rows), cov), _merged)
+    sums = rows.reduce(partial(_sum_scores, fit.for_pass(rows), cov), _core.RobustSums.merged)
     return sums.finish(inference, fit.settings.threads)
 
 
@@ -41,9 +40,3 @@ def _sum_scores(fit: Fit, cov: str, batch: Batch) -> _core.RobustSums:
         inference_of(fit), batch.x, batch.y, batch.weights, drop, threads, first, second, alone
     )
     return sums
-
-
-def _merged(first: _core.RobustSums, second: _core.RobustSums) -> _core.RobustSums:
-    total = copy.deepcopy(first)
-    total.merge(second)
-    return total

@@ -49,5 +49,5 @@ def intervals(fit: Fit, level: float, kind: str) -> Callable[[Batch], Floats]:
 def _intervals(fit: Fit, prediction: bool, multiplier: float, batch: Batch) -> Floats:
     drop, threads = fit.settings.drop, fit.settings.threads
     return _core.predict_interval(
-        inference_of(fit), batch.x, batch.weights, drop, threads, prediction, multiplier
+        inference_of(fit), batch.x, batch.weights, drop, threads, prediction, multiplier, []
     )

@@ -27,7 +27,7 @@ _LEAST_P = 1e-300
 _REASONS = {
     "aliased": "collinear columns leave the value open",
     "no_freedom": "there are no degrees of freedom left",
-    "pinned": "a row of leverage 1 takes part, and its variance is unknown to HC2 and HC3",
+    "unit_leverage": "a row of leverage 1 takes part, and its variance is unknown to HC2 and HC3",
     "no_variance": "the robust covariance is singular or negative there, as with too few clusters",
 }
 

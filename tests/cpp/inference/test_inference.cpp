@@ -43,7 +43,7 @@ struct Data {
     coef = bread * (weighted.transpose() * target);
     residual = target - design * coef;
     variance = weights.dot(residual.cwiseAbs2()) / static_cast<double>(rows - size);
-    reach = (design * bread).cwiseProduct(design).rowwise().sum();
+    leverage = (design * bread).cwiseProduct(design).rowwise().sum();
   }
 
   [[nodiscard]] Columns x(bool coded, Index from, Index count) const {
@@ -84,7 +84,7 @@ struct Data {
     VectorXd squares(rows);
     for (Index i = 0; i < rows; ++i) {
       const double power = kind == Robust::hc2 ? 1 : kind == Robust::hc3 ? 2 : 0;
-      squares[i] = std::pow(w[i] * residual[i], 2) / std::pow(1 - w[i] * reach[i], power);
+      squares[i] = std::pow(w[i] * residual[i], 2) / std::pow(1 - w[i] * leverage[i], power);
     }
     if (kind == Robust::hc1)
       squares *= static_cast<double>(rows) / static_cast<double>(rows - size);
@@ -97,7 +97,7 @@ struct Data {
   std::vector<std::int64_t> first, second;
   std::vector<double> y, w;
   MatrixXd design, bread;
-  VectorXd coef, residual, reach;
+  VectorXd coef, residual, leverage;
   double variance;
 };
 
@@ -171,6 +171,7 @@ TEST_CASE("a refused batch changes nothing") {
 
 TEST_CASE("intervals and influence") {
   const Data data(301);
+  const double mean_weight = VectorXd::ConstMapType(data.w.data(), data.rows).mean();
   const Inference fit = data.fit();
   for (const bool coded : {false, true}) {
     std::vector<double> ends(2 * data.rows);
@@ -178,9 +179,9 @@ TEST_CASE("intervals and influence") {
     Influence influence;
     influence.add(fit, data.x(coded, 0, data.rows), view(data.y), {view(data.w)}).verify(fit);
     for (Index i = 0; i < data.rows; ++i) {
-      const double half = 2 * std::sqrt(data.variance * (1 + data.reach[i]));
+      const double half = 2 * std::sqrt(data.variance * (1 / mean_weight + data.leverage[i]));
       CHECK(fixtures::near(ends[2 * i + 1], data.y[i] - data.residual[i] + half, 1e-9));
-      CHECK(fixtures::near(influence.leverage[i], data.w[i] * data.reach[i], 1e-13));
+      CHECK(fixtures::near(influence.leverage[i], data.w[i] * data.leverage[i], 1e-13));
       CHECK(fixtures::near(influence.residual[i], data.residual[i], 1e-9));
     }
   }
