@@ -27,7 +27,7 @@ def robust_covariances(fit: Fit, rows: Batches, cov: str) -> list[_core.Covarian
     """One a target. The batches' labels are their clusters. Other rows than the fitted ones, each
     once, are refused."""
     inference = inference_of(fit)  # Factored once here, rather than by each thread.
-    sums = rows.reduce(partial(_sum_scores, fit.for_pass(rows), cov), _core.RobustSums.merged)
+    sums = rows.reduce(partial(_sum_scores, fit.for_pass(rows), cov), lambda a, b: a.merged(b))
     return sums.finish(inference, fit.settings.threads)
 
 
