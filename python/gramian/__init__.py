@@ -1,8 +1,9 @@
 """Least squares by the normal equation: one pass, any size, more accurate than QR."""
 
+import sys
 from typing import TYPE_CHECKING
 
-from gramian import _core
+from gramian import _core, _formula
 from gramian._errors import (
     AccuracyWarning,
     CollinearWarning,
@@ -19,24 +20,12 @@ from gramian._models.regressor_cv import RegressorCV
 from gramian._models.rolling import RollingFits, fit_rolling
 from gramian._report.config import show_config
 
-if TYPE_CHECKING:
-    from gramian._inference.summary import Summary
-else:
-
-    def __getattr__(name: str) -> type:
-        """`Summary` is imported when first needed, as all inference is."""
-        if name != "Summary":
-            raise AttributeError(f"module 'gramian' has no attribute {name!r}")
-        from gramian._inference.summary import Summary
-
-        return Summary
-
-
 __version__ = _core.version
 
 __all__ = [
     "AccuracyWarning",
     "CollinearWarning",
+    "FormulaModel",
     "GramianWarning",
     "GridWarning",
     "GroupFits",
@@ -51,3 +40,31 @@ __all__ = [
     "ols",
     "show_config",
 ]
+
+if TYPE_CHECKING:
+    from gramian._formula.model import FormulaModel
+    from gramian._inference.summary import Summary
+else:
+    # `from gramian import *` must work without the "tables" extra, so the list is made on demand.
+    _PUBLIC = globals().pop("__all__")
+
+    def __getattr__(name: str) -> object:
+        """Inference and formulas are imported when first needed."""
+        if name == "__all__":
+            return [public for public in _PUBLIC if hasattr(sys.modules[__name__], public)]
+        if name == "Summary":
+            from gramian._inference.summary import Summary
+
+            return Summary
+        if name == "FormulaModel":
+            try:
+                _formula.require_tables()
+            except ImportError as error:
+                raise AttributeError(f"gramian.FormulaModel: {error}") from error
+            from gramian._formula.model import FormulaModel
+
+            return FormulaModel
+        raise AttributeError(f"module 'gramian' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_PUBLIC})

@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 from typing import Any
 
+from gramian._fitting.migrations import State, upgraded
+from gramian._fitting.state import fit_of
 from gramian._formula import require_tables
 from gramian._models.regressor import Regressor
 
@@ -13,16 +15,22 @@ def load(path: str | os.PathLike[str]) -> Any:
     """The model that `save` wrote. It can go on with more rows. Loading runs no stored code."""
     from gramian._fitting.storage import read
 
-    saved = read(path)
-    if saved.formula is not None:
-        require_tables()
-        from gramian._formula.model import FormulaModel
-        from gramian._formula.saving import restore
+    return read(path, model_of)
 
-        try:
-            return FormulaModel(restore(saved.fit, saved.formula))
-        except (ValueError, TypeError, LookupError) as error:
-            raise ValueError(f"{os.fspath(path)} holds a damaged formula: {error}") from error
-    model = Regressor(**saved.fit.settings._asdict())
-    model._fit = saved.fit
-    return model
+
+def model_of(state: State) -> Any:
+    """The model that a file or a pickle describes."""
+    state = upgraded(state)
+    fit = fit_of(state)
+    if state["formula"] is None:
+        model = Regressor(**fit.settings._asdict())
+        model._fit = fit
+        return model
+    require_tables()
+    from gramian._formula.model import FormulaModel
+    from gramian._formula.saving import restore
+
+    try:
+        return FormulaModel(restore(fit, state["formula"]))
+    except (ValueError, TypeError, LookupError, AttributeError) as error:
+        raise ValueError(f"it holds a damaged formula: {error}") from error

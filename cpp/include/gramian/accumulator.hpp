@@ -56,7 +56,7 @@ class Accumulator {
   /// its own condition calls for, so any split into batches keeps the accuracy promise.
   Accumulator& add(const Columns& x, const Columns& y, const AddOptions& options = {});
 
-  /// Adds the rows that `other` has seen.
+  /// Adds the rows that `other` has seen. Throws std::invalid_argument if it is this object.
   Accumulator& merge(const Accumulator& other);
 
   /// The sums of a design whose column j is this one's feature `features[j]`, or all zeros where

@@ -46,7 +46,11 @@ void require_shape(const State& state, Index features, Index targets) {
   }
 }
 
-bool consistent(const State& state, Index size) {
+bool consistent(const State& state) {
+  const auto size = static_cast<Index>(state.shift.size());
+  if (state.features < 0 || state.targets < 1 ||
+      size - state.targets != 1 + std::min(state.features, size))
+    return false;
   const auto finite = [](const std::vector<double>& values, Index count) {
     return static_cast<Index>(values.size()) == count &&
            std::all_of(values.begin(), values.end(), [](double v) { return std::isfinite(v); });
@@ -67,10 +71,11 @@ Accumulator::Accumulator(Index features, Index targets)
 }
 
 Accumulator::Accumulator(State state) : state_(std::move(state)) {
-  if (!consistent(state_, checked_size(state_.features, state_.targets))) {
+  if (!consistent(state_)) {
     throw std::invalid_argument("the state is not that of an accumulator with " +
                                 shape(state_.features, state_.targets));
   }
+  checked_size(state_.features, state_.targets);
 }
 
 Accumulator& Accumulator::add(const Columns& x, const Columns& y, const AddOptions& options) {
@@ -95,10 +100,9 @@ Accumulator& Accumulator::add(const Columns& x, const Columns& y, const AddOptio
 Accumulator& Accumulator::merge(const Accumulator& other) {
   require_shape(state_, other.features(), other.targets());
   if (&other == this) {
-    detail::merge_states(state_, State(state_));
-  } else {
-    detail::merge_states(state_, other.state_);
+    throw std::invalid_argument("cannot merge sums with themselves; merge a copy to count twice");
   }
+  detail::merge_states(state_, other.state_);
   return *this;
 }
 

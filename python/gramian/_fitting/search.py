@@ -14,6 +14,7 @@ from gramian._data.design import Floats
 from gramian._data.schema import Schema
 from gramian._errors import GridWarning, warn
 from gramian._fitting.folds import FoldSums
+from gramian._fitting.migrations import restorable
 from gramian._fitting.settings import Settings
 from gramian._fitting.state import Fit
 
@@ -39,6 +40,7 @@ def _checked(name: str, grid: Any) -> int | Floats:
     return values.astype(np.float64)
 
 
+@restorable
 class Search:
     """`errors` is alphas × l1s × folds; a penalty that is not searched has the one value 0."""
 

@@ -2,25 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import os
 from typing import Any
+
+import numpy as np
 
 from gramian import _core
 from gramian._data.batches import Batch, Batches
 from gramian._data.design import Floats
 from gramian._data.schema import Schema
 from gramian._errors import AccuracyWarning, CollinearWarning, listed, warn
+from gramian._fitting.migrations import VERSION, State, pickled_as, upgraded
 from gramian._fitting.settings import Settings, checked
 
-# Of a fit's state, in files and pickles alike.
-VERSION = 1
+# A model remembers this many of the models merged into it, the latest, so that its size is bounded.
+_MAX_ORIGINS = 1000
 
 
 class Fit:
     """Never changed once made, but for solving. A model moves on by replacing its Fit in one
     assignment, so a call that fails changes nothing and threads need no lock to read one."""
 
-    __slots__ = ("schema", "settings", "solved", "sums", "warned")
+    __slots__ = ("_origins", "schema", "settings", "solved", "sums", "warned")
 
     def __init__(
         self,
@@ -29,15 +32,34 @@ class Fit:
         settings: Settings,
         solved: _core.Solution | None = None,
         warned: tuple[int, ...] = (),
+        origins: tuple[str, ...] = (),
     ) -> None:
         self.sums = sums
         self.schema = schema
         self.settings = settings
         self.solved = solved
         self.warned = warned  # The aliased columns last warned of, so that a stream warns once.
+        self._origins = origins
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return fit_of, (state_of(self),)
+        return pickled_as("Fit", state_of(self))
+
+    @property
+    def origins(self) -> tuple[str, ...]:
+        """A random name for each model whose rows are here. Copies and files keep the names, which
+        tells a copy from other rows that happen to have the same sums."""
+        if not self._origins and self.sums.rows:
+            self._origins = (os.urandom(8).hex(),)
+        return self._origins
+
+    def origins_with(self, other: Fit, allow_repeats: bool) -> tuple[str, ...]:
+        """The origins of the two when merged. Refuses to count a model's rows twice."""
+        if not allow_repeats and not set(other.origins).isdisjoint(self.origins):
+            raise ValueError(
+                "cannot merge a model with itself, a copy of it or one that it was merged into, "
+                "since rows would count twice; pass allow_repeats=True if they should"
+            )
+        return (self.origins + other.origins)[-_MAX_ORIGINS:]
 
     @property
     def solution(self) -> _core.Solution:
@@ -68,11 +90,12 @@ class Fit:
         self.solved = solution
         return solution
 
-    def extended(self, other: Fit) -> Fit:
-        """The rows of both, under the other's settings. The caller has compared the layouts."""
+    def extended(self, other: Fit, origins: tuple[str, ...] = ()) -> Fit:
+        """The rows of both, under the other's settings. The caller has compared the schemas."""
         if other.settings is not self.settings:
             self.check_weight_kind(other.settings)
-        return Fit(self.sums.merged(other.sums), self.schema, other.settings, None, self.warned)
+        sums = self.sums.merged(other.sums)
+        return Fit(sums, self.schema, other.settings, None, self.warned, origins)
 
     def for_pass(self, rows: Batches) -> Fit:
         """Solved, so that the tasks of a pass share the solution; on one thread if remote."""
@@ -114,7 +137,7 @@ class Fit:
             self.warned = aliased
 
 
-def state_of(fit: Fit) -> dict[str, Any]:
+def state_of(fit: Fit) -> State:
     """A fit as plain values and arrays."""
     return {
         "version": VERSION,
@@ -122,33 +145,52 @@ def state_of(fit: Fit) -> dict[str, Any]:
         "columns": fit.schema._asdict(),
         "sums": fit.sums.state(),
         "solution": None if fit.solved is None else fit.solved.state(),
+        "origins": fit.origins,
     }
 
 
-def fit_of(state: Mapping[str, Any]) -> Fit:
-    check_version(state["version"], "this pickle")
+def fit_of(state: State) -> Fit:
+    """The inverse of `state_of`, for any version. It refuses what no fit could have given."""
+    state = upgraded(state)
     sums = _core.Accumulator.from_state(state["sums"])
-    solved = None if state["solution"] is None else _core.Solution.from_state(state["solution"])
-    columns: dict[str, Any] = {
-        k: tuple(v) if isinstance(v, list) else v for k, v in state["columns"].items()
-    }
-    schema = Schema(**columns)
-    shapes = {(part.features, part.targets) for part in (sums, schema, solved or sums)}
-    names = schema.labels or schema.feature_names(), schema.response_names()
-    if shapes != {(len(names[0]), len(names[1]))}:
-        raise ValueError("its parts disagree on the number of columns")
+    solved = None if state["solution"] is None else _checked_solution(state["solution"], sums)
+    schema = _checked_schema(state["columns"], sums)
     settings = checked(*(state["parameters"][name] for name in Settings._fields))
     warned = () if solved is None else tuple(solved.aliased.tolist())
-    return Fit(sums, schema, settings, solved, warned)
+    origins = state["origins"] if "origins" in state else _named_by_content(sums)
+    return Fit(sums, schema, settings, solved, warned, tuple(map(str, origins)))
 
 
-class NewerFormat(ValueError):
-    """The state was written by a later gramian."""
+def _checked_solution(state: State, sums: _core.Accumulator) -> _core.Solution:
+    if (state["features"], state["targets"]) != (sums.features, sums.targets):
+        raise ValueError("its parts disagree on the number of columns")
+    for name in ("coef", "intercept", "center", "level", "rss", "tss"):
+        if not np.isfinite(state[name]).all():
+            raise ValueError(f"its solution's {name} is not finite")
+    if not 0 <= state["rank"] <= sums.features:
+        raise ValueError(f"its rank is {state['rank']}, with {sums.features} features")
+    return _core.Solution.from_state(state)
 
 
-def check_version(version: int, what: str) -> None:
-    if version > VERSION:
-        raise NewerFormat(
-            f"{what} has format version {version}, and gramian {_core.version} reads "
-            f"version {VERSION}; upgrade gramian to load it"
-        )
+def _checked_schema(columns: State, sums: _core.Accumulator) -> Schema:
+    fields: State = {k: tuple(v) if isinstance(v, list) else v for k, v in columns.items()}
+    schema = Schema(**fields)
+    named = [(schema.names, sums.features), (schema.labels, sums.features)]
+    named += [(schema.target_names, sums.targets)]
+    if (
+        (schema.features, schema.targets) != (sums.features, sums.targets)
+        or (schema.flat and schema.targets != 1)
+        or any(names is not None and len(names) != count for names, count in named)
+    ):
+        raise ValueError("its parts disagree on the number of columns")
+    if not all(isinstance(name, str) for names, _ in named for name in names or ()):
+        raise ValueError("the names of its columns are not text")
+    return schema
+
+
+def _named_by_content(sums: _core.Accumulator) -> list[str]:
+    """The origin of a model from before origins were stored."""
+    from hashlib import sha256
+
+    state = sums.state()
+    return [sha256(np.r_[state["shift"], state["high"]].data).hexdigest()[:16]] * bool(sums.rows)

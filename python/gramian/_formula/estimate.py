@@ -36,12 +36,12 @@ class Estimate:
     covariance: _core.Covariance | None = None
 
     @staticmethod
-    def of(sums: Sums, settings: Settings) -> Estimate:
+    def of(sums: Sums, settings: Settings, origins: tuple[str, ...] = ()) -> Estimate:
         if sums.accumulator.rows == 0:
             dropped = sums.accumulator.dropped
             why = f"all {dropped:,} have a missing value" if dropped else "every weight is 0"
             raise ValueError(f"there are no rows to fit: {why}")
-        fit = Fit(sums.columns(sums.levels.fitted), sums.levels.schema, settings)
+        fit = Fit(sums.columns(sums.levels.fitted), sums.levels.schema, settings, origins=origins)
         fit.solve()
         return Estimate(sums, fit)
 
@@ -70,22 +70,12 @@ def _batch(levels: Levels, schema: Schema, recipe: Recipe | None, records: Recor
     )
 
 
-class FormulaSummary(Summary):
-    """A summary that also states the unit of dates and names factors that never vary."""
+def summary_of(estimate: Estimate, level: float) -> Summary:
+    """It also states the unit of dates, and names the factors that never vary."""
+    dates, factors = estimate.sums.levels.recipe.dates, estimate.sums.levels.ordered
+    remarks = [f"{name} counts days (dates count from 1970-01-01)." for name in dates]
+    remarks += [f"{n} is {v[0]!r} in every row." for n, v in factors.items() if len(v) == 1]
+    return Summary(estimate.fit, 0, level, estimate.covariance, estimate.cov_type, remarks)
 
-    def __init__(self, estimate: Estimate, level: float) -> None:
-        super().__init__(estimate.fit, 0, level, estimate.covariance, estimate.cov_type)
-        self._levels = estimate.sums.levels
 
-    @property
-    def notes(self) -> list[str]:
-        dates, factors = self._levels.recipe.dates, self._levels.ordered
-        return [
-            *super().notes,
-            *(f"{name} counts days (dates count from 1970-01-01)." for name in dates),
-            *(
-                f"{name} is {only[0]!r} in every row."
-                for name, only in factors.items()
-                if len(only) == 1
-            ),
-        ]
+FormulaSummary = summary_of

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 from gramian._data.batches import Batches
 from gramian._errors import warn
 from gramian._fitting import storage
-from gramian._fitting.state import Fit, fit_of, state_of
+from gramian._fitting.migrations import pickled_as
+from gramian._fitting.state import Fit, state_of
 from gramian._formula import saving
-from gramian._formula.estimate import Estimate, FormulaSummary, sum_source
+from gramian._formula.estimate import Estimate, sum_source, summary_of
 from gramian._formula.merging import aligned
 from gramian._formula.sums import Sums
 from gramian._inference.summary import Summary
@@ -37,7 +38,8 @@ class FormulaModel(base.Model):
 
     def __reduce__(self) -> tuple[Any, ...]:
         estimate = self._estimate
-        return _unpickle, (state_of(estimate.fit), saving.describe(estimate))
+        state = state_of(estimate.fit) | {"formula": saving.describe(estimate)}
+        return pickled_as("FormulaModel", state)
 
     @property
     def formula(self) -> str:
@@ -61,7 +63,7 @@ class FormulaModel(base.Model):
 
     def summary(self, *, level: float = 0.95) -> Summary:
         """The regression table, with the errors that `ols` was asked for."""
-        return FormulaSummary(self._estimate, level)
+        return summary_of(self._estimate, level)
 
     def predict(self, data: Any, **csv: Any) -> Any:
         """One prediction for each row, NaN where it has a missing value. Lazy for a Dask frame."""
@@ -95,29 +97,34 @@ class FormulaModel(base.Model):
         """Adds rows, which may bring new levels. Centres and knots stay as they were learned."""
         estimate = self._estimate
         source = open_source(data, csv, progress, estimate.fit.settings.threads)
-        return self._extend(
-            sum_source(estimate.sums.levels.recipe.without_keys(), source), estimate
-        )
+        return self._extend(sum_source(estimate.sums.levels.recipe.without_keys(), source))
 
-    def merge(self, other: FormulaModel) -> FormulaModel:
-        """Adds the rows of another fit of the same formula, whatever levels it saw."""
+    def merge(self, other: FormulaModel, *, allow_repeats: bool = False) -> FormulaModel:
+        """Adds the rows of another fit of the same formula, whatever levels it saw.
+
+        A model whose rows are here already is refused, unless `allow_repeats`.
+        """
         if not isinstance(other, FormulaModel):
             raise TypeError(f"can only merge another formula model, not a {type(other).__name__}")
         ours, theirs = self._estimate, other._estimate
         theirs.fit.check_weight_kind(ours.fit.settings)
-        return self._extend(aligned(theirs.sums, ours.sums.levels.recipe), theirs)
+        return self._extend(aligned(theirs.sums, ours.sums.levels.recipe), theirs, allow_repeats)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the formula, its levels and the sums, not the rows, for `gramian.load`."""
         estimate = self._estimate
         storage.write(path, estimate.fit, saving.describe(estimate))
 
-    def _extend(self, sums: Sums, origin: Estimate) -> FormulaModel:
+    def _extend(
+        self, sums: Sums, other: Estimate | None = None, allow_repeats: bool = False
+    ) -> FormulaModel:
+        """Adds the sums of new rows, or of the `other` model."""
         with base.merging:
-            earlier = self._estimate
-            if earlier.covariance is not None or origin.covariance is not None:
+            earlier, fit = self._estimate, self._estimate.fit
+            origins = fit.origins_with(other.fit, allow_repeats) if other else fit.origins
+            if earlier.covariance is not None or (other and other.covariance is not None):
                 warn("robust errors need all rows at once, so this model now has classical ones")
-            self._estimate = Estimate.of(earlier.sums.merged(sums), earlier.fit.settings)
+            self._estimate = Estimate.of(earlier.sums.merged(sums), fit.settings, origins)
             self._source = None
         return self
 
@@ -140,7 +147,3 @@ class FormulaModel(base.Model):
                 f" again; pass them as {method}(data)"
             )
         return self._source
-
-
-def _unpickle(state: dict[str, Any], description: dict[str, Any]) -> FormulaModel:
-    return FormulaModel(saving.restore(fit_of(state), description))

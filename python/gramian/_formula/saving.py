@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, get_args
+
+import numpy as np
 
 from gramian import _core
 from gramian._fitting.state import Fit
-from gramian._formula.estimate import Estimate
+from gramian._formula.estimate import Estimate, summary_of
 from gramian._formula.parse import parse
 from gramian._formula.recipe import Recipe
 from gramian._formula.sums import Levels, Ordering, Sums
+from gramian._readers.records import Kind
 
 
 def describe(estimate: Estimate) -> dict[str, Any]:
@@ -46,8 +49,38 @@ def restore(fit: Fit, described: Mapping[str, Any]) -> Estimate:
     }
     levels = Levels(recipe, [list(map(tuple, cells)) for cells in described["cells"]], orderings)
     sums = Sums(levels, _core.Accumulator.from_state(described["sums"]))
-    if levels.schema != fit.schema or len(levels.keys) != sums.accumulator.features:
-        raise ValueError("its formula and its sums disagree on the columns")
     state = described["covariance"]
     covariance = None if state is None else _core.Covariance.from_state(tuple(state))
-    return Estimate(sums, fit, described["cov_type"], covariance)
+    estimate = Estimate(sums, fit, described["cov_type"], covariance)
+    _check_recipe(recipe)
+    _check_agreement(estimate)
+    return estimate
+
+
+def _check_recipe(recipe: Recipe) -> None:
+    for name in filter(None, [*recipe.formula.variables, recipe.weights]):
+        if recipe.kinds.get(name) not in get_args(Kind):
+            raise ValueError(f"it does not say what the column {name!r} holds")
+    for node in recipe.formula.expansions:
+        learned = recipe.learned[node.key]
+        with np.errstate(all="ignore"):
+            value = node.transform.apply(np.array([learned.get("lower_bound", 0.0)]), learned)
+        if not np.isfinite(value).all() or value.size != len(node.transform.suffixes(learned)):
+            raise ValueError(f"what {node.key} learned cannot be applied")
+
+
+def _check_agreement(estimate: Estimate) -> None:
+    fit, levels, sums = estimate.fit, estimate.sums.levels, estimate.sums.accumulator
+    keys = levels.keys
+    if levels.schema != fit.schema or not len(keys) == len(set(keys)) == sums.features:
+        raise ValueError("its formula and its sums disagree on the columns")
+    if levels.recipe.formula.intercept != fit.settings.fit_intercept:
+        raise ValueError("its formula and its fit disagree on the intercept")
+    if (sums.rows, sums.targets) != (fit.sums.rows, fit.sums.targets):
+        raise ValueError("its two sets of sums are of different rows")
+    if (estimate.covariance is None) != (estimate.cov_type == "classical"):
+        raise ValueError(f"its covariance is not that of {estimate.cov_type!r} errors")
+    if estimate.covariance is not None:
+        if not all(np.isfinite(part).all() for part in estimate.covariance.state()):
+            raise ValueError("its covariance is not finite")
+        summary_of(estimate, 0.95)  # The core refuses a covariance of another size.

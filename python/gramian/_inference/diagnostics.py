@@ -9,11 +9,13 @@ from typing import NamedTuple
 from gramian import _core
 from gramian._data.batches import Batch, Batches
 from gramian._data.design import Floats
+from gramian._fitting.migrations import restorable
 from gramian._fitting.settings import choice
 from gramian._fitting.state import Fit
 from gramian._inference.factoring import inference_of, t_multiplier
 
 
+@restorable
 class Diagnostics(NamedTuple):
     """One value a row, NaN for rows left out of the fit. Those that depend on y have its shape."""
 

@@ -12,6 +12,7 @@ import numpy as np
 from gramian import _core
 from gramian._data.design import Floats
 from gramian._errors import listed, require
+from gramian._fitting.migrations import restorable
 from gramian._fitting.state import Fit
 from gramian._inference.factoring import (
     checked_level,
@@ -32,6 +33,7 @@ _REASONS = {
 }
 
 
+@restorable
 class FTest(NamedTuple):
     statistic: float
     p_value: float
@@ -49,6 +51,7 @@ class FTest(NamedTuple):
         return f"{test}, p {p}"
 
 
+@restorable
 class Summary:
     """One target's regression table. Arrays list the intercept first, if there is one.
 
@@ -219,6 +222,7 @@ class Summary:
         ]
 
 
+@restorable
 class Summaries(list[Summary]):
     """One for each target."""
 

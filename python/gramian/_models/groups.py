@@ -20,10 +20,12 @@ from gramian._data.labels import (
     sorted_order,
 )
 from gramian._data.schema import Schema
+from gramian._fitting.migrations import restorable
 from gramian._fitting.settings import Settings
 from gramian._models.many import Fits, fit_options, many_settings
 
 
+@restorable
 class GroupFits(Fits):
     """One fit for each of the sorted `keys`."""
 

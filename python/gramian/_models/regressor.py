@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from gramian._fitting.migrations import restorable
 from gramian._fitting.passes import sum_rows
 from gramian._fitting.settings import Settings, checked
 from gramian._fitting.state import Fit
@@ -11,6 +12,7 @@ from gramian._models.array_model import ArrayModel
 from gramian._models.base import merging
 
 
+@restorable
 class Regressor(ArrayModel):
     """Linear regression by the normal equation.
 
@@ -65,23 +67,27 @@ class Regressor(ArrayModel):
             fit = self._fit
             if fit is not None and batch.schema is not fit.schema:
                 fit.schema.check_rows(batch.schema, type(self).__name__)
-            self._fit = batch if fit is None else fit.extended(batch)
+            self._fit = batch if fit is None else fit.extended(batch, fit.origins)
         return self
 
-    def merge(self, other: Regressor) -> Regressor:
-        """Adds the rows that `other` has seen. This model's parameters apply to them all."""
+    def merge(self, other: Regressor, *, allow_repeats: bool = False) -> Regressor:
+        """Adds the rows that `other` has seen. This model's parameters apply to them all.
+
+        A model whose rows are here already is refused, unless `allow_repeats`.
+        """
         if not isinstance(other, ArrayModel):
             raise TypeError(f"can only merge another Regressor, not a {type(other).__name__}")
         settings, theirs = self._settings(), other._fit
         if theirs is None:
             return self
         theirs.check_weight_kind(settings)
-        rows = Fit(theirs.sums, theirs.schema, settings)
+        rows = Fit(theirs.sums, theirs.schema, settings, origins=theirs.origins)
         with merging:
             fit = self._fit
             if fit is not None:
                 fit.schema.check_mergeable(rows.schema)
-            self._fit = rows if fit is None else fit.extended(rows)
+                rows = fit.extended(rows, fit.origins_with(rows, allow_repeats))
+            self._fit = rows
         return self
 
     def set_partial_fit_request(self, **aliases: bool | str | None) -> Regressor:

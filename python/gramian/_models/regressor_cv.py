@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from gramian._data.design import Floats
 from gramian._data.inputs import check_beside, read_batch
 from gramian._fitting.folds import passes
+from gramian._fitting.migrations import restorable
 from gramian._fitting.search import Search, checked_grids
 from gramian._fitting.settings import checked
 from gramian._models.array_model import ArrayModel
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
+@restorable
 class RegressorCV(ArrayModel):
     """A `Regressor` whose penalties have the least mean squared error over the folds.
 

@@ -15,12 +15,14 @@ from gramian._data.design import Array
 from gramian._data.inputs import check_beside, read_batch
 from gramian._data.schema import Schema
 from gramian._errors import require
+from gramian._fitting.migrations import restorable
 from gramian._fitting.settings import Settings
 from gramian._models.many import Fits, fit_options, many_settings
 
 _LONGEST = 2**63 - 1
 
 
+@restorable
 class RollingFits(Fits):
     """One fit for each row: that of the window which ends there.
 

@@ -11,6 +11,7 @@ import numpy as np
 from gramian import _core
 from gramian._data.design import Floats
 from gramian._errors import listed
+from gramian._fitting.migrations import restorable
 from gramian._fitting.state import Fit
 from gramian._inference.factoring import coefficient_names, penalty_of
 from gramian._text import Cells, html_table, html_text, text_rows
@@ -27,6 +28,7 @@ class _Step(NamedTuple):
     matrices: dict[str, Cells]
 
 
+@restorable
 class Explanation:
     """The worked steps of a fit. `xtx`, `xty`, `xtx_inv` and `theta` have the ones first.
 

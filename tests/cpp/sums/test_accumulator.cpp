@@ -107,7 +107,8 @@ TEST_CASE("weight two equals a repeat") {
   const Data data(90);
   const std::vector<double> twos(90, 2);
   Accumulator twice = data.sums(0, 90);
-  twice.merge(twice);
+  CHECK_THROWS_AS(twice.merge(twice), std::invalid_argument);
+  twice.merge(Accumulator(twice));
   check_same_fit(data.sums(0, 90, {view(twos)}), twice);
 }
 

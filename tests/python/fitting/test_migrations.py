@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import gramian
+from gramian._fitting import migrations
 from saved_models import FOLDER, results
 
 pytestmark = pytest.mark.filterwarnings("ignore::gramian.GramianWarning")
@@ -51,3 +52,42 @@ def test_a_pickle_opens_in_a_process_that_has_not_imported_gramian(name):
     content = RELEASE.read(f"{name}.pickle")
     done = subprocess.run([sys.executable, "-c", program], input=content, capture_output=True)
     assert done.stdout.strip() == b"60", done.stderr
+
+
+class Naming(pickle.Unpickler):
+    def find_class(self, module, name):
+        if module.startswith("gramian"):
+            assert (module, name) == ("gramian", "_restore")
+        return super().find_class(module, name)
+
+
+@pytest.mark.parametrize("protocol", [0, 5])
+@pytest.mark.parametrize("member", [member for member in STORED if ".4." in member])
+def test_new_pickles_name_only_the_restoring_function(member, protocol, tmp_path):
+    content = pickle.dumps(opened(member, tmp_path), protocol)
+    check(member, Naming(io.BytesIO(content)).load())
+
+
+class Subclass(gramian.Regressor):
+    pass
+
+
+def test_a_subclass_keeps_its_class_and_attributes():
+    model = Subclass().fit([[1], [2]], [3, 5])
+    model.itself = model
+    again = pickle.loads(pickle.dumps(model))
+    assert (type(again), again.itself, again.coef_[0]) == (Subclass, again, 2)
+
+
+@pytest.mark.parametrize("member", ["named.gram", "named.4.pickle", "clustered.4.pickle"])
+def test_a_state_goes_once_through_each_later_upgrade(member, monkeypatch, tmp_path):
+    seen = []
+
+    def upgrade(state):
+        seen.append(state["version"])
+        return state
+
+    monkeypatch.setattr(migrations, "_UPGRADES", dict.fromkeys([1, 2], upgrade))
+    monkeypatch.setattr(migrations, "VERSION", 3)
+    opened(member, tmp_path)
+    assert seen == [1, 2]

@@ -1,5 +1,6 @@
 """Saved models, pickles and the merging of models."""
 
+import copy
 import hashlib
 import io
 import json
@@ -20,9 +21,11 @@ import exact
 import gramian
 from gramian import Regressor, RegressorCV
 from gramian._fitting import storage
+from houses import make_houses
 
 FIXTURES = Path(__file__).parents[1] / "saved"
 X, y = designs.twins(np.random.default_rng(0), 200, 3)
+HOUSES = make_houses()
 NAMED = pd.DataFrame(X, columns=["größe", "$array", 'a "b"'])
 
 
@@ -107,7 +110,7 @@ def test_the_file_can_be_read_as_its_page_says(path):
 
 def test_a_formula_part_comes_back(path):
     storage.write(path, gramian.load(path)._fit, {"levels": ["a"], "knots": [np.arange(3.0)]})
-    formula = storage.read(path).formula
+    formula = storage.read(path, dict)["formula"]
     assert (formula["levels"], formula["knots"][0].tolist()) == (["a"], [0, 1, 2])
 
 
@@ -158,17 +161,109 @@ def test_a_newer_or_inconsistent_file_is_refused(path, old, new, message):
         gramian.load(path)
 
 
+def edit(path, place, value):
+    """Sets an entry of model.json, such as "sums.rows", or the array that it stands for."""
+    with zipfile.ZipFile(path) as archive:
+        parent = description = json.loads(archive.read("model.json"))
+    *parents, key = (int(key) if key.isdigit() else key for key in place.split("."))
+    for step in parents:
+        parent = parent[step]
+    if isinstance(value, np.ndarray):
+        np.save(content := io.BytesIO(), value)
+        rewrite(path, parent[key]["$array"], lambda _: content.getvalue())
+    else:
+        parent[key] = value
+        rewrite(path, "model.json", lambda _: json.dumps(description).encode())
+
+
+@pytest.mark.parametrize(
+    ("place", "value", "message"),
+    [
+        ("solution.coef", np.array([[1, np.nan, 3]]), "coef is not finite"),
+        ("solution.level", np.array([np.inf]), "level is not finite"),
+        ("solution.rank", 9, "rank is 9"),
+        ("solution.features", 10**12, "disagree"),
+        ("columns.features", 10**12, "disagree"),
+        ("columns.targets", 10**12, "disagree"),
+        ("columns.names", [1, 2, 3], "not text"),
+        ("sums.features", 30_000, "not that of an accumulator"),
+        ("sums.targets", 2**63 - 1, "not that of an accumulator"),
+        ("sums.high", np.full(15, np.nan), "not that of an accumulator"),
+        ("version", 0, "altered"),
+    ],
+)
+def test_an_absurd_model_is_refused_despite_good_checksums(path, place, value, message):
+    edit(path, place, value)
+    with pytest.raises(ValueError, match=rf"model\.gram .*{message}"):
+        gramian.load(path)
+
+
+def test_an_array_is_not_allocated_on_the_word_of_its_header(path):
+    rewrite(path, "0.npy", lambda npy: npy.replace(b"(5,), }" + b" " * 12, b"(5000000000000,), }"))
+    with pytest.raises(ValueError, match=r"model\.gram .*shape \(5000000000000,\)"):
+        gramian.load(path)
+
+
+@pytest.mark.parametrize(
+    ("place", "value"),
+    [
+        ("text", "price ~ (area"),
+        ("text", "price ~ area + district"),
+        ("text", 7),
+        ("kinds.0.1", "text"),
+        ("weights", "absent"),
+        ("learned", []),
+        ("learned.0.1", None),
+        ("learned.0.1.means.0", float("nan")),
+        ("learned.0.1.norms.1", -1.0),
+        ("cells.1.0", []),
+        ("orderings", []),
+        ("sums.rows", 7),
+        ("cov_type", "classical"),
+        ("covariance", None),
+        ("covariance.1", np.ones(2)),
+    ],
+)
+def test_a_damaged_formula_is_refused_on_loading(path, place, value):
+    gramian.ols("price ~ scale(area) + district", HOUSES, cov="HC1").save(path)
+    edit(path, f"formula.{place}", value)
+    with pytest.raises(ValueError, match=r"model\.gram .*damaged formula"):
+        gramian.load(path)
+
+
+def test_nothing_but_a_model_or_an_empty_file_is_replaced(path):
+    model, arrays = Regressor().fit(X, y), io.BytesIO()
+    np.savez(arrays, X)
+    with zipfile.ZipFile(path, "a") as archive:
+        archive.writestr("rows.csv", "x,y\n1,2\n")
+    for content in [path.read_bytes(), b"x,y\n1,2\n", arrays.getvalue(), pickle.dumps(model)]:
+        path.write_bytes(content)
+        with pytest.raises(ValueError, match=r"model\.gram exists and is not a gramian model"):
+            model.save(path)
+        assert path.read_bytes() == content
+    path.write_bytes(b"")
+    model.save(path)
+    assert gramian.load(path).n_samples_seen_ == 200
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs a named pipe")
+def test_a_pipe_is_not_replaced(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(ValueError, match="is not a gramian model"):
+        Regressor().fit(X, y).save(tmp_path / "pipe")
+
+
 def test_a_pickled_member_is_not_loaded(path):
     pickled = io.BytesIO()
     np.save(pickled, np.array([{}], dtype=object))
     rewrite(path, "0.npy", lambda _: pickled.getvalue())
-    with pytest.raises(ValueError, match="Object arrays cannot be loaded"):
+    with pytest.raises(ValueError, match="npy does not hold numbers"):
         gramian.load(path)
 
 
 def test_a_newer_pickle_is_refused(monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("gramian._fitting.state.VERSION", 2)
+        patch.setattr("gramian._fitting.migrations.VERSION", 2)
         pickled = pickle.dumps(Regressor().fit(X, y))
     with pytest.raises(ValueError, match="this pickle has format version 2"):
         pickle.loads(pickled)
@@ -222,3 +317,59 @@ def test_models_that_differ_are_not_merged(other, message):
     with pytest.raises(ValueError, match=message):
         model.merge(other)
     assert model.n_samples_seen_ == 200
+
+
+@pytest.fixture(params=["arrays", "formula"])
+def fitted(request):
+    """Fits a slice of the houses."""
+    if request.param == "formula":
+        return lambda rows: gramian.ols("price ~ area", HOUSES[rows])
+    return lambda rows: Regressor().fit(HOUSES[rows][["area"]], HOUSES[rows].price)
+
+
+def test_a_model_is_not_merged_with_itself_or_a_copy(fitted, restored):
+    model = fitted(slice(50))
+    for same in [copy.copy(model), copy.deepcopy(model), restored(model), model]:
+        with pytest.raises(ValueError, match="cannot merge a model with itself"):
+            model.merge(same)
+    assert model.n_samples_seen_ == 50
+    assert model.merge(model, allow_repeats=True).n_samples_seen_ == 100
+
+
+def test_a_model_is_not_merged_in_twice(fitted, restored):
+    day = fitted(slice(50))
+    year = restored(fitted(slice(50, 90)).merge(restored(day)).merge(fitted(slice(90, 120))))
+    for first, second in [(year, day), (day, year)]:
+        with pytest.raises(ValueError, match="rows would count twice"):
+            first.merge(second)
+
+
+def test_models_that_grew_from_one_are_not_merged(path):
+    first, second = (gramian.load(path).partial_fit(X[k::2], y[k::2]) for k in range(2))
+    with pytest.raises(ValueError, match="rows would count twice"):
+        Regressor().merge(first).merge(second)
+
+
+def test_a_file_without_origins_is_not_merged_with_itself():
+    first, second = (gramian.load(FIXTURES / "regressor-1.gram") for _ in range(2))
+    with pytest.raises(ValueError, match="rows would count twice"):
+        first.merge(second)
+
+
+def test_other_rows_with_the_same_sums_are_merged(fitted, restored):
+    assert restored(fitted(slice(50))).merge(restored(fitted(slice(50)))).n_samples_seen_ == 100
+
+
+def test_models_that_grew_from_one_without_rows_are_merged(restored):
+    empty = Regressor().partial_fit(X[:0], y[:0])
+    first, second = (restored(empty).partial_fit(X[k::2], y[k::2]) for k in range(2))
+    assert first.merge(second).n_samples_seen_ == 200
+
+
+def test_merging_many_models_leaves_the_size_bounded():
+    total, sizes = Regressor(), []
+    for _ in range(2):
+        for _ in range(1000):
+            total.merge(Regressor().partial_fit(X[:1], y[:1]))
+        sizes.append(len(pickle.dumps(total)))
+    assert sizes[0] == sizes[1] < 25_000

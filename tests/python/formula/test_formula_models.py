@@ -157,7 +157,7 @@ def test_the_file_of_format_1_still_loads_and_goes_on():
 def test_a_saved_formula_that_was_replaced_is_refused(text, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     ols("price ~ area", HOUSES).save("model.gram")
-    fit, formula = storage.read("model.gram")
+    fit, formula = gramian.load("model.gram")._fitted(), storage.read("model.gram", dict)["formula"]
     storage.write("model.gram", fit, formula | {"text": text})
     with pytest.raises(ValueError, match="damaged formula"):
         gramian.load("model.gram")

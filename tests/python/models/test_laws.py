@@ -87,7 +87,7 @@ def test_merging_changes_neither_the_other_model_nor_a_copy(rng):
     Regressor().merge(other).partial_fit(X[20:], y[20:])
     copy.copy(other).partial_fit(X[20:], y[20:])
     assert_array_equal(other.coef_, before)
-    assert other.merge(other).n_samples_seen_ == 40
+    assert other.n_samples_seen_ == 20
 
 
 def test_fit_forgets_and_partial_fit_goes_on(rng):
