@@ -30,9 +30,14 @@ constexpr double share_slack = 2;
 constexpr double negligible_term = 1e-12;
 /// Coefficients all below this many standard errors would lose their relative accuracy.
 constexpr double least_signal = 0.01;
-/// The same for coefficients below this share of y's spread, however many rows there are: a few
-/// large rows can dominate the sums, and then their roundings do not average out.
+/// Nor may they all be below this share of y's spread: a few large rows can dominate the sums, and
+/// then their roundings do not average out.
 constexpr double least_effect = 1e-4;
+/// A residual with a smaller pivot is itself mostly explained by other columns, which is the mark
+/// of large rows that the sample missed. The coefficients then err by some u sqrt(1 / eigenvalue)
+/// of y's spread, and must reach the second figure times that root.
+constexpr double sound_pivot = 1.0 / 8;
+constexpr double least_effect_if_unsound = 4e-4;
 /// Below this many standard errors, a batch's coefficients may be chance, which other batches
 /// cancel.
 constexpr double chance_signal = 5;
@@ -60,9 +65,9 @@ double signal_of(const Cholesky& factor, const std::vector<double>& spread, Inde
 }
 
 bool have_signal(const Cholesky& factor, const std::vector<double>& spread, Index targets,
-                 std::int64_t rows, Scope scope) {
+                 std::int64_t rows, Scope scope, double effect) {
   const double errors = scope == Scope::whole ? least_signal : chance_signal;
-  const double least = std::max(least_effect, errors / std::sqrt(static_cast<double>(rows)));
+  const double least = std::max(effect, errors / std::sqrt(static_cast<double>(rows)));
   const auto size = static_cast<Index>(spread.size());
   for (Index t = size - targets; t < size; ++t) {
     if (spread[t] > 0 && signal_of(factor, spread, size - targets - 1, t) < least) return false;
@@ -145,8 +150,15 @@ bool keeps_promise(const PlainSums& sums, const std::vector<Residual>& residuals
         return i == j ? 1 : sums.at(source[i], source[j]).high * scale[i] * scale[j];
       },
       1 / safe_inverse_norm, execution);
-  return !factor.skipped_any() && factor.inverse_norm() <= safe_inverse_norm &&
-         have_signal(factor, spread, targets, sums.state.rows, scope);
+  if (factor.skipped_any()) return false;
+  const double inverse_norm = factor.inverse_norm();
+  const bool sound = std::all_of(residuals.begin(), residuals.end(), [&](const Residual& residual) {
+    const Index j = residual.column();
+    return j >= size - targets || factor.row(j)[j] * factor.row(j)[j] >= sound_pivot;
+  });
+  const double effect = sound ? 0 : least_effect_if_unsound * std::sqrt(inverse_norm);
+  return inverse_norm <= safe_inverse_norm &&
+         have_signal(factor, spread, targets, sums.state.rows, scope, effect);
 }
 
 std::optional<Remedy> find_remedy(const State& sums, Index targets, Scope scope,
@@ -169,7 +181,7 @@ std::optional<Remedy> find_remedy(const State& sums, Index targets, Scope scope,
     }
     if (residuals.empty() && !sampled) {
       for (double& spread : scale) spread = spread > 0 ? 1 : 0;
-      return Remedy{{}, !have_signal(factor, scale, targets, sums.rows, scope)};
+      return Remedy{{}, !have_signal(factor, scale, targets, sums.rows, scope, least_effect)};
     }
     if (!sampled && any_far_from_shift(sums)) return std::nullopt;
     return Remedy{std::move(residuals)};
