@@ -8,6 +8,7 @@
 #include <fstream>
 #include <limits>
 #include <memory>
+#include <sstream>
 #include <thread>
 
 #ifdef _WIN32
@@ -30,21 +31,44 @@ namespace {
 constexpr double unlimited = std::numeric_limits<double>::infinity();
 
 /// The positive number at `position` in a control-group file. "max" and -1 mean no limit.
-double control_value(const char* path, int position = 0) {
+double control_value(const std::string& path, int position = 0) {
   std::ifstream file(path);
   double value = 0;
   for (int i = 0; i <= position; ++i) file >> value;
   return file && value > 0 ? value : unlimited;
 }
 
-double cpu_quota() {
-  const auto ratio = [](double quota, double period) {
-    return quota == unlimited || period == unlimited ? unlimited : std::ceil(quota / period);
+/// Lowers `limits` to those of the group in `folder`.
+void tighten(detail::GroupLimits& limits, const std::string& folder) {
+  const auto take_quota = [&](double quota, double period) {
+    if (period != unlimited) limits.cpus = std::min(limits.cpus, std::ceil(quota / period));
   };
-  return std::min(
-      ratio(control_value("/sys/fs/cgroup/cpu.max"), control_value("/sys/fs/cgroup/cpu.max", 1)),
-      ratio(control_value("/sys/fs/cgroup/cpu/cpu.cfs_quota_us"),
-            control_value("/sys/fs/cgroup/cpu/cpu.cfs_period_us")));
+  take_quota(control_value(folder + "/cpu.max"), control_value(folder + "/cpu.max", 1));
+  take_quota(control_value(folder + "/cpu.cfs_quota_us"),
+             control_value(folder + "/cpu.cfs_period_us"));
+  limits.bytes = std::min({limits.bytes, control_value(folder + "/memory.max"),
+                           control_value(folder + "/memory.limit_in_bytes")});
+}
+
+/// The path of this process's group in the hierarchy that is mounted with this type and options.
+/// A line of `file` reads "id:controllers:path", and version 2 names no controllers.
+std::string own_group(const std::string& file, const std::string& type,
+                      const std::string& options) {
+  std::ifstream lines(file);
+  std::string id;
+  std::string controllers;
+  std::string path;
+  while (std::getline(lines, id, ':') && std::getline(lines, controllers, ':') &&
+         std::getline(lines, path)) {
+    const bool listed = ("," + options + ",").find("," + controllers + ",") != std::string::npos;
+    if (type == "cgroup2" ? controllers.empty() : listed) return path;
+  }
+  return "";
+}
+
+const detail::GroupLimits& own_limits() {
+  static const detail::GroupLimits limits = detail::group_limits();
+  return limits;
 }
 
 double allowed_cpus() {
@@ -57,9 +81,30 @@ double allowed_cpus() {
 
 }  // namespace
 
+detail::GroupLimits detail::group_limits(const std::string& root) {
+  GroupLimits limits{unlimited, unlimited};
+  std::ifstream mounts(root + "/proc/self/mountinfo");
+  // A line reads "id parent device top folder ... - type source options"; see proc(5).
+  for (std::string line; std::getline(mounts, line);) {
+    const std::size_t dash = line.find(" - cgroup");
+    if (dash == std::string::npos) continue;
+    std::string skipped, top, folder, type, options;  // NOLINT(readability-isolate-declaration)
+    std::istringstream(line) >> skipped >> skipped >> skipped >> top >> folder;
+    std::istringstream(line.substr(dash)) >> skipped >> type >> skipped >> options;
+    // A container may see only the groups from `top` down.
+    std::string path = own_group(root + "/proc/self/cgroup", type, options) + '/';
+    if (top != "/") top += '/';
+    path = path.rfind(top, 0) == 0 ? path.substr(top.size() - 1) : "/";
+    folder.insert(0, root);
+    for (std::size_t end = 0; end != std::string::npos; end = path.find('/', end + 1)) {
+      tighten(limits, folder + path.substr(0, end));
+    }
+  }
+  return limits;
+}
+
 int default_threads() {
-  static const double quota = cpu_quota();
-  double threads = std::min(allowed_cpus(), quota);
+  double threads = std::min(allowed_cpus(), own_limits().cpus);
   if (const char* text = std::getenv("OMP_NUM_THREADS")) {  // NOLINT(concurrency-mt-unsafe)
     const long asked = std::strtol(text, nullptr, 10);
     if (asked > 0) threads = std::min(threads, static_cast<double>(asked));
@@ -88,9 +133,8 @@ double detail::memory_limit() {
   return GlobalMemoryStatusEx(&status) ? static_cast<double>(status.ullTotalPhys) : unlimited;
 #else
   static const double installed = std::min(
-      {static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE)),
-       control_value("/sys/fs/cgroup/memory.max"),
-       control_value("/sys/fs/cgroup/memory/memory.limit_in_bytes")});
+      static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE)),
+      own_limits().bytes);
   rlimit address_space{};
   if (getrlimit(RLIMIT_AS, &address_space) != 0) return installed;
   return std::min(installed, static_cast<double>(address_space.rlim_cur));

@@ -8,6 +8,16 @@
 
 namespace gramian::detail {
 
+/// Infinite where there is no limit.
+struct GroupLimits {
+  double cpus;
+  double bytes;
+};
+
+/// The tightest limits of this process's Linux control groups (version 1 or 2) and their ancestors.
+/// `root` is put before every path.
+GroupLimits group_limits(const std::string& root = "");
+
 /// Bytes of memory: the least of the machine's, the container's and the process's own limit.
 double memory_limit();
 

@@ -4,7 +4,7 @@ set(GRAMIAN_DOCTEST_URL "https://github.com/doctest/doctest/archive/refs/tags/v2
     CACHE STRING "The archive to take doctest from where none is installed")
 
 add_library(gramian_test_main OBJECT main.cpp)
-target_include_directories(gramian_test_main PUBLIC .)
+target_include_directories(gramian_test_main PUBLIC . ${PROJECT_SOURCE_DIR}/cpp/src)
 target_compile_definitions(gramian_test_main PUBLIC
   DOCTEST_CONFIG_SUPER_FAST_ASSERTS DOCTEST_CONFIG_VOID_CAST_EXPRESSIONS)
 target_link_libraries(gramian_test_main PUBLIC gramian::gramian Threads::Threads)
