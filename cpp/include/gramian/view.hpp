@@ -1,9 +1,11 @@
-// Borrowed, read-only descriptions of a dense matrix. A view never owns or copies its values.
+// Read-only descriptions of a dense matrix. A view borrows its values, which must outlive it.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 namespace gramian {
@@ -52,6 +54,8 @@ struct View {
   bool byte_swapped = false;
   Mask mask = {};
   Validity validity = {};
+  /// Null, unless the view was made of a temporary: it and its copies then keep that alive.
+  std::shared_ptr<const void> owner = {};
 };
 
 /// The Dtype of an arithmetic type.
@@ -96,6 +100,17 @@ View view(const std::vector<T>& column) {
 template <class M, class = decltype(std::declval<const M&>().rowStride())>
 View view(const M& matrix) {
   return view(matrix.data(), matrix.rows(), matrix.cols(), matrix.rowStride(), matrix.colStride());
+}
+
+/// A temporary, such as `(2 * w).eval()`, is moved into the view, or copied if it is const. A block
+/// of a temporary, such as `(2 * x).eval().col(0)`, still dies with it.
+template <class M, class = std::enable_if_t<!std::is_reference_v<M>>,
+          class = decltype(view(std::declval<const M&>()))>
+View view(M&& temporary) {
+  const auto owner = std::make_shared<const std::remove_const_t<M>>(std::forward<M>(temporary));
+  View kept = view(*owner);
+  kept.owner = owner;
+  return kept;
 }
 
 }  // namespace gramian
