@@ -9,7 +9,9 @@ function(gramian_configure target eigen_name)
   target_compile_features(${target} PUBLIC cxx_std_17)
   target_include_directories(${target} PRIVATE include src)
   target_include_directories(${target} SYSTEM PRIVATE ${GRAMIAN_EIGEN_INCLUDE})
-  target_compile_definitions(${target} PRIVATE Eigen=${eigen_name} EIGEN_MPL2_ONLY EIGEN_NO_DEBUG)
+  # With EIGEN_FAST_MATH, which is on by default, square roots on AVX-512 are approximate.
+  target_compile_definitions(${target} PRIVATE
+    Eigen=${eigen_name} EIGEN_FAST_MATH=0 EIGEN_MPL2_ONLY EIGEN_NO_DEBUG)
   set_target_properties(${target} PROPERTIES
     POSITION_INDEPENDENT_CODE ON INTERPROCEDURAL_OPTIMIZATION OFF UNITY_BUILD OFF)
   # Error-free transformations hold only if every operation is rounded as it is written.

@@ -68,8 +68,8 @@ struct PanelJob {
   Index sources;
   const double* shift;
   const double* scale;  ///< Null for 1.
-  const double* coef;   ///< Unless it is null, each row times `coef` goes to `probe`.
-  double* probe;
+  const double* coef;   ///< Unless it is null, each row times `coef` goes to `combined`.
+  double* combined;
   double* panels;
 };
 

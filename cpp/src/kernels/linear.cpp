@@ -11,7 +11,7 @@ constexpr Index swept_columns = 8;
 /// Short rows make one stream, which the CPU does not follow far enough ahead by itself.
 constexpr Index fetch_distance = 2048;
 
-struct Job {
+struct LinearJob {
   const char* data;
   Index row_stride;
   Index col_stride;
@@ -24,7 +24,7 @@ struct Job {
 
 /// Like the next, it does the first `job.rows` rows, a multiple of `lanes`.
 template <class T, Index Cols = swept_columns>
-void add_columns(const Job job, Index j = 0) {
+void add_columns(const LinearJob job, Index j = 0) {
   for (; j + Cols <= job.cols; j += Cols) {
     Vec shift[Cols];
     Vec coef[Cols];
@@ -46,10 +46,10 @@ void add_columns(const Job job, Index j = 0) {
 
 /// A row's last vector reads past its end; `shift` and `coef` must allow that too.
 template <class T>
-void add_rows(const Job job) {
+void add_rows(const LinearJob job) {
   constexpr Index size = sizeof(T);
   const Index whole = job.cols & -lanes;
-  const Vec inside = lanes_between(0, job.cols - whole);
+  const Truth inside = lanes_between(0, job.cols - whole);
   const Index lines = job.row_stride < 4 * cache_line ? job.row_stride * lanes / cache_line + 1 : 0;
   for (Index i = 0; i < job.rows; i += lanes) {
     const char* rows = job.data + i * job.row_stride;
@@ -65,7 +65,7 @@ void add_rows(const Job job) {
     }
     if (whole < job.cols) {
       GRAMIAN_UNROLL for (Index r = 0; r < lanes; ++r) {
-        sum[r] = mul_add(only(inside, shifted(r, whole)), load(job.coef + whole), sum[r]);
+        sum[r] = mul_add(only_if(inside, shifted(r, whole)), load(job.coef + whole), sum[r]);
       }
     }
     store(job.out + i, load(job.out + i) + totals(sum));
@@ -73,7 +73,7 @@ void add_rows(const Job job) {
 }
 
 template <class T>
-void add_typed(Job job, Index rows_left) {
+void add_typed(LinearJob job, Index rows_left) {
   const Index rows = job.rows;
   if (job.row_stride == sizeof(T)) {
     job.rows = rows & -lanes;
@@ -95,14 +95,14 @@ void add_typed(Job job, Index rows_left) {
 
 void add_linear(const View& view, Index first, Index rows, const double* shift, const double* coef,
                 double* out) {
-  const Job job{static_cast<const char*>(view.data) + first * view.row_stride,
-                view.row_stride,
-                view.col_stride,
-                rows,
-                view.cols,
-                shift,
-                coef,
-                out};
+  const LinearJob job{static_cast<const char*>(view.data) + first * view.row_stride,
+                      view.row_stride,
+                      view.col_stride,
+                      rows,
+                      view.cols,
+                      shift,
+                      coef,
+                      out};
   if (view.dtype == Dtype::float32) {
     add_typed<float>(job, view.rows - first);
   } else {

@@ -9,7 +9,7 @@ inline namespace GRAMIAN_ISA {
 namespace {
 
 /// The rows to read, and where they go.
-struct Job {
+struct PackJob {
   const char* data;
   Index row_stride;
   Index col_stride;
@@ -30,7 +30,7 @@ struct Job {
 
 /// Any strides, a value at a time, from row `first` on.
 template <class T, bool Swapped>
-void pack_scalars(const Job& job, Index first) {
+void pack_scalars(const PackJob& job, Index first) {
   for (Index j = 0; j < job.cols; ++j) {
     const char* column = job.column(j);
     double* out = job.block + j * column_stride;
@@ -45,7 +45,7 @@ void pack_scalars(const Job& job, Index first) {
 
 /// Contiguous columns. Like the two below, it returns the number of rows that it has done.
 template <class T>
-Index pack_columns(const Job job, Lookahead& ahead) {
+Index pack_columns(const PackJob job, Lookahead& ahead) {
   constexpr Index size = sizeof(T);
   constexpr Index stretch = 8 * lanes;
   Fetcher fetcher(ahead);
@@ -70,7 +70,7 @@ Index pack_columns(const Job job, Lookahead& ahead) {
 
 /// Stores `Count` of the transposed vectors as rows from `i` of the columns from `j`.
 template <Index Count, Index Cols>
-GRAMIAN_INLINE void store_columns(const Job& job, const Vec (&v)[Cols], Index i, Index j) {
+GRAMIAN_INLINE void store_columns(const PackJob& job, const Vec (&v)[Cols], Index i, Index j) {
   double* out = job.block + j * column_stride + i;
   GRAMIAN_UNROLL for (Index c = 0; c < Count; ++c) {
     const Vec value = v[c] - Vec(job.shift_of(j + c));
@@ -80,7 +80,7 @@ GRAMIAN_INLINE void store_columns(const Job& job, const Vec (&v)[Cols], Index i,
 
 /// Row-major without gaps, where a vector holds several whole rows.
 template <class T, Index Cols>
-Index pack_short_rows(const Job job, Lookahead& ahead) {
+Index pack_short_rows(const PackJob job, Lookahead& ahead) {
   Fetcher fetcher(ahead);
   const Index rows = job.rows & -lanes;
   for (Index i = 0; i < rows; i += lanes) {
@@ -99,7 +99,7 @@ Index pack_short_rows(const Job job, Lookahead& ahead) {
 /// Contiguous rows that end in `Tail` columns after their whole vectors. The last vector of a row
 /// reads past its end, so only rows below `safe_rows` are done.
 template <class T, Index Tail = 0>
-Index pack_rows(const Job job, Index safe_rows, Lookahead& ahead) {
+Index pack_rows(const PackJob job, Index safe_rows, Lookahead& ahead) {
   if constexpr (Tail + 1 < lanes) {
     if (job.cols % lanes != Tail) return pack_rows<T, Tail + 1>(job, safe_rows, ahead);
   }
@@ -128,7 +128,7 @@ Index pack_rows(const Job job, Index safe_rows, Lookahead& ahead) {
 
 /// Rows of a narrow type, a strip at a time: widened to doubles first, then transposed as those.
 template <class T>
-Index pack_widened_rows(const Job& job, Lookahead& ahead) {
+Index pack_widened_rows(const PackJob& job, Lookahead& ahead) {
   constexpr Index room = 4096;
   double strip[room + lanes];
   const Index width = lesser(job.cols, room / (4 * lanes));
@@ -136,14 +136,14 @@ Index pack_widened_rows(const Job& job, Lookahead& ahead) {
   const Index rows = job.rows & -lanes;
   for (Index i = 0; i < rows; i += height) {
     for (Index j = 0; j < job.cols; j += width) {
-      const Job part{reinterpret_cast<const char*>(strip),
-                     lesser(width, job.cols - j) * Index{sizeof(double)},
-                     sizeof(double),
-                     lesser(height, rows - i),
-                     lesser(width, job.cols - j),
-                     job.shift ? job.shift + j : nullptr,
-                     job.scale ? job.scale + i : nullptr,
-                     job.block + j * column_stride + i};
+      const PackJob part{reinterpret_cast<const char*>(strip),
+                         lesser(width, job.cols - j) * Index{sizeof(double)},
+                         sizeof(double),
+                         lesser(height, rows - i),
+                         lesser(width, job.cols - j),
+                         job.shift ? job.shift + j : nullptr,
+                         job.scale ? job.scale + i : nullptr,
+                         job.block + j * column_stride + i};
       const bool gapless = part.cols * job.col_stride == job.row_stride;
       const Index run = gapless ? part.rows * part.cols : part.cols;
       for (Index r = 0; r < (gapless ? 1 : part.rows); ++r) {
@@ -158,7 +158,7 @@ Index pack_widened_rows(const Job& job, Lookahead& ahead) {
 }
 
 template <class T>
-Index pack_vectors(const Job& job, Index rows_left, Lookahead& ahead) {
+Index pack_vectors(const PackJob& job, Index rows_left, Lookahead& ahead) {
   constexpr Index size = sizeof(T);
   if (job.row_stride == size) return pack_columns<T>(job, ahead);
   if (job.col_stride != size || job.cols == 1) return 0;
@@ -174,7 +174,7 @@ Index pack_vectors(const Job& job, Index rows_left, Lookahead& ahead) {
   }
 }
 
-void pad(const Job& job) {
+void pad(const PackJob& job) {
   for (Index i = job.rows; i < padded(job.rows); ++i) {
     for (Index j = 0; j < job.cols; ++j) job.block[j * column_stride + i] = 0;
   }
@@ -182,14 +182,14 @@ void pad(const Job& job) {
 
 void pack(const View& view, Index first, Index rows, const double* shift, const double* scale,
           double* block, Lookahead& ahead) {
-  const Job job{static_cast<const char*>(view.data) + first * view.row_stride,
-                view.row_stride,
-                view.col_stride,
-                rows,
-                view.cols,
-                shift,
-                scale,
-                block};
+  const PackJob job{static_cast<const char*>(view.data) + first * view.row_stride,
+                    view.row_stride,
+                    view.col_stride,
+                    rows,
+                    view.cols,
+                    shift,
+                    scale,
+                    block};
   with_scalar(view.dtype, [&](auto scalar) {
     using T = decltype(scalar);
     if (view.byte_swapped) {
@@ -207,7 +207,7 @@ void pack_apart(const char* const* starts, Index cols, Dtype dtype, Index first,
   with_scalar(dtype, [&](auto scalar) {
     using T = decltype(scalar);
     constexpr Index size = sizeof(T);
-    const Job job{nullptr, size, 0, rows, cols, shift, scale, block, starts, first * size};
+    const PackJob job{nullptr, size, 0, rows, cols, shift, scale, block, starts, first * size};
     const Index done = pack_columns<T>(job, ahead);
     if (done < rows) pack_scalars<T, false>(job, done);
     pad(job);

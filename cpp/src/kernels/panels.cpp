@@ -12,44 +12,44 @@ GRAMIAN_INLINE double* cell(double* panels, Index i, Index j) {
 
 /// Block column j is the view's column j - 1, so a row's first and last vectors overlap its
 /// neighbours. Those lanes are cleared.
-template <class T, bool Scaled, bool Probed>
+template <class T, bool Scaled, bool Combined>
 void from_rows(const View& view, Index first, const PanelJob job, Lookahead& ahead) {
   constexpr Index size = sizeof(T);
   Fetcher fetcher(ahead);
   const Index stride = view.row_stride;
   const Index end = 1 + view.cols;
-  const Vec head = lanes_between(1, lanes);
-  const Vec tail = lanes_between(0, end % lanes);
+  const Truth head = lanes_between(1, lanes);
+  const Truth tail = lanes_between(0, end % lanes);
   const Index cols = (job.cols + panel_width - 1) & -panel_width;
   for (Index i = 0; i < job.rows; i += lanes) {
     const char* rows = static_cast<const char*>(view.data) + (first + i) * stride - size;
-    Vec probe[lanes];
-    GRAMIAN_UNROLL for (Vec& sum : probe) sum = Vec(0.0);
+    Vec combined[lanes];
+    GRAMIAN_UNROLL for (Vec& sum : combined) sum = Vec(0.0);
     const auto copy = [&](Index j, auto trim) {
       fetcher.step();
       const Vec shift = load(job.shift + j);
-      const Vec coef = Probed ? load(job.coef + j) : Vec(0.0);
+      const Vec coef = Combined ? load(job.coef + j) : Vec(0.0);
       const char* at = rows + j * size;
       double* out = cell(job.panels, i, j);
       GRAMIAN_UNROLL for (Index r = 0; r < lanes; ++r, at += stride) {
         prefetch(at + lanes * stride);  // From the second-level cache to the first.
         Vec value = trim(read_vector<T>(at) - shift);
         if constexpr (Scaled) value = value * Vec(job.scale[i + r]);
-        if constexpr (Probed) probe[r] = mul_add(value, coef, probe[r]);
+        if constexpr (Combined) combined[r] = mul_add(value, coef, combined[r]);
         store(out + r * panel_width, value);
       }
     };
-    copy(0, [&](Vec value) { return only(head, value); });
+    copy(0, [&](Vec value) { return only_if(head, value); });
     Index j = lanes;
     for (; j + lanes <= end; j += lanes) copy(j, [](Vec value) { return value; });
     if (j < end) {
-      copy(j, [&](Vec value) { return only(tail, value); });
+      copy(j, [&](Vec value) { return only_if(tail, value); });
       j += lanes;
     }
     for (; j < cols; j += lanes) {
       GRAMIAN_UNROLL for (Index r = 0; r < lanes; ++r) store(cell(job.panels, i + r, j), Vec(0.0));
     }
-    if constexpr (Probed) store(job.probe + i, totals(probe));
+    if constexpr (Combined) store(job.combined + i, totals(combined));
   }
 }
 
@@ -74,7 +74,7 @@ void rows_to_panels(const View& view, Index first, const PanelJob& job, Lookahea
   });
 }
 
-template <class T, bool Scaled, bool Probed>
+template <class T, bool Scaled, bool Combined>
 void from_columns(const char* const* columns, Index first, const PanelJob job, Lookahead& ahead) {
   Fetcher fetcher(ahead);
   const Index cols = (job.cols + panel_width - 1) & -panel_width;
@@ -83,21 +83,22 @@ void from_columns(const char* const* columns, Index first, const PanelJob job, L
       for (Index i = 0; i < job.rows; ++i) store(cell(job.panels, i, j), Vec(0.0));
       continue;
     }
-    const Vec inside = lanes_between(1 - j, job.sources - j);
+    const Truth inside = lanes_between(1 - j, job.sources - j);
     for (Index i = 0; i < job.rows; i += lanes) {
       fetcher.step();
       Vec v[lanes];
-      Vec probe[2] = {Probed && j > 0 ? load(job.probe + i) : Vec(0.0), Vec(0.0)};
+      Vec combined[2] = {Combined && j > 0 ? load(job.combined + i) : Vec(0.0), Vec(0.0)};
       GRAMIAN_UNROLL for (Index c = 0; c < lanes; ++c) {
         v[c] =
             read_vector<T>(columns[j + c] + (first + i) * Index{sizeof(T)}) - Vec(job.shift[j + c]);
         if constexpr (Scaled) v[c] = v[c] * load(job.scale + i);
-        if constexpr (Probed) probe[c % 2] = mul_add(v[c], Vec(job.coef[j + c]), probe[c % 2]);
+        if constexpr (Combined)
+          combined[c % 2] = mul_add(v[c], Vec(job.coef[j + c]), combined[c % 2]);
       }
-      if constexpr (Probed) store(job.probe + i, probe[0] + probe[1]);
+      if constexpr (Combined) store(job.combined + i, combined[0] + combined[1]);
       transpose(v);
       GRAMIAN_UNROLL for (Index r = 0; r < lanes; ++r)
-          store(cell(job.panels, i + r, j), only(inside, v[r]));
+          store(cell(job.panels, i + r, j), only_if(inside, v[r]));
     }
   }
 }

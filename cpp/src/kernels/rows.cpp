@@ -11,10 +11,6 @@ namespace {
 /// Vectors of rows that go through a loop together, to hide the latency of its additions.
 constexpr Index group = 4;
 
-GRAMIAN_INLINE Vec where(Packet mask, Vec yes, Vec no) {
-  return Vec(packet::pselect(mask, yes.v, no.v));
-}
-
 void fill_ones(double* column, Index rows) {
   for (Index i = 0; i < padded(rows); i += lanes) store(column + i, Vec(1.0));
   for (Index i = rows; i < padded(rows); ++i) column[i] = 0;
@@ -28,14 +24,13 @@ double log_sum(const double* weights, Index rows) {
   Vec exponents(0.0);
   for (Index i = 0; i < padded(rows); i += lanes) {
     const Vec w = load(weights + i);
-    Packet exponent;
-    const Vec present = where(packet::pcmp_lt(Vec(0.0).v, w.v), w, one);
-    mantissas = mantissas * Vec(packet::pfrexp(present.v, exponent));
-    exponents = exponents + Vec(exponent);
+    Vec exponent;
+    mantissas = mantissas * mantissa(choose(Vec(0.0) < w, w, one), exponent);
+    exponents = exponents + exponent;
   }
   int spare = 0;
-  const double mantissa = 2 * std::frexp(packet::predux_mul(mantissas.v), &spare);
-  return std::log(mantissa) + (total(exponents) + spare - 1) * std::log(2.0);
+  const double product = 2 * std::frexp(product_of_lanes(mantissas), &spare);
+  return std::log(product) + (total(exponents) + spare - 1) * std::log(2.0);
 }
 
 WeightSums weigh(const double* weights, Index rows, bool roots, double* scale, Lookahead& ahead) {
@@ -49,17 +44,17 @@ WeightSums weigh(const double* weights, Index rows, bool roots, double* scale, L
   for (Index i = 0; i < padded(rows); i += lanes) {
     fetcher.step();
     const Vec w = load(weights + i);
-    const Vec kept = only(Vec(packet::pcmp_lt(zero.v, w.v)), one);
+    const Vec kept = only_if(zero < w, one);
     positive = positive + kept;
     invalid = invalid + (magnitude(w) - w);  // Stays 0 while all are finite and not negative.
-    store(scale + i, roots ? Vec(packet::psqrt(w.v)) : kept);
+    store(scale + i, roots ? square_root(w) : kept);
     product = product * (w + (one - kept));
-    least = Vec(packet::pmin(least.v, product.v));
+    least = lesser(least, product);
   }
   // Weights of ordinary size multiply as they are, and only each lane's product needs splitting.
   double products[max_lanes] = {};
   store(products, product);
-  const bool in_range = packet::predux_min(least.v) >= DBL_MIN && total(product) <= DBL_MAX;
+  const bool in_range = least_lane(least) >= DBL_MIN && total(product) <= DBL_MAX;
   return {total(invalid) == 0, static_cast<Index>(total(positive)),
           in_range ? log_sum(products, lanes) : log_sum(weights, rows)};
 }

@@ -17,7 +17,7 @@ struct Boolean {
 struct Half {
   std::uint16_t bits;
   GRAMIAN_INLINE explicit operator double() const {
-    return static_cast<float>(Eigen::half(Eigen::half_impl::raw_uint16_to_half(bits)));
+    return static_cast<float>(Eigen::numext::bit_cast<Eigen::half>(bits));
   }
 };
 
@@ -45,9 +45,9 @@ GRAMIAN_INLINE Vec read_vector(const char* at) {
 
 template <>
 GRAMIAN_INLINE Vec read_vector<double>(const char* at) {
-  Packet values;
+  Vec values;
   std::memcpy(&values, at, sizeof values);
-  return Vec(values);
+  return values;
 }
 
 // Eigen has no widening load, and compilers split the loop above in two.

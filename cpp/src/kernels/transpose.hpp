@@ -15,10 +15,10 @@ GRAMIAN_INLINE void unzip(Vec a, Vec b, Vec& even, Vec& odd) {
   even = Vec(_mm256_permute4x64_pd(_mm256_unpacklo_pd(a.v, b.v), 0xd8));
   odd = Vec(_mm256_permute4x64_pd(_mm256_unpackhi_pd(a.v, b.v), 0xd8));
 #else
-  packet::PacketBlock<Packet, 2> pair{{a.v, b.v}};
-  packet::ptranspose(pair);
-  even = Vec(pair.packet[0]);
-  odd = Vec(pair.packet[1]);
+  Vec pair[2]{a, b};
+  transpose_square(pair);
+  even = pair[0];
+  odd = pair[1];
 #endif
 }
 
@@ -28,10 +28,7 @@ template <Index Cols>
 GRAMIAN_INLINE void transpose(Vec (&v)[Cols]) {
   if constexpr (Cols == lanes && lanes < 8) {
     // Eigen's is the shorter for these widths, but twice as long for eight lanes.
-    packet::PacketBlock<Packet, lanes> square;
-    GRAMIAN_UNROLL for (Index i = 0; i < lanes; ++i) square.packet[i] = v[i].v;
-    packet::ptranspose(square);
-    GRAMIAN_UNROLL for (Index i = 0; i < lanes; ++i) v[i] = Vec(square.packet[i]);
+    transpose_square(v);
   } else {
     GRAMIAN_UNROLL for (Index round = 1; round < Cols; round *= 2) {
       Vec next[Cols];

@@ -1,4 +1,6 @@
 // The widest vector of doubles that this instruction set has, on Eigen's packet operations.
+// They are not part of Eigen's public interface, which has no fused multiply-add, lane mask or
+// transpose in registers. So this file alone names them.
 #pragma once
 
 #include <Eigen/Core>
@@ -45,15 +47,41 @@ GRAMIAN_INLINE Vec operator/(Vec a, Vec b) { return Vec(packet::pdiv(a.v, b.v));
 GRAMIAN_INLINE Vec operator-(Vec a) { return Vec(packet::pnegate(a.v)); }
 GRAMIAN_INLINE Vec mul_add(Vec a, Vec b, Vec c) { return Vec(packet::pmadd(a.v, b.v, c.v)); }
 GRAMIAN_INLINE Vec magnitude(Vec a) { return Vec(packet::pabs(a.v)); }
+GRAMIAN_INLINE Vec square_root(Vec a) { return Vec(packet::psqrt(a.v)); }
+GRAMIAN_INLINE Vec lesser(Vec a, Vec b) { return Vec(packet::pmin(a.v, b.v)); }
+/// As std::frexp.
+GRAMIAN_INLINE Vec mantissa(Vec a, Vec& exponent) { return Vec(packet::pfrexp(a.v, exponent.v)); }
 GRAMIAN_INLINE double total(Vec a) { return packet::predux(a.v); }
+GRAMIAN_INLINE double product_of_lanes(Vec a) { return packet::predux_mul(a.v); }
+GRAMIAN_INLINE double least_lane(Vec a) { return packet::predux_min(a.v); }
 
-/// All bits set in lanes [first, last), for `only`, which makes the other lanes of a vector 0.
-GRAMIAN_INLINE Vec lanes_between(Index first, Index last) {
-  const Packet lane = packet::plset<Packet>(0.0);
-  return Vec(packet::pand(packet::pcmp_le(Vec(static_cast<double>(first)).v, lane),
-                          packet::pcmp_lt(lane, Vec(static_cast<double>(last)).v)));
+/// One truth value a lane. Comparisons with NaN are false.
+struct Truth {
+  Packet v;
+};
+GRAMIAN_INLINE Truth operator<(Vec a, Vec b) { return {packet::pcmp_lt(a.v, b.v)}; }
+GRAMIAN_INLINE Truth operator==(Vec a, Vec b) { return {packet::pcmp_eq(a.v, b.v)}; }
+GRAMIAN_INLINE Truth operator&(Truth a, Truth b) { return {packet::pand(a.v, b.v)}; }
+GRAMIAN_INLINE Truth operator|(Truth a, Truth b) { return {packet::por(a.v, b.v)}; }
+GRAMIAN_INLINE Vec choose(Truth which, Vec yes, Vec no) {
+  return Vec(packet::pselect(which.v, yes.v, no.v));
 }
-GRAMIAN_INLINE Vec only(Vec mask, Vec a) { return Vec(packet::pand(mask.v, a.v)); }
+/// 0 in the other lanes.
+GRAMIAN_INLINE Vec only_if(Truth which, Vec x) { return Vec(packet::pand(which.v, x.v)); }
+
+/// True in lanes [first, last).
+GRAMIAN_INLINE Truth lanes_between(Index first, Index last) {
+  const Vec lane(packet::plset<Packet>(0.0));
+  return (Vec(static_cast<double>(first - 1)) < lane) & (lane < Vec(static_cast<double>(last)));
+}
+
+/// Transposes the square whose rows are `v`.
+GRAMIAN_INLINE void transpose_square(Vec (&v)[lanes]) {
+  packet::PacketBlock<Packet, lanes> square;
+  GRAMIAN_UNROLL for (Index i = 0; i < lanes; ++i) square.packet[i] = v[i].v;
+  packet::ptranspose(square);
+  GRAMIAN_UNROLL for (Index i = 0; i < lanes; ++i) v[i] = Vec(square.packet[i]);
+}
 
 GRAMIAN_INLINE Twofold<Vec> load(ConstSpan s, Index i) {
   return {load(s.high + i), load(s.low + i)};

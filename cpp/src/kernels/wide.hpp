@@ -20,21 +20,9 @@ GRAMIAN_INLINE void set_at(double* p, Index offset, Wide x) {
   set_at(p, offset + 1, x.low);
 }
 
-/// One truth value a lane. Comparisons with NaN are false.
-struct Truth {
-  Packet v;
-};
-GRAMIAN_INLINE Truth operator<(Vec a, Vec b) { return {packet::pcmp_lt(a.v, b.v)}; }
-GRAMIAN_INLINE Truth operator==(Vec a, Vec b) { return {packet::pcmp_eq(a.v, b.v)}; }
-GRAMIAN_INLINE Truth operator&(Truth a, Truth b) { return {packet::pand(a.v, b.v)}; }
-GRAMIAN_INLINE Truth operator|(Truth a, Truth b) { return {packet::por(a.v, b.v)}; }
-GRAMIAN_INLINE Vec choose(Truth which, Vec yes, Vec no) {
-  return Vec(packet::pselect(which.v, yes.v, no.v));
-}
 GRAMIAN_INLINE Wide choose(Truth which, Wide yes, Wide no) {
   return {choose(which, yes.high, no.high), choose(which, yes.low, no.low)};
 }
-GRAMIAN_INLINE Vec only_if(Truth which, Vec x) { return Vec(packet::pand(which.v, x.v)); }
 
 /// 1 / x where `wanted`, and 0 elsewhere: one division, and a step of Newton's method.
 GRAMIAN_INLINE Wide reciprocal(Truth wanted, Wide x) {
