@@ -9,6 +9,8 @@ import warnings
 from collections.abc import Sequence
 from types import FrameType, ModuleType
 
+from gramian._text import printable
+
 # Longer lists of columns are cut short in messages.
 _MAX_LISTED = 10
 
@@ -44,11 +46,11 @@ def warn(message: str, category: type[Warning] = GramianWarning) -> None:
     level = 1
     while frame is not None and frame.f_code.co_filename.startswith(package):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, category, stacklevel=level)
+    warnings.warn(printable(message), category, stacklevel=level)
 
 
 def listed(names: Sequence[str]) -> str:
-    shown = ", ".join(f'"{name}"' for name in names[:_MAX_LISTED])
+    shown = printable(", ".join(f'"{name}"' for name in names[:_MAX_LISTED]))
     return shown if len(names) <= _MAX_LISTED else f"{shown} and {len(names) - _MAX_LISTED} more"
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -42,14 +42,20 @@ def diagnose(fit: Fit, rows: Batches) -> Diagnostics:
     return Diagnostics._make([leverage, *shaped, inference.variance_inflation()])
 
 
-def intervals(fit: Fit, level: float, kind: str) -> Callable[[Batch], Floats]:
-    """The function that gives a batch's intervals, as rows × targets × 2."""
+def intervals(
+    fit: Fit, level: float, kind: str, covariances: Sequence[_core.Covariance] = ()
+) -> Callable[[Batch], Floats]:
+    """The function that gives a batch's intervals, as rows × targets × 2. They are classical
+    unless there is a covariance for each target."""
     prediction = choice("kind", kind, ("prediction", "confidence")) == "prediction"
-    return partial(_intervals, fit, prediction, t_multiplier(level, inference_of(fit).df_resid))
+    df = inference_of(fit).df(covariances[0] if covariances else _core.Covariance())
+    return partial(_intervals, fit, (prediction, t_multiplier(level, df), list(covariances)))
 
 
-def _intervals(fit: Fit, prediction: bool, multiplier: float, batch: Batch) -> Floats:
+def _intervals(
+    fit: Fit, request: tuple[bool, float, list[_core.Covariance]], batch: Batch
+) -> Floats:
     drop, threads = fit.settings.drop, fit.settings.threads
     return _core.predict_interval(
-        inference_of(fit), batch.x, batch.weights, drop, threads, prediction, multiplier, []
+        inference_of(fit), batch.x, batch.weights, drop, threads, *request
     )

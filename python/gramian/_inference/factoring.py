@@ -9,6 +9,9 @@ from gramian import _core
 from gramian._fitting.settings import Settings
 from gramian._fitting.state import Fit
 
+# Nobody wants an interval of this coverage, and statsmodels takes 0.05 for 95%.
+_LIKELY_ALPHA = 0.2
+
 # Kept beside the sums and not in the model, so that it is neither pickled nor saved.
 _factored: WeakKeyDictionary[_core.Accumulator, tuple[Settings, _core.Inference]]
 _factored = WeakKeyDictionary()
@@ -20,16 +23,16 @@ def penalty_of(settings: Settings) -> str:
     return ", ".join(f"{name}={value}" for name, value in values.items() if value)
 
 
-def require_unpenalised(fit: Fit) -> None:
+def is_weighted(fit: Fit) -> bool:
+    return fit.sums.weight != fit.sums.rows or fit.sums.state()["log_weights"] != 0
+
+
+def inference_of(fit: Fit) -> _core.Inference:
     if penalty := penalty_of(fit.settings):
         raise ValueError(
             f"errors, tests, intervals and diagnostics hold for least squares only, "
             f"and this fit has {penalty}"
         )
-
-
-def inference_of(fit: Fit) -> _core.Inference:
-    require_unpenalised(fit)
     if fit.solved is None:
         fit.solve()  # Warns and refuses in the user's terms.
     settings, known = fit.settings, _factored.get(fit.sums)
@@ -52,11 +55,16 @@ def coefficient_names(fit: Fit) -> list[str]:
 def checked_level(level: object) -> float:
     if not isinstance(level, Real) or not 0 < float(level) < 1:
         raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level!r}")
+    if float(level) <= _LIKELY_ALPHA:
+        raise ValueError(
+            f"level is the interval's coverage, and {level} looks like an alpha; "
+            f"for a {100 * (1 - float(level)):g}% interval, pass level={1 - float(level):g}"
+        )
     return float(level)
 
 
 def t_multiplier(level: float, df: float) -> float:
-    """The standard errors that an interval reaches on either side."""
+    """An interval's half-width, in standard errors."""
     from scipy.special import stdtrit
 
     return -float(stdtrit(df, (1 - checked_level(level)) / 2))

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from math import isnan, nan
 from typing import Any, NamedTuple
@@ -18,15 +19,18 @@ from gramian._inference.factoring import (
     checked_level,
     coefficient_names,
     inference_of,
+    is_weighted,
     penalty_of,
     t_multiplier,
 )
-from gramian._text import Cells, count, html_table, html_text, text_rows
+from gramian._text import Cells, count, html_table, html_text, printable, text_rows
 
 # Smaller p-values underflow.
 _LEAST_P = 1e-300
+# A note names up to this many coefficients of one term, and this many sets of dependent terms.
+_MAX_NAMED = 3
 _REASONS = {
-    "aliased": "collinear columns leave the value open",
+    "aliased": "collinear columns leave the value unidentified",
     "no_freedom": "there are no degrees of freedom left",
     "unit_leverage": "a row of leverage 1 takes part, and its variance is unknown to HC2 and HC3",
     "no_variance": "the robust covariance is singular or negative there, as with too few clusters",
@@ -67,7 +71,13 @@ class Summary:
         covariance: _core.Covariance | None = None,
         cov_type: str = "classical",
         remarks: Sequence[str] = (),
+        *,
+        cluster_names: Sequence[str] = (),
+        weights_name: str | None = None,
+        terms: Sequence[str] | None = None,
     ) -> None:
+        """A formula gives each feature's term. It drops aliased columns unasked, so its summary
+        makes no claim that depends on which of them came first."""
         from scipy.special import stdtr
 
         self._fit, self._target, self._remarks = fit, target, list(remarks)
@@ -76,14 +86,19 @@ class Summary:
         self.level = checked_level(level)
         self.cov_type = "none" if self._penalty else cov_type
         self.clusters: tuple[int, ...] = tuple(self._covariance.clusters.tolist())
+        self.cluster_names, self._weights_name = tuple(cluster_names), weights_name
         self.names = coefficient_names(fit)
         self.target = fit.schema.response_names()[target]
         self.n_dropped = fit.sums.dropped
         first = int(fit.settings.fit_intercept)
-        self.aliased = [self.names[first + j] for j in fit.solution.aliased]
+        self._terms = None if terms is None else [*self.names[:first], *terms]
+        self._aliased: list[int] = (first + fit.solution.aliased).tolist()
+        self.aliased = [self.names[j] for j in self._aliased]
 
-        found = self._penalised() if self._penalty else inference_of(fit).summary(*self._errors())
+        found = self._penalised() if self._penalty else self._inference().summary(*self._errors())
         self.coef: Floats = found["coef"]
+        if self.aliased and fit.settings.collinear == "drop" and not self._penalty:
+            self.coef[self._aliased] = nan
         self.std_err: Floats = found["std_err"]
         self.t: Floats = found["t"]
         self.n = _whole(found["n"])
@@ -106,12 +121,12 @@ class Summary:
         """The coefficients' covariance matrix."""
         if self._penalty:
             return np.full((len(self.coef),) * 2, nan)
-        return inference_of(self._fit).matrix(*self._errors())
+        return self._inference().matrix(*self._errors())
 
     def conf_int(self, level: float | None = None) -> Floats:
         """Coefficients × 2, at the summary's level unless another is given."""
-        reach = t_multiplier(self.level if level is None else level, self.df) * self.std_err
-        return np.column_stack([self.coef - reach, self.coef + reach])
+        half = t_multiplier(self.level if level is None else level, self.df) * self.std_err
+        return np.column_stack([self.coef - half, self.coef + half])
 
     def f_test(self, restrictions: str | Sequence[str]) -> FTest:
         """Tests linear restrictions jointly, as in "a = 0, b = 2 * c". A bare name means = 0."""
@@ -119,7 +134,7 @@ class Summary:
 
         text = restrictions if isinstance(restrictions, str) else ", ".join(restrictions)
         matrix, values = read_restrictions(text, self.names)
-        return _f_test(*inference_of(self._fit).f_test(matrix, values, *self._errors()))
+        return _f_test(*self._inference().f_test(matrix, values, *self._errors()))
 
     def to_frame(self) -> Any:
         """A pandas frame with one row a coefficient."""
@@ -131,32 +146,7 @@ class Summary:
     @property
     def notes(self) -> list[str]:
         """What was left out, and why anything is NaN."""
-        notes = []
-        if dropped := self.n_dropped:
-            notes.append(f"{dropped:,} row{'s' * (dropped > 1)} dropped for missing values.")
-        if not self.centered:
-            notes.append("There is no intercept, so R² and F are uncentred: measured against 0.")
-        if isnan(self.r2):
-            notes.append(f"{self.target} is constant, so R² and the tests are not defined.")
-        elif self.sigma == 0:
-            notes.append("The fit is exact, so the errors are 0.")
-        if self._penalty:
-            reason = "The penalty biases the coefficients, so errors and p-values are not defined."
-            return [*notes, reason, *self._remarks]
-        if self.aliased and self._fit.settings.collinear == "drop":
-            notes.append(f"Aliased with earlier columns, and held at 0: {listed(self.aliased)}.")
-        elif self.aliased:
-            notes.append(
-                f"Aliased with earlier columns: {listed(self.aliased)}. This is the solution of "
-                'least norm; collinear="drop" leaves them out and gives errors for all the rest.'
-            )
-        for gap, reason in _REASONS.items():
-            names = [name for name, own in zip(self.names, self._gaps, strict=True) if own == gap]
-            if names and (gap != "aliased" or names != self.aliased):
-                notes.append(f"No error for {listed(names)}: {reason}.")
-        if self._overall.reason:
-            notes.append(f"No F: {self._overall.reason}.")
-        return notes + self._remarks
+        return list(map(printable, [*self._fit_notes(), *self._error_notes(), *self._remarks]))
 
     def __repr__(self) -> str:
         table = [line.rstrip() for line in text_rows(self._table(), labels=1)]
@@ -167,6 +157,65 @@ class Summary:
         below = "<br>".join(map(html_text, [*self._statistics(), *self.notes]))
         table = html_table(self._table(), header=True)
         return f"<div><p><b>{html_text(self._title())}</b></p>{table}<p>{below}</p></div>"
+
+    def _fit_notes(self) -> list[str]:
+        notes = []
+        if dropped := self.n_dropped:
+            notes.append(f"{dropped:,} row{'s' * (dropped > 1)} dropped for missing values.")
+        if not self.centered:
+            notes.append("There is no intercept, so R² and F are uncentred: measured against 0.")
+        if isnan(self.r2):
+            notes.append(f"{self.target} is constant, so R² and the tests are not defined.")
+        elif self.sigma == 0:
+            notes.append("The fit is exact, so the errors are 0.")
+        return notes
+
+    def _error_notes(self) -> list[str]:
+        if self._penalty:
+            return ["The penalty biases the coefficients, so errors and p-values are not defined."]
+        notes, aliased = [], self._named(self._aliased)
+        if aliased and self._fit.settings.collinear == "drop":
+            notes.append(f"Aliased with earlier columns, and held at 0: {aliased}.")
+        elif aliased:
+            notes.append(
+                f"Aliased with earlier columns: {aliased}. This is the solution of least norm; "
+                'collinear="drop" leaves them out and gives the errors of the model without them.'
+            )
+        notes += [
+            f"These depend on each other, so the data cannot tell their effects apart and they "
+            f"have no errors: {self._named(columns)}."
+            for columns in self._dependent_terms()
+        ]
+        for gap, reason in _REASONS.items():
+            columns = [j for j, own in enumerate(self._gaps) if own == gap]
+            told = gap == "aliased" and (self._terms is not None or columns == self._aliased)
+            if columns and not told:
+                notes.append(f"No error for {self._named(columns)}: {reason}.")
+        if self._overall.reason:
+            notes.append(f"No F: {self._overall.reason}.")
+        return notes
+
+    def _dependent_terms(self) -> list[set[int]]:
+        """For each set of terms that depend on each other, the coefficients involved."""
+        if self._terms is None or not self.aliased:
+            return []
+        found: dict[frozenset[str], set[int]] = {}
+        for columns in self._inference().dependencies():
+            if len(columns) > 1:
+                terms = frozenset(self._terms[j] for j in columns) - {"Intercept"}
+                found.setdefault(terms, set()).update(columns)
+        return list(found.values()) if len(found) <= _MAX_NAMED else [set().union(*found.values())]
+
+    def _named(self, columns: Iterable[int]) -> str:
+        """These coefficients' names, or where a term has many of them, the term's."""
+        terms, columns = self._terms or self.names, sorted(columns)
+        counts = Counter(terms[j] for j in columns)
+        names = (self.names[j] if counts[terms[j]] <= _MAX_NAMED else terms[j] for j in columns)
+        return listed(list(dict.fromkeys(names)))
+
+    def _inference(self) -> _core.Inference:
+        inference = inference_of(self._fit)
+        return inference if self._terms is None else inference.identified_only()
 
     def _errors(self) -> tuple[int, _core.Covariance, int]:
         return self._target, self._covariance, self._fit.settings.threads
@@ -189,12 +238,17 @@ class Summary:
 
     def _title(self) -> str:
         rows = f"{self.target}, n = {count(self.n)}"
+        if self._weights_name is not None or is_weighted(self._fit):
+            repeats = self._fit.settings.weight_kind == "frequency"
+            rows += ", frequency-weighted" if repeats else ", weighted"
+            rows += f" by {self._weights_name}" * (self._weights_name is not None)
         if self._penalty:
-            return f"Penalised least squares ({self._penalty}): {rows}"
+            return printable(f"Penalised least squares ({self._penalty}): {rows}")
         errors = f"{self.cov_type} errors"
         if self.clusters:
             errors = f"errors clustered in {' and '.join(map(count, self.clusters))} groups"
-        return f"Least squares: {rows}, {errors}"
+            errors += f" by {' and '.join(self.cluster_names)}" * bool(self.cluster_names)
+        return printable(f"Least squares: {rows}, {errors}")
 
     def _table(self) -> Cells:
         rows = [[name, f"{coef:.6g}"] for name, coef in zip(self.names, self.coef, strict=True)]
@@ -238,12 +292,27 @@ def summarise(
     level: float = 0.95,
     covariances: Sequence[_core.Covariance] | None = None,
     cov_type: str = "classical",
+    cluster: Any = None,
 ) -> Summary | Summaries:
+    """`cluster` is what the user passed for the labels, and only gives their names."""
+    names = _column_names(cluster)
     summaries = Summaries(
-        Summary(fit, t, level, covariances[t] if covariances else None, cov_type)
+        Summary(
+            fit, t, level, covariances[t] if covariances else None, cov_type, cluster_names=names
+        )
         for t in range(fit.schema.targets)
     )
     return summaries[0] if len(summaries) == 1 else summaries
+
+
+def _column_names(columns: Any) -> list[str]:
+    """Of a frame, a series or a pair of series; none unless each has one."""
+    if hasattr(columns, "columns"):
+        names = list(getattr(columns, "column_names", columns.columns))
+    else:
+        series = columns[:2] if isinstance(columns, list | tuple) else [columns]
+        names = [one.name if hasattr(one, "to_frame") else None for one in series]
+    return names if all(isinstance(name, str) and name for name in names) else []
 
 
 def _whole(value: float) -> float:

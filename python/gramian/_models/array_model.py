@@ -79,7 +79,7 @@ class ArrayModel(base.Model, Estimator):
             return summarise(fit, level)
         rows = self._rows(X, y, sample_weight, cluster)
         if cov != "classical":
-            return summarise(fit, level, robust_covariances(fit, rows, cov), cov)
+            return summarise(fit, level, robust_covariances(fit, rows, cov), cov, cluster)
         if not penalty_of(fit.settings):
             robust_covariances(fit, rows, "HC0")  # Rows that are given must be the fitted ones.
         return summarise(fit, level)
@@ -89,7 +89,7 @@ class ArrayModel(base.Model, Estimator):
     ) -> Any:
         """Rows × 2, or rows × targets × 2: for a new observation, or with "confidence" its mean.
 
-        `sample_weight` is the precision of each new observation, 1 unless given.
+        `sample_weight` is the precision of each new observation; by default, the mean weight.
         """
         fit = self._fitted()
         rows = new_rows(fit.schema, type(self).__name__, X, sample_weight)

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gramian import _core
 from gramian._data.batches import Batch, Batches
 from gramian._data.design import Array, Floats
 from gramian._fitting.score import Score
@@ -96,10 +97,13 @@ def predict(fit: Fit, rows: Batches) -> Any:
     return _map(rows, fit.for_pass(rows).predict, fit.schema.target_shape)
 
 
-def predict_interval(fit: Fit, rows: Batches, level: float, kind: str) -> Any:
+def predict_interval(
+    fit: Fit, rows: Batches, level: float, kind: str, covariances: Sequence[_core.Covariance] = ()
+) -> Any:
     from gramian._inference.diagnostics import intervals
 
-    return _map(rows, intervals(fit.for_pass(rows), level, kind), (*fit.schema.target_shape, 2))
+    bounds = intervals(fit.for_pass(rows), level, kind, covariances)
+    return _map(rows, bounds, (*fit.schema.target_shape, 2))
 
 
 def score(fit: Fit, rows: Batches) -> float:

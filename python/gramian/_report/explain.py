@@ -13,8 +13,8 @@ from gramian._data.design import Floats
 from gramian._errors import listed
 from gramian._fitting.migrations import restorable
 from gramian._fitting.state import Fit
-from gramian._inference.factoring import coefficient_names, penalty_of
-from gramian._text import Cells, html_table, html_text, text_rows
+from gramian._inference.factoring import coefficient_names, is_weighted, penalty_of
+from gramian._text import Cells, html_table, html_text, printable, text_rows
 
 # Longer rows, columns and sums show their first few entries and their last.
 _MAX_SHOWN = 6
@@ -73,7 +73,7 @@ class Explanation:
 
     def _steps(self) -> list[_Step]:
         fit, settings = self._fit, self._fit.settings
-        weighted = fit.sums.weight != fit.sums.rows or fit.sums.state()["log_weights"] != 0
+        weighted = is_weighted(fit)
         xtx, xty = ("XᵀWX", "XᵀWy") if weighted else ("XᵀX", "Xᵀy")
         inverse = f"({xtx} + αI)⁻¹" if settings.alpha else f"({xtx})⁻¹"
         iterated = bool(settings.l1 or settings.positive)
@@ -126,7 +126,9 @@ class Explanation:
         }
 
     def _from_means(self, weighted: bool) -> str:
-        (x,), (y,) = self._fit.schema.feature_names(), self._fit.schema.response_names()
+        x, y = map(
+            printable, (*self._fit.schema.feature_names(), *self._fit.schema.response_names())
+        )
         intercept, slope = map(_number, self.theta.ravel())
         mean_x, mean_y = map(_number, self._means)
         variance, covariance = map(_number, self._with_first)
@@ -147,7 +149,7 @@ def equation(fit: Fit, target: int, abridged: bool = False) -> str:
     ]
     terms += [_number(fit.solution.intercept[target])] * fit.settings.fit_intercept
     rest = (f" - {term[1:]}" if term.startswith("-") else f" + {term}" for term in terms[1:])
-    return f"{fit.schema.response_names()[target]} = {terms[0]}{''.join(rest)}"
+    return printable(f"{fit.schema.response_names()[target]} = {terms[0]}{''.join(rest)}")
 
 
 def _shown(count: int, most: int = _MAX_SHOWN) -> list[int | None]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from gramian._errors import require
 from gramian._fitting.search import Search
+from gramian._text import printable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -46,7 +47,7 @@ def draw_path(search: Search) -> Figure:
     path.set_ylabel("coefficient")
     legend = figure.legend(lines, [""] * len(lines), loc="outside right center", frameon=False)
     for text, j in zip(legend.get_texts(), named, strict=True):
-        text.set(text=labels[j], parse_math=False)
+        text.set(text=printable(labels[j]), parse_math=False)
 
     if grid[0] > 0:
         curve.set_xscale("log")

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from textwrap import fill
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from gramian import _core
 from gramian._data.batches import Batch
 from gramian._data.design import Array, Design, Floats
 from gramian._errors import listed, require
@@ -14,6 +16,7 @@ from gramian._fitting.state import Fit
 from gramian._inference.diagnostics import intervals
 from gramian._inference.summary import Summary
 from gramian._report.explain import equation
+from gramian._text import printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -30,28 +33,38 @@ _TITLE_WIDTH = 72
 _POINTS, _LINE = "#1f5fa8", "#d1491f"
 
 
-def draw(fit: Fit, batch: Batch, target: int | str = 0, summary: Summary | None = None) -> Figure:
-    """The rows may be any, such as a sample or held-out ones. A robust `summary` of the target
-    gives the coefficients its own intervals."""
+def draw(
+    fit: Fit,
+    batch: Batch,
+    target: int | str = 0,
+    summary: Summary | None = None,
+    covariances: Sequence[_core.Covariance] = (),
+) -> Figure:
+    """The rows may be any, such as a sample or held-out ones. A model with robust errors gives
+    its own `summary` of the target, and its `covariances` for the bands."""
     target = _target_number(fit.schema.response_names(), target)
     summary = summary or Summary(fit, target)
     pyplot = require("matplotlib.pyplot", "plot")
     rows = _Rows(fit, batch, target)
+    name = printable(summary.target)
     one_feature = fit.schema.features == 1
     # Names are the user's text, never TeX.
     with pyplot.rc_context({"text.parse_math": False, "text.usetex": False}):
         size = (7.5, 5) if one_feature else (11, 8)
         figure: Figure = pyplot.figure(figsize=size, layout="constrained")
         if one_feature:
-            _draw_line(figure.subplots(), fit, rows.of(batch.x), rows.actual, summary, target)
+            axes, x = figure.subplots(), rows.of(batch.x)
+            _draw_points(axes, x, rows.actual)
+            _draw_line(axes, fit, np.linspace(x.min(), x.max(), 200), summary, covariances, target)
+            axes.set(xlabel=printable(fit.schema.feature_names()[0]), ylabel=name)
         else:
             (top_left, top_right), (bottom_left, bottom_right) = figure.subplots(2, 2)
-            _draw_agreement(top_left, rows, summary.target)
+            _draw_agreement(top_left, rows, name)
             _draw_residuals(top_right, bottom_left, rows)
             _draw_coefficients(bottom_right, summary, fit.settings.fit_intercept)
             for axes in (top_left, top_right, bottom_right):
                 axes.locator_params("x", nbins=5)  # Long numbers would run into each other.
-            figure.suptitle(f"{summary.target}: {len(rows.actual):,} rows")
+            figure.suptitle(f"{name}: {len(rows.actual):,} rows")
     return figure
 
 
@@ -90,21 +103,24 @@ class _Rows:
         return column.to_numpy()[self._kept, 0]
 
 
-def _draw_line(axes: Axes, fit: Fit, x: Floats, y: Floats, summary: Summary, target: int) -> None:
-    _draw_points(axes, x, y)
-    grid = np.linspace(x.min(), x.max(), 200)
-    typical = Design([np.full(len(grid), fit.sums.weight / fit.sums.rows)])
-    line = Batch(Design([grid]), Design([], rows=len(grid)), typical, fit.schema)
+def _draw_line(
+    axes: Axes,
+    fit: Fit,
+    grid: Floats,
+    summary: Summary,
+    covariances: Sequence[_core.Covariance],
+    target: int,
+) -> None:
+    line = Batch(Design([grid]), Design([], rows=len(grid)), None, fit.schema)
     axes.plot(grid, fit.predict(line)[:, target], color=_LINE, label="best fit", zorder=3)
     if summary.sigma > 0:
         mean, new = (
-            intervals(fit, summary.level, kind)(line)[:, target]
+            intervals(fit, summary.level, kind, covariances)(line)[:, target]
             for kind in ("confidence", "prediction")
         )
-        level = f"{100 * summary.level:g}%" + " (classical)" * (summary.cov_type != "classical")
+        level = f"{100 * summary.level:g}%"
         axes.fill_between(grid, *mean.T, color=_LINE, alpha=0.25, lw=0, label=f"{level}: the mean")
         axes.plot(grid, new, "--", color=_LINE, lw=1)[0].set_label(f"{level}: a new observation")
-    axes.set(xlabel=fit.schema.feature_names()[0], ylabel=summary.target)
     axes.set_title(fill(f"{equation(fit, target)}    R² = {summary.r2:.3g}", _TITLE_WIDTH))
     axes.legend(loc="upper left" if summary.coef[-1] >= 0 else "upper right")
 
@@ -131,8 +147,8 @@ def _draw_residuals(against_fitted: Axes, against_normal: Axes, rows: _Rows) -> 
     if count <= _QUANTILES:
         ranks = np.arange(count)
     else:  # Evenly spaced along the axis, so that the tails keep every row.
-        reach = ndtri(0.5 / count)
-        ranks = np.unique((ndtr(np.linspace(reach, -reach, _QUANTILES)) * count).astype(int))
+        lowest = ndtri(0.5 / count)
+        ranks = np.unique((ndtr(np.linspace(lowest, -lowest, _QUANTILES)) * count).astype(int))
     normal = ndtri((ranks + 0.5) / count)
     against_normal.scatter(normal, residuals[ranks], s=12, color=_POINTS, linewidths=0)
     lower, upper = residuals[[count // 4, 3 * count // 4]]
@@ -155,12 +171,12 @@ def _draw_coefficients(axes: Axes, summary: Summary, intercept: bool) -> None:
     axes.axvline(0, color=_LINE)
     axes.hlines(places, lower, upper, color=_POINTS)
     axes.scatter(coef, places, s=20, color=_POINTS, zorder=3)
-    axes.set_yticks(places, [_short(summary.names[j]) for j in shown])
+    axes.set_yticks(places, [_short(printable(summary.names[j])) for j in shown])
     axes.set(title=title, ylim=(len(shown) - 0.5, -0.5))
     # Columns have their own units, so a small coefficient can only be read as a number.
     values = [
-        f"{value:.3g}" + ("" if np.isnan(reach) else f" ± {reach:.2g}")
-        for value, reach in zip(coef, upper - coef, strict=True)
+        "dropped" if np.isnan(value) else f"{value:.3g}" + f" ± {half:.2g}" * (not np.isnan(half))
+        for value, half in zip(coef, upper - coef, strict=True)
     ]
     axes.secondary_yaxis("right").set_ticks(places, values)
 

@@ -8,6 +8,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 
+from gramian._text import printable
 from gramian.cli._arguments import parse
 
 _INTERRUPTED = 130
@@ -15,7 +16,7 @@ _BROKEN_PIPE = 141
 
 
 def _report(level: str, message: object) -> None:
-    print(f"gramian: {level}:", *str(message).splitlines(), file=sys.stderr)
+    print(f"gramian: {level}:", *map(printable, str(message).splitlines()), file=sys.stderr)
 
 
 def _describe(error: Exception) -> str:
