@@ -6,12 +6,17 @@ import glob
 import os
 import shutil
 import sys
+import tempfile
+import weakref
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import BinaryIO
 
+import pyarrow as pa
+
 from gramian._readers.csv.file import CsvFile
-from gramian._readers.csv.reader import CsvReader
+from gramian._readers.options import ReadOptions
 from gramian._readers.parquet import ParquetFile
 from gramian._readers.records import Kind, Records
 from gramian._readers.source import Source
@@ -50,8 +55,12 @@ def _expand(pattern: str) -> list[str]:
 class FileSource(Source):
     """CSV and Parquet files, whose columns are matched by name. `-` is standard input."""
 
-    def __init__(self, patterns: Sequence[str | os.PathLike[str]], reader: CsvReader) -> None:
-        self._reader = reader
+    def __init__(
+        self, patterns: Sequence[str | os.PathLike[str]], options: ReadOptions, threads: int
+    ) -> None:
+        self._options, self._threads = options, threads
+        self._copies = ExitStack()
+        weakref.finalize(self, self._copies.close)
         paths = [path for pattern in patterns for path in _expand(os.fspath(pattern))]
         self._files = [self._open(path) for path in paths]
         self.has_text_files = any(isinstance(file, CsvFile) for file in self._files)
@@ -61,7 +70,7 @@ class FileSource(Source):
 
     def _spool(self, pipe: BinaryIO) -> Path:
         """Keep a pipe's bytes on disk, where they can be read more than once."""
-        copy = self._reader.scratch()
+        copy = Path(self._copies.enter_context(tempfile.TemporaryDirectory()), "copy")
         with copy.open("wb") as out:
             shutil.copyfileobj(pipe, out)
         return copy
@@ -79,8 +88,8 @@ class FileSource(Source):
             raise ValueError(f"{name} is {_UNREADABLE[magic]}; give CSV, gzipped CSV or Parquet")
         if magic == b"PAR1":
             return ParquetFile(path, name)
-        gzipped = magic.startswith(b"\x1f\x8b")
-        return CsvFile(path, name, self._reader, gzipped=gzipped)
+        codec = "gzip" if magic.startswith(b"\x1f\x8b") else None
+        return CsvFile(lambda: pa.input_stream(path, codec), name, self._options, self._threads)
 
     def header(self, expected: Sequence[str]) -> list[str]:
         return self._sorted[0].header(expected)

@@ -10,23 +10,20 @@ import narwhals as nw
 import pandas as pd
 
 from gramian._engines import remote_engine
-from gramian._errors import require
-from gramian._readers.csv.layout import CsvOptions
 from gramian._readers.frames import FrameSource, QuerySource, StreamSource
+from gramian._readers.options import ReadOptions
 from gramian._readers.remote import RemoteSource
 from gramian._readers.source import Source
 
 
-def _open(data: Any, options: CsvOptions, threads: int) -> Source:
+def _open(data: Any, options: ReadOptions, threads: int) -> Source:
     paths = [data] if isinstance(data, str | os.PathLike) else data
     if isinstance(paths, list | tuple) and all(isinstance(p, str | os.PathLike) for p in paths):
         if not paths:
             raise ValueError("the list of files is empty")
-        require("duckdb", "tables")
-        from gramian._readers.csv.reader import CsvReader
         from gramian._readers.files import FileSource
 
-        return FileSource(paths, CsvReader(options, threads))
+        return FileSource(paths, options, threads)
     if (engine := remote_engine(data)) and engine.specimen() is not None:
         return RemoteSource(engine)
     if isinstance(data, list) and all(isinstance(row, Mapping) for row in data):
@@ -49,9 +46,9 @@ def _open(data: Any, options: CsvOptions, threads: int) -> Source:
 def open_source(
     data: Any, csv: Mapping[str, Any], progress: bool | None = None, threads: int = 0
 ) -> Source:
-    """`csv` holds the keywords of `CsvOptions`."""
-    if unknown := csv.keys() - CsvOptions.__dataclass_fields__.keys():
+    """`csv` holds the keywords of `ReadOptions`."""
+    if unknown := csv.keys() - ReadOptions.__dataclass_fields__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-    source = _open(data, CsvOptions(**{k: v for k, v in csv.items() if v is not None}), threads)
+    source = _open(data, ReadOptions(**{k: v for k, v in csv.items() if v is not None}), threads)
     source.progress, source.threads = progress, threads or int(source.has_workers)
     return source

@@ -50,6 +50,8 @@ class Records:
     columns: Mapping[str, Column]
     rows: int
     place: Place
+    skipped: int = 0
+    """Lines of notes or totals that a file had around these rows."""
 
     def labels(self, name: str) -> Labels:
         column = self.columns[name]

@@ -132,13 +132,6 @@ def test_files_that_cannot_be_used_are_named(tmp_path):
         ols(FORMULA, np.ones((3, 3)))
 
 
-def test_duckdb_may_not_fetch_extensions():
-    from gramian._readers.csv.reader import connect
-
-    for setting in ("autoinstall_known_extensions", "autoload_known_extensions"):
-        assert connect().sql(f"SELECT current_setting('{setting}')").fetchall() == [(False,)]
-
-
 def test_progress_shows_only_when_asked_for_or_at_a_terminal(capsys):
     ols(FORMULA, HOUSES)
     assert capsys.readouterr().err == ""

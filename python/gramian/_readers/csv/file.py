@@ -1,275 +1,259 @@
-"""One CSV file as a source. DuckDB splits it into cells."""
+"""One CSV file as a source. Each of its lines is the header, a row, blank, or a note."""
 
 from __future__ import annotations
 
-import codecs
-import glob
-import gzip
-import os
+import csv
+import io
+import lzma
 import re
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import reduce
-from itertools import chain, islice, pairwise
-from pathlib import Path
-from typing import TextIO
+from itertools import islice
+from typing import Any, TextIO
 
-import duckdb
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gramian._data.labels import Labels
-from gramian._readers.csv.layout import TableShape, find_layout, option
-from gramian._readers.csv.reader import CsvReader
-from gramian._readers.csv.values import CellReader
-from gramian._readers.records import Kind, Numbers, Place, Records, batch_rows, find_column
+from gramian import _core
+from gramian._readers.cells import Cells, decimal_mark
+from gramian._readers.csv.layout import TableShape, find_layout
+from gramian._readers.csv.splitting import Piece, chunks, rows_matching, split_chunk
+from gramian._readers.csv.totals import Totals, labelled_totals
+from gramian._readers.options import ReadOptions, option
+from gramian._readers.records import Kind, Place, Records, find_column
 
 # At least this much is studied to find the layout.
 _HEAD_CHARACTERS = 1 << 17
 _HEAD_LINES = 30
-_TAIL_BYTES = 1 << 12
-# In sizing a batch, a cell counts as one number and another for each this many characters.
-_CHARACTERS_PER_NUMBER = 8
-# A last row is taken for totals if it is this close to the sum above it, which may be rounded.
-_TOTAL_TOLERANCE = 1e-3
-_MIN_TOTAL_ROWS = 5
-_ALL_ROWS = 1 << 61
-
-
-def _without_filler(piece: pa.RecordBatch, names: Sequence[str]) -> pa.RecordBatch:
-    """Less repeats of the header, as `cat` leaves them, and rows of bare separators. The piece's
-    last column says which rows may be bare."""
-    *columns, maybe_bare = piece.columns
-    filler = []
-    if maybe_bare.true_count:
-        filler.append(reduce(pc.and_, [column.is_null() for column in columns], maybe_bare))
-    all_text = not any(pa.types.is_floating(column.type) for column in columns)
-    if all_text and len(columns) > 1 and pc.equal(columns[-1], names[-1]).true_count:
-        filler.append(reduce(pc.and_, map(pc.ends_with, columns, names)).fill_null(False))
-    return piece.filter(pc.invert(reduce(pc.or_, filler))) if filler else piece
-
-
-def _is_total(column: Numbers, earlier: float) -> bool:
-    """Whether a batch's last value is the sum of all above it, and no ordinary value could be."""
-    last, above = column[-1], column[:-1]
-    return bool(
-        (earlier or np.count_nonzero(np.nan_to_num(above)) >= _MIN_TOTAL_ROWS)
-        and abs(earlier + np.nansum(above) - last) < _TOTAL_TOLERANCE * abs(last)
-        and abs(last) > 2 * np.nanmax(np.abs(above), initial=0)
-    )
+# Characters in a batch, and more for each column read: they spread its fixed cost, and take memory.
+_CHUNK, _CHUNK_PER_COLUMN, _MAX_CHUNK = 1 << 22, 1 << 15, 1 << 24
+# More threads would take memory, and split chunks faster than one thread can convert them.
+_MAX_THREADS = 3
 
 
 class CsvFile:
-    """Plain or gzipped."""
+    """`open_bytes` gives the file from its start, decompressed."""
 
     def __init__(
-        self,
-        path: Path,
-        name: str,
-        reader: CsvReader,
-        *,
-        gzipped: bool,
+        self, open_bytes: Callable[[], Any], name: str, options: ReadOptions, threads: int = 0
     ) -> None:
         self.name = name
-        self._path = path
-        self._reader = reader
-        self._options = reader.options
-        self._gzipped = gzipped
-        self._encoding = reader.options.encoding
-        self._rewritten = False
-        self._unverified = gzipped
+        self._open_bytes = open_bytes
+        self._options = options
+        self._threads = min(threads or _core.default_threads(), _MAX_THREADS)
 
     @contextmanager
     def _text(self) -> Iterator[TextIO]:
-        opener = gzip.open if self._gzipped else open
+        encoding = self._options.encoding or "utf-8"
         try:
-            with opener(self._path, "rt", encoding=self._encoding) as file:
+            with io.TextIOWrapper(self._open_bytes(), encoding) as file:
                 yield file
         except UnicodeError as error:
-            raise self._encoding_error() from error
-        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            raise ValueError(
+                f"{self.name} is not {encoding} text; pass its encoding, such as"
+                f" {option('encoding', 'cp1252')} or {option('encoding', 'utf-16')}"
+            ) from error
+        except csv.Error as error:
+            raise ValueError(f'{self.name} has {error}; write " in a quoted cell as ""') from None
+        except (FileNotFoundError, PermissionError):
+            raise
+        except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
             raise ValueError(f"{self.name} is damaged or cut short: {error}") from error
-
-    def _encoding_error(self) -> ValueError:
-        return ValueError(
-            f"{self.name} is not {self._encoding} text; pass its encoding, such as"
-            f" {option('encoding', 'cp1252')} or {option('encoding', 'utf-16')}"
-        )
-
-    def _rewrite(self) -> None:
-        """Copy the file as DuckDB needs it: UTF-8, one kind of line end, blank lines empty."""
-        copy = self._reader.scratch()
-        with self._text() as file, copy.open("w", encoding="utf-8", newline="\n") as out:
-            out.writelines("\n" if line.isspace() else line for line in file)
-        self._path, self._encoding, self._gzipped, self._rewritten = copy, "utf-8", False, True
 
     def _layout(self, expected: Sequence[str]) -> TableShape:
         with self._text() as file:
-            head = file.read(_HEAD_CHARACTERS)
-            rest = "".join(islice(file, max(_HEAD_LINES - head.count("\n"), 1)))
-        text = (head + rest).removeprefix("\ufeff")
-        return find_layout(text, self.name, expected, self._options, whole=not rest)
+            lines = list(islice(file, (self._options.skip or 0) + _HEAD_LINES))
+            lines += file.readlines(_HEAD_CHARACTERS)
+        lines[:1] = [line.removeprefix("\ufeff") for line in lines[:1]]
+        return find_layout(lines, self.name, expected, self._options)
 
-    def _cell_reader(self, names: Sequence[str]) -> CellReader:
-        layout = self._layout(names)
-        positions = [find_column(name, layout.header, self.name) for name in names]
-        return CellReader(layout, self._options, positions)
+    def _cells(self, shape: TableShape, used: Sequence[int]) -> Cells:
+        """With the decimal mark that the first rows show, in the columns in use or else in any."""
+        cells = [row[position].strip() for row in shape.rows for position in used]
+        if shape.sep == "," and "," not in "".join(cells):
+            return Cells(self._options, decimal=".")
+        mark = decimal_mark(cells) or decimal_mark(c.strip() for row in shape.rows for c in row)
+        return Cells(self._options, decimal=mark, wary=shape.sep == ";")
 
-    def _scan(
-        self, layout: TableShape, selections: list[str], rows: int
-    ) -> Iterator[pa.RecordBatch]:
-        """Select from the columns c0, c1, ... by the first selection. At a cell that it cannot
-        convert, go on from there with the next."""
-        if codecs.lookup(self._encoding).name not in ("utf-8", "utf-8-sig"):
-            self._rewrite()
-        done = 0
-        while True:
-            try:
-                with self._reader.cursor(len(layout.header)) as cursor:
-                    query = cursor.read_csv(
-                        glob.escape(str(self._path.absolute())),
-                        columns={f"c{i}": "VARCHAR" for i in range(len(layout.header))},
-                        sep=layout.sep,
-                        skiprows=layout.skip,
-                        compression="gzip" if self._gzipped else "none",
-                        auto_detect=False,
-                        header=False,
-                        hive_partitioning=False,
-                        quotechar='"',
-                        escapechar='"',
-                        strict_mode=True,
-                        buffer_size=self._reader.buffer_bytes,
-                    ).project(selections[0])
-                    query = query.limit(_ALL_ROWS, done) if done else query
-                    for piece in query.to_arrow_reader(rows):
-                        done += len(piece)
-                        yield piece
+    def _pieces(
+        self, shape: TableShape, positions: Sequence[int], *, every_row: bool
+    ) -> Iterator[tuple[Piece, int]]:
+        """The chunks in order, split ahead in threads, and the notes that were cut from each."""
+        size = min(_CHUNK + _CHUNK_PER_COLUMN * len(positions), _MAX_CHUNK)
+        blanks = not every_row or shape.width == 1
+
+        def split(text: str, is_last: bool) -> tuple[Piece, int]:
+            text, notes = shape.without_footer(text, every_row=every_row) if is_last else (text, 0)
+            return split_chunk(text, shape, positions, blanks=blanks and bool(text)), notes
+
+        pending: deque[Future[tuple[Piece, int]]] = deque()
+        with self._text() as file, ThreadPoolExecutor(self._threads) as pool:
+            deque(islice(file, shape.skip), 0)
+            for text, is_last in chunks(file, size, shape.sep):
+                if is_last and not pending:
+                    yield split(text, is_last)
+                    return
+                pending.append(pool.submit(split, text, is_last))
+                if len(pending) >= self._threads + (self._threads > 1):
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+
+    def _rows(
+        self, shape: TableShape, used: Sequence[int], *, every_row: bool
+    ) -> Iterator[tuple[dict[int, pa.Array], int, int]]:
+        """The table's rows as text, their number, and that of the notes skipped with them."""
+        # Beside the columns in use, these tell a blank line or a total from a row.
+        everything = range(len(shape.header))
+        labels = {0, next((i for i in everything if not shape.has_figures(i)), 0)}
+        positions = sorted({*used, *labels})
+        if len(positions) == 1 or all("" in shape.column(i) for i in positions):
+            others = [i for i in everything if i not in positions]
+            positions += sorted(others, key=lambda i: shape.column(i).count(""))[:1]
+        line, rows, notes, after_gap = shape.skip + 1, 0, shape.notes, False
+        for (columns, misfit), footer in self._pieces(shape, positions, every_row=every_row):
+            lines = len(columns[0])
+            keep = np.ones(lines, bool) if every_row else ~_empty(columns, positions)
+            gaps = np.append(after_gap, _gaps(columns, shape))  # Whether one is above each line.
+            repeats = _repeats(columns, shape)
+            keep[repeats] = False
+            problem = (lines, _misfit(misfit, shape)) if misfit else None
+            if heads := [*repeats[gaps[repeats]], *_headings(columns, shape, gaps[:-1])]:
+                problem = min(heads), "heads a second table; remove it if the rows belong together"
+            keep[problem[0] if problem else lines :] = False
+            if not every_row and self._options.totals != "keep":
+                totals = np.unique(np.concatenate([labelled_totals(columns[i]) for i in labels]))
+                totals = totals[keep[totals]]
+                if len(totals) and self._options.totals is None:
+                    above = rows + keep[: totals[0]].sum()
+                    if self._options.nrows is None or above < self._options.nrows:
+                        raise self._totals_error(f"line {line + totals[0]}", "of its label")
+                keep[totals] = False
+                notes += len(totals)
+            if not keep.all():
+                columns = {i: columns[i].filter(keep) for i in used}
+            count = int(keep.sum())
+            if self._options.nrows is not None and rows + count >= self._options.nrows:
+                count = self._options.nrows - rows
+                yield {i: columns[i][:count] for i in used}, count, notes
                 return
-            except (duckdb.Error, pa.ArrowException, OSError) as error:
-                untidy = re.search(r"invalid state|Original Line: \s*\nExpected", str(error))
-                if "Conversion Error" in str(error) and len(selections) > 1:
-                    selections = selections[1:]
-                elif untidy and not self._rewritten:
-                    self._rewrite()
-                else:
-                    raise self._explain(str(error), layout) from error
+            if problem:
+                index, cause = problem
+                titles = int(np.argmin(np.append(gaps[index:0:-1], False)))
+                above = rows + int(keep[: index - titles].sum())
+                cure = f", or to read only the rows above it pass {option('nrows', above)}"
+                raise ValueError(f"{self.name}, line {line + index} {cause}{cure if above else ''}")
+            yield columns, count, notes + footer
+            line, rows, notes, after_gap = line + lines, rows + count, 0, gaps[-1]
 
-    def _explain(self, message: str, layout: TableShape) -> ValueError:
-        if "Invalid unicode" in message:
-            return self._encoding_error()
-        line = re.search(r"Error on Line: (\d+)", message)
-        where = f"{self.name}, line {line[1]}" if line else self.name
-        if found := re.search(r"Expected Number of Columns: (\d+) Found: (\d+)", message):
-            more = int(found[2]) > int(found[1])
-            return ValueError(
-                f"{where} has {'more' if more else 'fewer'} fields than the header's {found[1]}"
-                f" when split at {layout.sep!r}; correct or remove the line, or pass the"
-                f" separator as in {option('sep', ';' if layout.sep == ',' else ',')}"
-            )
-        if "unterminated quote" in message:
-            return ValueError(f'{where} has a quote that is not closed; write " in a field as ""')
-        return ValueError(f"{where} cannot be read as CSV: {message.splitlines()[0]}")
+    def _totals_error(self, where: str, reason: str) -> ValueError:
+        return ValueError(
+            f"{self.name}, {where} looks like totals because {reason};"
+            f" pass {option('totals', 'drop')} or {option('totals', 'keep')}"
+        )
 
     def header(self, expected: Sequence[str]) -> list[str]:
         return self._layout(expected).header
 
     def kinds(self, names: Sequence[str]) -> dict[str, Kind | None]:
-        cells = self._cell_reader(names)
+        shape, cells = self._layout(names), Cells(self._options)
         kinds: dict[str, Kind | None] = {}
-        for name, position in zip(names, cells.used, strict=True):
-            values = cells.sample([position])
-            if len(values) < len(cells.layout.sample[position]) // 10 + 1:  # Look further down.
-                for piece in self._scan(cells.layout, [f"c{position}"], batch_rows(1)):
-                    if len(values := cells.clean(piece[0]).drop_null()):
+        for name in names:
+            position = find_column(name, shape.header, self.name)
+            values = cells.present(shape.column(position))
+            if len(values) <= len(shape.rows) // 10:  # Look further down.
+                for columns, *_ in self._rows(shape, [position], every_row=False):
+                    if values := cells.present(columns[position].unique().to_pylist()):
                         break
-            kinds[name] = cells.kind(values) if len(values) else None
+            kinds[name] = cells.kind(name, pa.array(values, pa.string()))
         return kinds
 
-    def _maybe_bare(self, cells: CellReader) -> str:
-        """SQL that tells a row of bare separators from one with gaps, by the fullest other column.
-        That slows the scan by a tenth, so it is done only if a file starts or ends with such."""
-        layout = cells.layout
-        with self._path.open("rb") as file:
-            file.seek(max(self._path.stat().st_size - _TAIL_BYTES, 0))
-            last_line = b"".join(file.read().rstrip(b"\r\n").splitlines()[-1:])
-        if re.search(rb"\w", last_line) and not (layout.has_bare_rows or self._gzipped):
-            return "false"
-        others = [i for i in range(len(layout.header)) if i not in cells.used]
-        witness = sorted(others, key=lambda i: layout.sample[i].count(""))[:1]
-        return " AND ".join(f"c{i} IS NULL" for i in [*witness, *cells.used[:1]])
-
-    def _pieces(
-        self, cells: CellReader, kinds: Sequence[Kind], *, every_row: bool
-    ) -> Iterator[pa.RecordBatch]:
-        """The columns in use. DuckDB converts numbers for as long as they are plainly written,
-        which is a fifth faster; from the first one that is not, all cells come as text."""
-        layout = cells.layout
-        maybe_bare = "false" if every_row else self._maybe_bare(cells)
-        casts = ["c{0}"]
-        if cells.has_plain_numbers:
-            has_na = any("NA" in column for column in layout.sample)
-            casts = ["c{0}::DOUBLE"] * (not has_na) + ["nullif(c{0}, 'NA')::DOUBLE", *casts]
-        selections = [
-            "".join(
-                (cast if kind == "number" else "c{0}").format(i) + f" AS v{place}, "
-                for place, (i, kind) in enumerate(zip(cells.used, kinds, strict=True))
-            )
-            + maybe_bare
-            for cast in casts
-        ]
-        names = [layout.header[i] for i in cells.used]
-        characters = sum(max(map(len, layout.sample[i]), default=0) for i in cells.used)
-        rows = batch_rows(len(kinds) + characters // _CHARACTERS_PER_NUMBER)
-        for piece in self._scan(layout, selections, rows):
-            if len(piece := _without_filler(piece, names)):
-                yield piece
-
-    def _drops_totals(self, reason: str) -> bool:
-        if self._options.totals is None:
-            raise ValueError(
-                f"the last row of {self.name} looks like totals because {reason};"
-                f" pass {option('totals', 'drop')} or {option('totals', 'keep')}"
-            )
-        return self._options.totals == "drop"
+    def _batches(
+        self, kinds: Mapping[str, Kind], *, every_row: bool, without: int = -1
+    ) -> Iterator[Records]:
+        shape = self._layout(list(kinds))
+        used = [find_column(name, shape.header, self.name) for name in kinds]
+        cells, start = self._cells(shape, used), 0
+        for text, rows, notes in self._rows(shape, used, every_row=every_row):
+            place, start = Place(self.name, start), start + rows
+            if place.start <= without < start:
+                others = np.arange(place.start, start) != without
+                text, rows, notes = {i: text[i].filter(others) for i in used}, rows - 1, notes + 1
+            if rows:
+                columns = {
+                    name: cells.read(name, text[position], kind, place)
+                    for (name, kind), position in zip(kinds.items(), used, strict=True)
+                }
+                yield Records(columns, rows, place, notes)
 
     def batches(self, kinds: Mapping[str, Kind], *, every_row: bool) -> Iterator[Records]:
-        cells = self._cell_reader(list(kinds))
+        policy = "keep" if every_row else self._options.totals
+        totals = Totals([n for n, kind in kinds.items() if kind == "number" and policy != "keep"])
+        for batch in self._batches(kinds, every_row=every_row):
+            totals.add(batch)
+            if policy != "drop":  # Which row to drop is known only at the end.
+                yield batch
+        total, subtotal = totals.of_all_rows(), totals.of_rows_above()
+        if subtotal and not (total and total[0] == subtotal[0]):
+            raise ValueError(
+                f"{Place(self.name).row(subtotal[0])} looks like a subtotal because its"
+                f" {subtotal[1]!r} is the sum of the rows above; remove such rows, or pass"
+                f" {option('totals', 'keep')}"
+            )
+        if policy == "drop":
+            yield from self._batches(kinds, every_row=False, without=total[0] if total else -1)
+        elif total:
+            reason = f"its {total[1]!r} is the sum of the other rows"
+            raise self._totals_error(f"data row {total[0] + 1}", reason)
 
-        def convert(piece: pa.RecordBatch, place: Place) -> Records:
-            columns = {
-                name: cells.read(name, position, kind, text, place)
-                for (name, kind), position, text in zip(
-                    kinds.items(), cells.used, piece.columns, strict=False
-                )
-            }
-            return Records(columns, len(piece), place)
 
-        if self._unverified:  # DuckDB does not compare gzip's checksum; reading to the end does.
-            with self._text() as file:
-                file.buffer.seek(0, os.SEEK_END)
-            self._unverified = False
-        sums = {name: 0.0 for name, kind in kinds.items() if kind == "number"}
-        pieces = self._pieces(cells, list(kinds.values()), every_row=every_row)
-        start = 0
-        for piece, following in pairwise(chain(pieces, [None])):
-            assert piece is not None
-            place = Place(self.name, start)
-            suspect = following is None and not every_row
-            if suspect and cells.layout.ends_with_total:
-                batch = convert(piece[:-1] if self._drops_totals("of its label") else piece, place)
-                suspect = False
-            else:
-                batch = convert(piece, place)
-            for name, earlier in sums.items():
-                column = batch.columns[name]
-                assert not isinstance(column, Labels)
-                if suspect and _is_total(column, earlier):
-                    if self._drops_totals(f"its {name!r} is the sum of the rows above"):
-                        batch = convert(piece[:-1], place)
-                    break
-                total = column.sum()
-                sums[name] += float(np.nansum(column) if np.isnan(total) else total)
-            yield batch
-            start += len(piece)
+def _empty(columns: Mapping[int, pa.Array], positions: Sequence[int]) -> Any:
+    """Which lines have nothing at these positions."""
+    if not positions or not all(columns[i].null_count for i in positions):
+        return np.zeros(len(columns[0]), bool)
+    return reduce(pc.and_, (columns[i].is_null() for i in positions)).to_numpy(zero_copy_only=False)
+
+
+def _gaps(columns: Mapping[int, pa.Array], shape: TableShape) -> Any:
+    """Which lines are blank, or hold only a title."""
+    gaps = _empty(columns, [i for i in columns if i])
+    if gaps.any() and shape.has_figures(0):
+        gaps[rows_matching(columns[0], r"^\W*\d")] = False
+    return gaps
+
+
+def _repeats(columns: Mapping[int, pa.Array], shape: TableShape) -> Any:
+    """The lines that repeat the header, as `cat` leaves it."""
+    found = []
+    for i, column in columns.items():
+        if name := re.escape(shape.header[i]):
+            found.append(rows_matching(column, rf"^\W*{name}\W*$", name))
+            if not len(found[-1]):
+                break
+    return reduce(np.intersect1d, found or [np.empty(0, np.intp)])
+
+
+def _headings(columns: Mapping[int, pa.Array], shape: TableShape, below_gap: Any) -> Any:
+    """The lines below a gap that have words in all columns of numbers."""
+    rows = np.flatnonzero(below_gap)
+    for i in columns:
+        if len(rows):
+            cells = columns[i].take(rows)
+            word = r"^\W*\pL" if shape.has_figures(i) else r"\S"
+            rows = rows[
+                rows_matching(pc.if_else(pc.is_in(cells, pa.array(shape.marks)), None, cells), word)
+            ]
+    return rows if len(rows) and any(map(shape.has_figures, columns)) else []
+
+
+def _misfit(cells: int, shape: TableShape) -> str:
+    amount = "more" if cells > len(shape.header) else "fewer"
+    return (
+        f"has {amount} fields than the header's {len(shape.header)} when split at {shape.sep!r};"
+        " correct or remove the line"
+    )

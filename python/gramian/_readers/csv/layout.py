@@ -1,146 +1,197 @@
-"""Finding the table in a CSV file: its separator, its header and where its rows start."""
+"""Finding the table in a CSV file: its separator, its header, and the notes above and below it."""
 
 from __future__ import annotations
 
-import codecs
 import csv
-import io
-import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Literal
+from itertools import islice
 
-from gramian._readers.records import NUMBER_LIKE, fold
-
-MISSING = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "\\N")
+from gramian._readers.cells import MISSING, is_number
+from gramian._readers.options import ReadOptions, option
+from gramian._readers.records import fold
 
 _SEPARATORS = ",;\t|"
-# The header is looked for in this many rows, and the kinds of the columns judged from this many.
-_HEADER_ROWS = 100
+# The header is looked for in this many lines, and what the columns hold in this many rows.
+_HEADER_LINES = 100
 _SAMPLE_ROWS = 500
+# So many lines of units or questions may stand below the header, above this many rows.
+_MAX_SUBHEADINGS = 3
+_COMPARED_ROWS = 20
 
-_TOTAL = re.compile(r"\W*(grand |sub-?)?(totals?|sum|summe|gesamt|totale|average|mean)\W*", re.I)
-
-
-@dataclass(frozen=True)
-class CsvOptions:
-    """What settles an ambiguous file. None means that the file itself decides."""
-
-    sep: str | None = None
-    decimal: str | None = None
-    skip: int | None = None
-    encoding: str = "utf-8"
-    na: Sequence[str] | None = None
-    date_format: str | None = None
-    totals: Literal["drop", "keep"] | None = None
-
-    def __post_init__(self) -> None:
-        if self.sep is not None and len(self.sep) != 1:
-            raise ValueError(f"sep must be one character, not {self.sep!r}")
-        if self.decimal not in (None, ".", ","):
-            raise ValueError(f"decimal must be '.' or ',', not {self.decimal!r}")
-        if self.skip is not None and self.skip < 0:
-            raise ValueError(f"skip must be 0 or more, not {self.skip}")
-        if self.totals not in (None, "drop", "keep"):
-            raise ValueError(f"totals must be 'drop' or 'keep', not {self.totals!r}")
-        try:
-            codecs.lookup(self.encoding)
-        except LookupError:
-            raise ValueError(f"{self.encoding!r} is not a known encoding") from None
-        if self.na is not None:
-            markers = [self.na] if isinstance(self.na, str | int | float) else self.na
-            object.__setattr__(self, "na", tuple(map(str, markers)))
+_is_marked_note = re.compile(r"# |(sources?|notes?)\s?:", re.IGNORECASE).match
+_is_prose = re.compile(r"^[#*(©]|:\s|(\S+\s+){2}\S").search
 
 
-def option(name: str, value: object) -> str:
-    """An option as it is written in Python and in the shell, for error messages."""
-    return f"{name}={value!r} (--{name.replace('_', '-')} {value!r})"
+def split(lines: Iterable[str], sep: str) -> Iterator[list[str]]:
+    """The cells of a few lines. Arrow splits the table itself."""
+    with suppress(csv.Error):  # A huge cell ends the sample.
+        yield from csv.reader(lines, delimiter=sep, skipinitialspace=sep != " ")
 
 
-@dataclass(frozen=True)
+def _is_figure(cell: str) -> bool:
+    """A number, a date or time in digits, or the start of one."""
+    return bool(is_number(cell.strip()) or re.fullmatch(r"\s*[-+$\d][-\d\s/.,:+TZe]*", cell))
+
+
+def _is_filled(cell: str) -> bool:
+    return bool(cell.strip())
+
+
+@dataclass
 class TableShape:
     """The shape of one file's table, and its first rows."""
 
     sep: str
     header: list[str]
-    skip: int
-    """Rows above the first row of data, the header among them."""
-    sample: list[Sequence[str]]
-    """The first values of each column."""
-    ends_with_total: bool
-    """Whether the sample is the whole file and its last row is labelled as totals."""
-    has_bare_rows: bool
-    """Whether rows of bare separators stand among the first ones."""
+    width: int
+    """Cells in most rows, which may end with empty ones."""
+    rows: list[list[str]]
+    marks: Sequence[str]
+    """Those of a missing value."""
+    skip: int = 0
+    """Lines above the first row."""
+    notes: int = 0
+    """How many of those are neither blank nor the header."""
 
+    def column(self, position: int) -> list[str]:
+        return [row[position] for row in self.rows]
 
-def _rows(text: str, sep: str, skip: int) -> Iterator[list[str]]:
-    reader = csv.reader(io.StringIO(text), delimiter=sep, skipinitialspace=sep != " ")
-    try:
-        yield from itertools.islice(reader, skip, None)
-    except csv.Error:  # An unclosed quote, which reading the file will report with its line.
-        return
+    def has_figures(self, position: int) -> bool:
+        """Whether a column holds mostly numbers or dates."""
+        cells = [row[position] for row in self.rows[:_COMPARED_ROWS]]
+        cells = [cell for cell in cells if cell.strip() not in self.marks]
+        return 2 * sum(map(_is_figure, cells)) > len(cells)
+
+    def fits(self, cells: Sequence[str]) -> bool:
+        """Whether a line has a cell for each column, and nothing beyond."""
+        return len(cells) >= len(self.header) and not any(
+            map(_is_filled, cells[len(self.header) :])
+        )
+
+    def _over_figures(self, cells: Sequence[str]) -> Iterator[str]:
+        """The values of a line that stand in columns of numbers or dates."""
+        for position, cell in enumerate(cells[: len(self.header)]):
+            if cell.strip() not in self.marks and self.has_figures(position):
+                yield cell
+
+    def is_heading(self, cells: Sequence[str]) -> bool:
+        """Whether a line has words, and no number, over two or more columns of numbers."""
+        return not any(map(_is_figure, cells)) and len(list(self._over_figures(cells))) >= 2
+
+    def is_row(self, cells: Sequence[str]) -> bool:
+        """Whether a line has two or more numbers where the rows do, and no word there."""
+        values = list(self._over_figures(cells)) if self.fits(cells) else []
+        return len(values) >= 2 and all(map(_is_figure, values))
+
+    def _is_note(self, cells: Sequence[str], *, every_row: bool) -> bool | None:
+        """Whether a line at the end is a note. None if it is one only below a gap or a note."""
+        first, alone = cells[0].strip(), not any(map(_is_filled, cells[1:]))
+        if _is_marked_note(first) and not any(map(_is_marked_note, self.column(0)[:1])):
+            return True
+        if self.width == 1 or first in self.marks[1:] or _is_figure(first):
+            return False
+        if self.fits(cells) and (not alone or (every_row and not self.has_figures(0))):
+            return False
+        if _is_prose(first) and not any(_is_prose(row[0]) for row in self.rows[:-_COMPARED_ROWS]):
+            return alone or not all(map(_is_figure, self._over_figures(cells)))
+        if any(map(_is_figure, self._over_figures(cells))):
+            return False
+        return self.has_figures(0) or None
+
+    def without_footer(self, text: str, *, every_row: bool) -> tuple[str, int]:
+        """The end of a file less the notes below the table, and their number."""
+        end = start = cut = len(text)
+        notes = lines = 0
+        while start:
+            start = text.rfind("\n", 0, start - 1) + 1
+            if text.count('"', start, end) % 2 and '"' in text[max(start - 1000, 0) : start]:
+                continue  # A cell of several lines.
+            cells, end = next(split([text[start:end]], self.sep), [""]), start
+            if not any(map(_is_filled, cells)):
+                if every_row and len(cells or [""]) >= self.width:
+                    break
+            elif (is_note := self._is_note(cells, every_row=every_row)) is False:
+                break
+            else:
+                lines += 1
+                if is_note is None:
+                    continue
+            cut, notes = start, lines
+        return text[:cut], notes
 
 
 def _find_header(
-    text: str, expected: Sequence[str], options: CsvOptions
+    lines: Sequence[str], expected: Sequence[str], options: ReadOptions
 ) -> tuple[str, int, list[str]]:
-    """The separator and the row that show the most expected names; of those, the widest."""
-    wanted = set(map(fold, expected))
-    first = options.skip or 0
-    candidates = _HEADER_ROWS if options.skip is None else 1
+    """The separator and the line that show the most expected names; of those, the widest."""
+    wanted, first = set(map(fold, expected)), options.skip or 0
     best, best_score = (options.sep or ",", first, [""]), (0, 0, 0)
-    for sep in options.sep or _SEPARATORS:
-        for index, row in enumerate(itertools.islice(_rows(text, sep, first), candidates), first):
-            matches = len(wanted.intersection(map(fold, row)))
-            filled = sum(map(bool, row))
-            score = (matches, len(row), filled if matches else min(filled, 2))
+    for index in range(first, len(lines))[: _HEADER_LINES if options.skip is None else 1]:
+        line = fold(lines[index])
+        if best_score[0] and not any(name in line for name in wanted):
+            continue
+        for sep in options.sep or _SEPARATORS:
+            cells = next(split(islice(lines, index, None), sep), [])
+            matches = len(wanted.intersection(map(fold, cells)))
+            filled = sum(map(bool, cells))
+            score = (matches, len(cells), filled if matches else min(filled, 2))
             if score > best_score:
-                best, best_score = (sep, index, row), score
-            if matches == len(wanted) > 1 and filled == len(row):
+                best, best_score = (sep, index, cells), score
+            if matches == len(wanted) > 1 and filled == len(cells):
                 return best
     return best
 
 
-def _is_units_row(row: Sequence[str], below: Sequence[Sequence[str]], na: Sequence[str]) -> bool:
-    """Whether a row has words, and no number, above at least two columns of numbers."""
-    if any(NUMBER_LIKE.fullmatch(cell) for cell in row):
-        return False
-    words = [i for i, cell in enumerate(row) if cell.strip() not in na]
-    numeric = [
-        i for i in words if 2 * sum(bool(NUMBER_LIKE.fullmatch(r[i])) for r in below) > len(below)
-    ]
-    return len(numeric) >= 2
+def _height(cells: Sequence[str]) -> int:
+    return 1 + sum(cell.count("\n") for cell in cells)
 
 
 def find_layout(
-    text: str, name: str, expected: Sequence[str], options: CsvOptions, *, whole: bool
+    lines: Sequence[str], name: str, expected: Sequence[str], options: ReadOptions
 ) -> TableShape:
-    """Study the first lines of a file, or all of them if `whole`."""
-    if not text.strip():
+    """Study the first lines of a file."""
+    if not any(map(_is_filled, lines)):
         raise ValueError(f"{name} is empty")
-    sep, position, header = _find_header(text, expected, options)
-    header = [cell.strip() for cell in header]
+    sep, top, cells = _find_header(lines, expected, options)
+    header, skip = [cell.strip() for cell in cells], top + _height(cells)
     if not set(map(fold, expected)) & set(map(fold, header)):
         if len(header) == 1 and len(expected) > 1:
             raise ValueError(
                 f"{name} has no header with the column {expected[0]!r}; if its separator is"
                 f" unusual, pass it as in {option('sep', ' ')}, and if the header is far down,"
-                f" the rows above it as in {option('skip', 120)}"
+                f" the lines above it as in {option('skip', 120)}"
             )
-        if all(NUMBER_LIKE.fullmatch(cell) for cell in header):
+        if all(map(is_number, header)):
             raise ValueError(f"{name} has no header; add a first line that names its columns")
-    below = list(itertools.islice(_rows(text, sep, position + 1), _SAMPLE_ROWS))
-    while not header[-1] and len(header) > max(map(len, below), default=len(header)) > 0:
+    below = list(islice(split(lines[skip:], sep), _SAMPLE_ROWS))
+    rows = [row for row in below if any(row)][: options.nrows and options.nrows + _MAX_SUBHEADINGS]
+    width = max(map(len, rows[:_COMPARED_ROWS]), default=len(header))
+    while not header[-1] and len(header) > width:
         header.pop()  # Only the header ends with a separator.
-    width, skip = len(header), position + 1
-    rows = [row[:width] for row in below if len(row) >= width and any(row)]
-    markers = ("", *MISSING, *(options.na or ()))
-    if rows and rows[0] == below[0][:width] and _is_units_row(rows[0], rows[1:20], markers):
-        rows, skip = rows[1:], skip + 1
-    sample: list[Sequence[str]] = list(zip(*rows, strict=True)) or [() for _ in header]
-    ends_with_total = (whole and len(below) < _SAMPLE_ROWS and len(rows) > 1) and any(
-        _TOTAL.fullmatch(column[-1]) and column.count(column[-1]) == 1 for column in sample
-    )
-    has_bare_rows = any(row and not any(row) for row in below)
-    return TableShape(sep, header, skip, sample, ends_with_total, has_bare_rows)
+    is_quoted = all(line[0] == '"' for line in lines[top : skip + 2])
+    if is_quoted and {len(row) for row in rows} == {len(header) + 1} and any(r[-1] for r in rows):
+        header.insert(0, "")  # R's write.table gives its row names no heading.
+    rows = [row for row in rows if len(row) >= len(header)]
+    width = len(rows[len(rows) // 2]) if rows and not rows[len(rows) // 2][-1] else len(header)
+    shape = TableShape(sep, header, width, rows, ("", *MISSING, *(options.na or ())), skip)
+
+    above = [next(split([line], sep), []) for line in lines[:top]]
+    shape.notes = sum(any(map(_is_filled, cells)) for cells in above)
+    if options.skip is None and any(map(shape.is_row, above)):
+        raise ValueError(
+            f"{name} has rows above the header on line {top + 1}; move the header up or, to leave"
+            f" them out, pass {option('skip', top)}"
+        )
+    for cells in below[:_MAX_SUBHEADINGS]:
+        shape.rows = rows[1:] if rows[:1] == [cells] else rows
+        if any(cells):
+            if not shape.is_heading(cells):
+                break
+            shape.notes, rows = shape.notes + 1, shape.rows
+            shape.skip = skip + _height(cells)
+        skip += _height(cells)
+    shape.rows = rows
+    return shape
