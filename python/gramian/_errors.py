@@ -6,10 +6,15 @@ import importlib
 import os
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import wraps
 from types import FrameType, ModuleType
+from typing import ParamSpec, TypeVar
 
 from gramian._text import printable
+
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
 
 # Longer lists of columns are cut short in messages.
 _MAX_LISTED = 10
@@ -47,6 +52,21 @@ def warn(message: str, category: type[Warning] = GramianWarning) -> None:
     while frame is not None and frame.f_code.co_filename.startswith(package):
         frame, level = frame.f_back, level + 1
     warnings.warn(printable(message), category, stacklevel=level)
+
+
+def printable_errors(function: Callable[_P, _T]) -> Callable[_P, _T]:
+    """For functions that read a table, whose names and values may end up in any message."""
+
+    @wraps(function)
+    def call(*args: _P.args, **kwargs: _P.kwargs) -> _T:
+        try:
+            return function(*args, **kwargs)
+        except (ValueError, TypeError) as error:
+            if len(error.args) == 1 and isinstance(message := error.args[0], str):
+                error.args = ("\n".join(map(printable, message.split("\n"))),)
+            raise
+
+    return call
 
 
 def listed(names: Sequence[str]) -> str:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 from gramian._core import BadValue
 from gramian._data.design import Array
 from gramian._errors import BadRow, listed, warn
+from gramian._text import printable
 
 T = TypeVar("T")
 
@@ -87,7 +88,7 @@ class Schema(NamedTuple):
             cell = [":" if row < 0 else origin + row if isinstance(origin, int) else origin[row]]
             if operand == "X" or (operand == "y" and not self.flat):
                 names = self.names if operand == "X" else self.target_names
-                cell.append(f'"{names[error.column]}"' if names else error.column)
+                cell.append(listed([names[error.column]]) if names else error.column)
             fault = _UNLABELLED if operand == "cluster" else _FAULTS[error.fault]
             kind = ValueError if row < 0 else BadRow
             raise kind(f"{operand}[{', '.join(map(str, cell))}] {fault}") from None
@@ -133,7 +134,11 @@ def _name_mismatch(fitted: tuple[str, ...], given: tuple[str, ...]) -> str:
         ("Feature names seen at fit time, yet now missing:", absent),
     ]:
         if names:
-            lines += [title, *(f"- {name}" for name in names[:5]), *(["- ..."] * (len(names) > 5))]
+            lines += [
+                title,
+                *(f"- {printable(name)}" for name in names[:5]),
+                *(["- ..."] * (len(names) > 5)),
+            ]
     if not unseen and not absent:
         lines.append("Feature names must be in the same order as they were in fit.")
         lines.append(f"Expected {listed(fitted)}; got {listed(given)}.")
