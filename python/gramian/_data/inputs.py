@@ -116,4 +116,9 @@ def _read_sparse(matrix: Any, role: str) -> tuple[Design, bool]:
     if matrix.ndim != 2:
         return read_columns(matrix.toarray(), role)
     csr = matrix.tocsr()
+    if csr.dtype != np.float64 and not csr.has_canonical_format:
+        # The core would add repeated entries in float64, and SciPy adds them in their own type.
+        csr = csr.copy()
+        csr.check_format()
+        csr.sum_duplicates()
     return Design([Sparse(csr.indptr, csr.indices, numeric(csr.data, role), csr.shape[1])]), False

@@ -162,6 +162,16 @@ def test_a_sparse_matrix_may_hold_a_column_far_from_zero(rng, offset, rows, step
     assert model.n_samples_dropped_ == 1
 
 
+@pytest.mark.parametrize("form", ["csr", "csc", "coo"])
+@pytest.mark.parametrize("dtype", ["bool", "int8", "uint8", "float32", "float64"])
+def test_repeated_sparse_entries_add_up_in_their_own_type(rng, form, dtype):
+    values = rng.uniform(1, 127, 400).astype(dtype)
+    X = scipy.sparse.csr_array((values, rng.integers(0, 4, 400), np.arange(0, 401, 8)), (50, 4))
+    X = X.asformat(form)
+    assert_fits(X, X.toarray().astype(float), rng.normal(size=50))
+    assert len(X.data) == 400
+
+
 def test_sparse_entries_may_be_unsorted_repeated_or_missing(rng):
     indices, values = rng.integers(0, 4, 150), rng.normal(size=150)
     X = scipy.sparse.csr_array((values, indices, np.arange(0, 151, 3)), (50, 4))
