@@ -71,6 +71,32 @@ def heavy_tails(rng, rows, cols):
     return X, response(rng, X, 1e-4)
 
 
+def late_outliers(rng, rows, cols, gap=2e-3, size=1e4):
+    """A sample of the rows sees a mildly weak column. With the last rows it is far weaker."""
+    X = rng.normal(size=(rows, cols))
+    X[-cols:] *= size
+    X[:, -1] = X[:, 0] + X[:, 1] + gap * rng.normal(size=rows)
+    signal = X @ rng.normal(size=cols)
+    return X, signal + 0.02 * np.maximum(abs(signal), 1) * rng.normal(size=rows)
+
+
+def late_exact_outliers(rng, rows, cols):
+    """Likewise for y: the last rows make its residual a far smaller part of it."""
+    X = rng.normal(size=(rows, cols))
+    X[-cols:] *= 1e7
+    return X, X @ rng.normal(size=cols) + 3e-3 * rng.normal(size=rows)
+
+
+def heavy_rows(rng, rows, cols):
+    X = rng.normal(size=(rows, cols)) * (1 + rng.pareto(0.7, (rows, 1)))
+    X[:, -1] = X[:, 0] - X[:, 1] + 1e-2 * rng.normal(size=rows)
+    return X, (X @ rng.normal(size=cols)) * rng.normal(1, 0.05, rows)
+
+
+def coarse(dtype, design, *shape):
+    return tuple(values.astype(dtype) for values in design(*shape))
+
+
 def few_values(rng, rows, cols):
     """Products repeat, so their roundings add up where they would otherwise cancel."""
     X = rng.choice([0.1, 0.7, 1.3], (rows, cols))
@@ -106,4 +132,27 @@ HARD = {
     "first row outlier": first_row_outlier,
     "heavy tails": heavy_tails,
     "few values": few_values,
+    "late outliers": late_outliers,
+    "late outliers, wider gap": lambda *shape: late_outliers(*shape, gap=3e-2, size=1e6),
+    "late exact outliers": late_exact_outliers,
+    "heavy rows": heavy_rows,
+    "float32": lambda *shape: coarse("f4", conditioned, *shape, 1e3),
+    "float16": lambda *shape: coarse("f2", ordinary, *shape, 0.1),
+}
+
+
+def periods(rng, rows, cols):
+    """The last three columns are dummies for all but the first quarter of the rows."""
+    X, y = ordinary(rng, rows, cols - 3)
+    period = np.arange(rows) * 4 // rows
+    return np.column_stack([X, np.eye(4)[period][:, 1:]]), y + period
+
+
+WEIGHTS = {
+    "rising": lambda rng, rows: np.geomspace(1e-32, 1, rows),
+    "falling": lambda rng, rows: np.geomspace(1, 1e-32, rows),
+    "scattered": lambda rng, rows: 10 ** rng.uniform(-15, 15, rows),
+    "lognormal": lambda rng, rows: rng.lognormal(0, 8, rows),
+    "heavy last row": lambda rng, rows: np.append(np.ones(rows - 1), 1e22),
+    "three heavy rows": lambda rng, rows: np.where(rng.permutation(rows) < 3, 1e16, 1),
 }

@@ -6,17 +6,14 @@ from functools import cache
 import numpy as np
 import pytest
 import scipy.linalg
+import scipy.sparse
 
 import designs
 import exact
 import strd
-from gramian import AccuracyWarning, Regressor
+from gramian import AccuracyWarning, Regressor, fit_groups, fit_rolling, ols
 
 PROMISED = 11
-# docs/accuracy.md states these.
-KNOWN_LIMITS = {
-    ("condition 1e9, noise 1e-9", 40_000): "a residual under 1e-9 of the terms, which cancel in y",
-}
 
 
 @cache
@@ -40,24 +37,92 @@ def merged(X, y, parts, **parameters):
     return right.merge(left)
 
 
-def assert_promise(model, reference):
+def assert_promise(model, reference, sigma_digits=PROMISED):
     assert reference.coef_digits(model.coef_) >= PROMISED
     if reference.rss > 1e-19 * reference.tss:
         sigma = math.sqrt(model._fit.solution.rss[0] / reference.df_resid)
-        assert exact.digits(sigma, reference.sigma) >= PROMISED
+        assert exact.digits(sigma, reference.sigma) >= sigma_digits
 
 
 @pytest.mark.parametrize(("rows", "cols"), [(20, 4), (40_000, 5), (10_000, 24)])
 @pytest.mark.parametrize("kind", designs.HARD)
-def test_any_design_by_any_route(request, kernel, kind, rows, cols):
-    if (kind, rows) in KNOWN_LIMITS:
-        request.applymarker(pytest.mark.xfail(reason=KNOWN_LIMITS[kind, rows]))
+def test_any_design_by_any_route(kernel, kind, rows, cols):
     X, y, reference = problem(kind, rows, cols)
-    assert_promise(Regressor().fit(X, y), reference)
-    assert_promise(Regressor().fit(np.asfortranarray(X), y), reference)
-    assert_promise(streamed(X, y, rows // 3 + 1), reference)
-    assert_promise(merged(X, y, 2), reference)
-    assert_promise(merged(X, y, 16), reference)
+    sigma_digits = PROMISED
+    if (kind, rows) == ("condition 1e9, noise 1e-9", 40_000):
+        # Its terms cancel in y, so that the residual is well under 1e-9 of them.
+        share = math.sqrt(reference.rss) / np.linalg.norm(reference.coef * reference.spread)
+        sigma_digits += 2 * math.log10(share / 1e-9)
+    for model in [
+        Regressor().fit(X, y),
+        Regressor().fit(np.asfortranarray(X), y),
+        streamed(X, y, rows // 3 + 1),
+        merged(X, y, 2),
+        merged(X, y, 16),
+    ]:
+        assert_promise(model, reference, sigma_digits)
+
+
+def assert_promise_by_other_routes(X, y, weights=None):
+    """Also that the robust errors' second pass knows the rows again, and agrees between routes."""
+    reference, rows = exact.Fit(X, y, weights), len(X)
+    halves = [slice(rows // 2), slice(rows // 2, rows)]
+    first, second = ((X[h], y[h], None if weights is None else weights[h]) for h in halves)
+    inputs = [X, scipy.sparse.csr_array(X)]
+    models = [Regressor().fit(each, y, weights) for each in inputs]
+    dense, sparse = (
+        model.summary(each, y, sample_weight=weights, cov="HC1").std_err
+        for model, each in zip(models, inputs, strict=True)
+    )
+    assert np.isfinite(dense[1])  # Squared weights can span more than the sums hold.
+    np.testing.assert_allclose(dense, sparse, rtol=1e-9)
+    models.append(Regressor().partial_fit(*first).partial_fit(*second))
+    models.append(Regressor().fit(*second).merge(Regressor().fit(*first)))
+    for model in models:
+        assert_promise(model, reference)
+    many = [fit_groups(X, y, np.zeros(rows, int), sample_weight=weights)]
+    if X.shape[1] < 8:
+        many.append(fit_rolling(X, y, window=rows, sample_weight=weights))
+    for fits in many:
+        assert reference.coef_digits(fits.coef[-1]) >= PROMISED
+
+
+@pytest.mark.parametrize(
+    ("kind", "rows", "cols", "seed"),
+    [
+        *(("late outliers", 50_000, 14, seed) for seed in [0, 2]),
+        *(("heavy rows", 7000, 18, seed) for seed in [117, 130, 170]),
+    ],
+)
+def test_large_rows_that_the_sample_misses(kind, rows, cols, seed):
+    """With most of these seeds, the residuals that the sample suggests would cost digits."""
+    assert_promise_by_other_routes(*designs.HARD[kind](np.random.default_rng(seed), rows, cols))
+
+
+@pytest.mark.filterwarnings("ignore::gramian.CollinearWarning")  # A half lacks some periods.
+@pytest.mark.parametrize(("rows", "cols"), [(9000, 5), (800, 14)])
+@pytest.mark.parametrize("kind", designs.WEIGHTS)
+def test_wild_weights(rng, kind, rows, cols):
+    weights = designs.WEIGHTS[kind](rng, rows)
+    assert_promise_by_other_routes(*designs.periods(rng, rows, cols), weights)
+
+
+def test_a_category_whose_last_level_holds_the_weight(kernel, rng):
+    X, y = designs.periods(rng, 2000, 4)
+    weights = np.geomspace(1e-34, 1, 2000)
+    table = {"x": X[:, 0], "period": X[:, 1:] @ [1, 2, 3], "y": y, "w": weights}
+    coef = ols("y ~ x + C(period)", table, weights="w").summary().coef[1:]
+    assert exact.Fit(X, y, weights).coef_digits(coef) >= PROMISED
+
+
+def test_coefficients_that_cancel_between_batches_keep_the_digits_of_theirs(kernel, rng):
+    X, y = designs.ordinary(rng, 20_000, 5)
+    other = rng.permutation(len(X))
+    cancelling = X[other], -y[other] * (1 - 1e-8)
+    whole = exact.Fit(np.vstack([X, cancelling[0]]), np.concatenate([y, cancelling[1]]))
+    part = exact.Fit(X, y)
+    error = Regressor().fit(X, y).merge(Regressor().fit(*cancelling)).coef_ - whole.coef
+    assert np.abs(error * part.spread).max() <= 1e-11 * np.abs(part.coef * part.spread).max()
 
 
 @pytest.mark.parametrize("kind", designs.HARD)
