@@ -82,14 +82,37 @@ py::dict fit_labelled(py::handle x, py::handle y, py::handle labels, Index group
   return results.arrays;
 }
 
-py::dict fit_summed(const py::tuple& held, Index features, Index targets, const FitOptions& options,
-                    int threads) {
-  const auto sums = held.cast<std::vector<const Accumulator*>>();
-  const Results results(static_cast<Index>(sums.size()), features, targets);
-  run(min_work_to_release, threads, [&](const Execution& execution) {
-    fit_sums(sums, features, targets, results.out, options, execution);
-  });
+void add_rows(GroupSums& sums, py::handle x, py::handle y, py::handle labels, py::handle weights,
+              bool drop, int threads) {
+  const Rows rows(x, y, weights, drop);
+  const View codes = view_of(labels);
+  rows.read(threads, [&](const AddOptions& reading) { sums.add(rows.x, rows.y, codes, reading); });
+}
+
+void merge_sums(GroupSums& sums, const GroupSums& other, py::handle labels, py::handle features,
+                int threads) {
+  const std::vector<Index> groups = vector_of<Index>(labels);
+  const std::vector<Index> columns = vector_of<Index>(features);
+  run(min_work_to_release, threads,
+      [&](const Execution& execution) { sums.merge(other, groups, columns, execution); });
+}
+
+py::dict fit_summed(const GroupSums& sums, const FitOptions& options, int threads) {
+  const Results results(sums.groups(), sums.state().features, sums.state().targets);
+  run(min_work_to_release, threads,
+      [&](const Execution& execution) { sums.fit(results.out, options, execution); });
   return results.arrays;
+}
+
+py::tuple state_of(const py::object& self) {
+  const GroupState& state = self.cast<const GroupSums&>().state();
+  return py::make_tuple(state.features, state.targets, borrowed_array(state.rounding, self),
+                        borrowed_array(state.moments, self));
+}
+
+GroupSums from_state(const py::tuple& fields) {
+  return GroupSums(GroupState{fields[0].cast<Index>(), fields[1].cast<Index>(),
+                              vector_of<double>(fields[2]), vector_of<double>(fields[3])});
 }
 
 py::dict fit_windows(py::handle x, py::handle y, const Windows& windows, py::handle weights,
@@ -103,13 +126,44 @@ py::dict fit_windows(py::handle x, py::handle y, const Windows& windows, py::han
   return results.arrays;
 }
 
-py::tuple label_bytes(const py::array& keys) {
-  py::array_t<Index> labels(keys.shape(0));
-  const Keys bytes{keys.data(), keys.shape(0), keys.itemsize(), keys.strides(0)};
+using Offsets = std::optional<py::array_t<std::int64_t, py::array::c_style>>;
+
+/// Returns job(keys, labels, execution) and the labels that it wrote.
+template <class Job>
+auto label(const py::array& data, const Offsets& offsets, const Job& job) {
+  const Keys keys = offsets ? Keys{data.data(), offsets->size() - 1, 0, 0, offsets->data()}
+                            : Keys{data.data(), data.shape(0), data.itemsize(), data.strides(0)};
+  py::array_t<Index> labels(keys.rows);
   Index* out = labels.mutable_data();
-  std::vector<Index> firsts =
-      run(static_cast<double>(bytes.rows), 1,
-          [&](const Execution& execution) { return label_keys(bytes, out, execution); });
+  auto result = run(10 * static_cast<double>(keys.rows), 1,
+                    [&](const Execution& execution) { return job(keys, out, execution); });
+  return std::pair(std::move(result), labels);
+}
+
+/// A table with the arrays that it reads.
+struct HeldTable {
+  py::array data;
+  Offsets offsets;
+  KeyTable table;
+};
+
+HeldTable table_of(const py::array& data, const Offsets& offsets) {
+  const auto make = [](const Keys& keys, Index* labels, const Execution& execution) {
+    return KeyTable(keys, labels, execution);
+  };
+  return {data, offsets, label(data, offsets, make).first};
+}
+
+py::array find_keys(const HeldTable& held, const py::array& data, const Offsets& offsets) {
+  const auto find = [&](const Keys& keys, Index* labels, const Execution& execution) {
+    held.table.find(keys, labels, execution);
+    return true;
+  };
+  return label(data, offsets, find).second;
+}
+
+py::tuple label_bytes(const py::array& data, const Offsets& offsets) {
+  auto [firsts, labels] = label(data, offsets, label_keys);
   return py::make_tuple(labels, owning_array(std::move(firsts)));
 }
 
@@ -126,7 +180,10 @@ FitOptions fit_options(bool fit_intercept, bool min_norm, bool frequency_weights
 }  // namespace
 
 void bind_groups(py::module_& module) {
-  module.def("label_keys", &label_bytes);
+  module.def("label_keys", &label_bytes, "data"_a, "offsets"_a = py::none());
+  py::class_<HeldTable>(module, "KeyTable")
+      .def(py::init(&table_of), "data"_a, "offsets"_a = py::none())
+      .def("find", &find_keys, "data"_a, "offsets"_a = py::none());
   py::class_<FitOptions>(module, "FitOptions").def(py::init(&fit_options));
   py::class_<Windows>(module, "Windows")
       .def_static("of_rows", &Windows::of_rows)
@@ -137,7 +194,12 @@ void bind_groups(py::module_& module) {
   module.def("accumulate_groups", &sum_groups, "x"_a, "y"_a, "labels"_a, "groups"_a,
              "weights"_a = py::none(), "drop"_a = false, "threads"_a = 0);
   module.def("fit_groups", &fit_labelled);
-  module.def("fit_sums", &fit_summed);
+  py::class_<GroupSums>(module, "GroupSums")
+      .def(py::init<Index, Index, Index>())
+      .def(py::pickle(&state_of, &from_state))
+      .def("add", &add_rows)
+      .def("merge", &merge_sums)
+      .def("fit", &fit_summed);
   module.def("fit_rolling", &fit_windows);
 }
 

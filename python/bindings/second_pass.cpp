@@ -1,5 +1,7 @@
 #include <pybind11/stl.h>
 
+#include <array>
+
 #include "arrays.hpp"
 #include "execution.hpp"
 #include "gramian/diagnostics.hpp"
@@ -51,10 +53,19 @@ std::vector<Covariance> finish(const RobustSums& sums, const Inference& fit, int
              [&](const Execution& execution) { return sums.finish(fit, execution); });
 }
 
-RobustSums merged(const RobustSums& first, const RobustSums& second) {
+Relabelling relabelling_of(const py::list& ways) {
+  const auto way = [&](std::size_t k) {
+    return k < ways.size() ? vector_of<std::int64_t>(ways[k]) : std::vector<std::int64_t>();
+  };
+  return {way(0), way(1)};
+}
+
+RobustSums merged(const RobustSums& first, const RobustSums& second, const py::list& first_labels,
+                  const py::list& second_labels) {
+  const std::array labels{relabelling_of(first_labels), relabelling_of(second_labels)};
   return run(min_work_to_release, 1, [&](const Execution&) {
-    RobustSums total = first;
-    total.merge(second);
+    RobustSums total(first.state().kind);
+    total.merge(first, labels[0]).merge(second, labels[1]);
     return total;
   });
 }

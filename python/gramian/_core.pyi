@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from gramian._data.design import Dense, Design
 from gramian._fitting.settings import Settings
 
+_Codes: TypeAlias = NDArray[np.signedinteger]
 _Floats: TypeAlias = NDArray[np.float64]
 _Columns: TypeAlias = Design | NDArray[Any]
 _View: TypeAlias = Design | Dense
@@ -72,8 +73,34 @@ def accumulate_groups(
 ) -> list[Accumulator]:
     """The sums of each label below `groups`. A row with a negative label is left out."""
 
-def label_keys(keys: NDArray[Any], /) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """A label for each row, equal where the keys' bytes are, and each label's first row."""
+def label_keys(
+    data: NDArray[Any], offsets: NDArray[np.int64] | None = None
+) -> tuple[_Codes, _Codes]:
+    """A label for each key, equal where their bytes are, and each label's first row. The keys are
+    the items of `data`, or its bytes between each two `offsets`."""
+
+class KeyTable:
+    def __init__(self, data: NDArray[Any], offsets: NDArray[np.int64] | None = None) -> None: ...
+    def find(self, data: NDArray[Any], offsets: NDArray[np.int64] | None = None) -> _Codes: ...
+
+class GroupSums:
+    """`add` and `merge` change it, so it belongs to one thread until it is complete."""
+
+    def __init__(self, groups: int, features: int, targets: int, /) -> None: ...
+    def add(
+        self,
+        x: _Columns,
+        y: _Columns,
+        labels: _View,
+        weights: _View | None,
+        drop: bool,
+        threads: int,
+        /,
+    ) -> None: ...
+    def merge(
+        self, other: GroupSums, labels: _Codes, features: list[int], threads: int, /
+    ) -> None: ...
+    def fit(self, options: FitOptions, threads: int, /) -> dict[str, NDArray[Any]]: ...
 
 class FitOptions:
     def __init__(self, fit_intercept: bool, min_norm: bool, frequency_weights: bool, /) -> None: ...
@@ -99,9 +126,6 @@ def fit_groups(
     options: FitOptions,
     threads: int,
     /,
-) -> dict[str, NDArray[Any]]: ...
-def fit_sums(
-    sums: tuple[Accumulator, ...], features: int, targets: int, options: FitOptions, threads: int, /
 ) -> dict[str, NDArray[Any]]: ...
 def fit_rolling(
     x: _Columns,
@@ -231,7 +255,11 @@ class RobustSums:
         alone: NDArray[np.uint8] | None,
         /,
     ) -> None: ...
-    def merged(self, other: RobustSums, /) -> RobustSums: ...
+    def merged(
+        self, other: RobustSums, own_labels: list[_Codes], other_labels: list[_Codes], /
+    ) -> RobustSums:
+        """Each list has the new labels of that side's clusters, for each way, or is empty."""
+
     @property
     def nbytes(self) -> int: ...
     def finish(self, fit: Inference, threads: int, /) -> list[Covariance]: ...

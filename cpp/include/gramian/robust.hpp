@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "gramian/inference.hpp"
+#include "gramian/keys.hpp"
 
 namespace gramian {
 
@@ -30,6 +31,12 @@ struct Clusters {
 std::vector<std::uint8_t> alone_in_cell(const std::int64_t* first, const std::int64_t* second,
                                         Index rows);
 
+/// New labels for each way of clustering: c becomes `first[c]`. An empty one changes nothing.
+struct Relabelling {
+  std::vector<std::int64_t> first = {};
+  std::vector<std::int64_t> second = {};
+};
+
 /// A few sums over the rows of a second pass, which tell whether they are the fitted ones.
 struct Tally {
   std::int64_t rows = 0;
@@ -40,7 +47,7 @@ struct Tally {
 struct KeyedSums {
   std::vector<std::int64_t> keys;
   std::vector<double> sums;
-  std::vector<std::uint32_t> slots = {};  ///< A hash index, rebuilt if it is left empty.
+  HashIndex index = {};  ///< Rebuilt if it is left empty.
 };
 
 /// Each cell's sums of weight * residual * [1, x]. A cell is a cluster, or a pair of them.
@@ -79,7 +86,8 @@ class RobustSums {
     return add(fit.equations(), x, y, options, clusters);
   }
 
-  RobustSums& merge(const RobustSums& other);
+  /// `labels` serves batches that have each numbered their clusters in their own way.
+  RobustSums& merge(const RobustSums& other, const Relabelling& labels = {});
 
   /// One covariance a target. Throws std::invalid_argument unless the rows, all told, were the
   /// fitted ones.

@@ -153,8 +153,8 @@ std::vector<std::uint8_t> alone_in_cell(const std::int64_t* first, const std::in
 }
 
 RobustSums::RobustSums(RobustState state) : state_(std::move(state)) {
-  state_.scores.cells.slots.clear();
-  state_.scores.entries.slots.clear();
+  state_.scores.cells.index = {};
+  state_.scores.entries.index = {};
   if (static_cast<std::size_t>(state_.kind) >= kinds.size() || !consistent(state_.scores)) {
     throw std::invalid_argument("the state is not that of robust sums");
   }
@@ -178,8 +178,9 @@ RobustSums& RobustSums::add(const Equations& fit, const Columns& x, const Column
   return *this;
 }
 
-RobustSums& RobustSums::merge(const RobustSums& other) {
-  &other == this ? merge_robust(state_, RobustState(state_)) : merge_robust(state_, other.state_);
+RobustSums& RobustSums::merge(const RobustSums& other, const Relabelling& labels) {
+  &other == this ? merge_robust(state_, RobustState(state_), labels)
+                 : merge_robust(state_, other.state_, labels);
   return *this;
 }
 

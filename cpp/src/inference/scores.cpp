@@ -19,6 +19,8 @@ namespace {
 constexpr Index segment_count = 8;
 constexpr Index least_segment = 1 << 15;
 constexpr Index longest_segment = 1 << 21;
+/// A hash table's slot is fetched this many searches early, so that cache misses overlap.
+constexpr Index fetched_ahead = 16;
 
 Index count_of(const std::vector<Index>& columns) { return static_cast<Index>(columns.size()); }
 Index parts_of(const Scores& scores) { return scores.compensated ? 2 : 1; }
@@ -41,9 +43,12 @@ void add_row(double* to, const double* from, Index width, bool compensated) {
   }
 }
 
-/// Adds each cell of `part` under the key that rekey(a, b) leaves, unless it returns false.
-template <class Rekey>
-void fold(Scores& total, const Scores& part, Rekey rekey) {
+Scores without_cells(const Scores& scores) {
+  return {scores.targets, scores.dense_columns, scores.sparse_columns, scores.compensated, {}, {}};
+}
+
+/// Adds each cell of `part` under its pair of `keys`, unless both are `no_cluster`.
+void fold(Scores& total, const Scores& part, const std::vector<std::int64_t>& keys) {
   const auto add = [&](KeyedSums& to, std::int64_t a, std::int64_t b, const KeyedSums& from,
                        Index row, Index width) {
     const Index found = row_of(to, a, b, width);
@@ -52,9 +57,12 @@ void fold(Scores& total, const Scores& part, Rekey rekey) {
   };
   std::vector<Index> moved(rows_of(part.cells), -1);
   for (Index cell = 0; cell < rows_of(part.cells); ++cell) {
-    std::int64_t a = part.cells.keys[2 * cell];
-    std::int64_t b = part.cells.keys[2 * cell + 1];
-    if (rekey(a, b)) moved[cell] = add(total.cells, a, b, part.cells, cell, cell_width(part));
+    const Index ahead = std::min(cell + fetched_ahead, rows_of(part.cells) - 1);
+    total.cells.index.prefetch(hash_pair(keys[2 * ahead], keys[2 * ahead + 1]));
+    const std::int64_t a = keys[2 * cell];
+    const std::int64_t b = keys[2 * cell + 1];
+    if (a == no_cluster && b == no_cluster) continue;
+    moved[cell] = add(total.cells, a, b, part.cells, cell, cell_width(part));
   }
   for (Index e = 0; e < rows_of(part.entries); ++e) {
     const Index cell = moved[part.entries.keys[2 * e]];
@@ -149,18 +157,24 @@ struct Compressed {
   std::vector<double> values;
 };
 
-void merge_scores(Scores& total, const Scores& part) {
+/// Throws std::out_of_range if there is no new label.
+std::int64_t relabelled(std::int64_t label, const std::vector<std::int64_t>& labels) {
+  return labels.empty() || label == no_cluster ? label : labels.at(label);
+}
+
+void merge_scores(Scores& total, const Scores& part, const Relabelling& labels) {
   if (part.cells.keys.empty()) return;
-  if (total.cells.keys.empty()) {
-    total = part;
-    return;
+  std::vector<std::int64_t> keys = part.cells.keys;
+  for (std::size_t k = 0; k < keys.size(); ++k) {
+    keys[k] = relabelled(keys[k], k % 2 == 0 ? labels.first : labels.second);
   }
+  if (total.cells.keys.empty()) total = without_cells(part);
   if (total.targets != part.targets || total.dense_columns != part.dense_columns ||
       total.sparse_columns != part.sparse_columns || total.compensated != part.compensated) {
     throw std::invalid_argument(
         "clustered batches must come from one fit, with the same columns dense and sparse");
   }
-  fold(total, part, [](std::int64_t, std::int64_t) { return true; });
+  fold(total, part, keys);
 }
 
 void merge_each(std::vector<Accumulator>& total, const std::vector<Accumulator>& part) {
@@ -196,12 +210,13 @@ RobustState sum_cluster_scores(const Equations& fit, const Batch& batch, const C
   const Index length = std::clamp(batch.rows / segment_count, least_segment, longest_segment);
   return sum_segments(
       Segments::of_length(batch.rows, 3 * pass.evaluator().cycles_per_row(), length), execution,
-      [&] { return pass.evaluator().block(); }, sum, merge_robust);
+      [&] { return pass.evaluator().block(); }, sum,
+      [](RobustState& total, const RobustState& part) { merge_robust(total, part); });
 }
 
 bool consistent(const Scores& scores) {
   const auto filled = [](const KeyedSums& table, Index width) {
-    return table.keys.size() % 2 == 0 && table.slots.empty() &&
+    return table.keys.size() % 2 == 0 && table.index.size() == 0 &&
            static_cast<Index>(table.sums.size()) == rows_of(table) * width;
   };
   bool holds = scores.targets >= 0 && filled(scores.cells, cell_width(scores)) &&
@@ -214,13 +229,13 @@ bool consistent(const Scores& scores) {
   return holds;
 }
 
-void merge_robust(RobustState& total, const RobustState& part) {
+void merge_robust(RobustState& total, const RobustState& part, const Relabelling& labels) {
   if (total.kind != part.kind) throw std::invalid_argument("cannot merge two kinds of errors");
   if (total.tally.rows > 0 && part.tally.rows > 0 &&
       total.tally.sums.size() != part.tally.sums.size()) {
     throw std::invalid_argument("cannot merge the errors of two fits");
   }
-  merge_scores(total.scores, part.scores);
+  merge_scores(total.scores, part.scores, labels);
   merge_each(total.products, part.products);
   merge_each(total.pinned, part.pinned);
   add_tally(total.tally, part.tally);
@@ -228,12 +243,13 @@ void merge_robust(RobustState& total, const RobustState& part) {
 }
 
 Scores clusters_of(const Scores& cells, int way) {
-  Scores clusters{
-      cells.targets, cells.dense_columns, cells.sparse_columns, cells.compensated, {}, {}};
-  fold(clusters, cells, [way](std::int64_t& a, std::int64_t& b) {
-    if (way < 2) (way == 0 ? b : a) = 0;
-    return a != no_cluster && b != no_cluster;
-  });
+  std::vector<std::int64_t> keys = cells.cells.keys;
+  for (std::size_t k = 0; k < keys.size(); k += 2) {
+    if (way < 2) keys[k + 1 - way] = 0;
+    if (keys[k] == no_cluster || keys[k + 1] == no_cluster) keys[k] = keys[k + 1] = no_cluster;
+  }
+  Scores clusters = without_cells(cells);
+  fold(clusters, cells, keys);
   return clusters;
 }
 

@@ -12,7 +12,7 @@ RobustState sum_cluster_scores(const Equations& fit, const Batch& batch, const C
 bool consistent(const Scores& scores);
 
 /// Throws std::invalid_argument, and changes nothing, if they do not belong together.
-void merge_robust(RobustState& total, const RobustState& part);
+void merge_robust(RobustState& total, const RobustState& part, const Relabelling& labels = {});
 
 /// The clusters of one way, 0 or 1, or with 2 the cells that have both labels.
 Scores clusters_of(const Scores& cells, int way);

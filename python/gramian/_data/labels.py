@@ -1,16 +1,21 @@
-"""Keys of any type as labels: each row's place among the distinct keys, sorted."""
+"""A column of any type as labels: a code for each row, and an array of the distinct values.
+
+Values are equal as they are in Python: 1, 1.0 and True are one label and "1" is another, -0.0 is
+0.0, whole numbers are never rounded, and a moment in time is the same in any unit or zone. None,
+NaN, NaT and nulls are missing. No Python object is made for a number or a piece of text.
+"""
 
 from __future__ import annotations
 
 import sys
 from collections import defaultdict
-from collections.abc import Collection, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
+from importlib.util import find_spec
 from itertools import count
-from typing import Any, NamedTuple
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,20 +23,41 @@ from numpy.typing import NDArray
 from gramian import _core
 from gramian._data.design import Array
 
+Codes: TypeAlias = NDArray[np.signedinteger]
+Values: TypeAlias = Any
+"""A NumPy array or an Arrow array. Those of an Arrow column are an Arrow array."""
+
 # Whole numbers index a table directly if their range is within this many times their count.
 _DENSE_RANGE = 4
+# A sample of this many rows for each number in the range mostly shows that all of them occur.
+_SAMPLED_PER_VALUE = 16
 
 
 @dataclass(frozen=True)
 class Labels:
-    """A categorical column: row i holds `values[codes[i]]`, or is missing where its code is -1."""
+    """Row i holds `values[codes[i]]`, or is missing where its code is -1. The values are distinct,
+    but some may be in no row."""
 
-    codes: NDArray[np.signedinteger]
-    values: Any
+    codes: Codes
+    values: Values
     ordered: bool = False
     """Whether `values` stand in an order that the user chose."""
     numeric: bool = False
     """Whether they are numbers, even if spelled as text."""
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, rows: slice | Array) -> Labels:
+        return replace(self, codes=self.codes[rows])
+
+    def used(self) -> Labels:
+        """Without the values that are in no row."""
+        gaps = self.codes.min(initial=0) < 0
+        kept = _of_numpy(np.ma.masked_less(self.codes, 0, copy=False) if gaps else self.codes)
+        if len(kept.values) == len(self.values):
+            return self
+        return Labels(kept.codes, self.values.take(kept.values), numeric=self.numeric)
 
     @staticmethod
     def name(value: object) -> str:
@@ -42,220 +68,207 @@ class Labels:
 
     @cached_property
     def names(self) -> list[str]:
-        import pyarrow as pa
-
-        dtype = self.values.type
-        if dtype in (pa.string(), pa.large_string()) or pa.types.is_integer(
-            dtype
-        ):  # The quick way.
-            return list(self.values.cast(pa.large_string()).to_numpy(zero_copy_only=False))
-        return list(map(self.name, self.values.to_pylist()))
+        """Each value's name. That is a Python object for each, so it is only for a few levels."""
+        return list(to_text(self.values).to_numpy(zero_copy_only=False))
 
 
-def to_labels(array: Any, *, numeric: bool = False) -> Labels:
-    """Encode any column as codes."""
-    import pyarrow as pa
-    import pyarrow.compute as pc
-
-    ordered = pa.types.is_dictionary(array.type) and array.type.ordered
-    encoded = array if pa.types.is_dictionary(array.type) else array.dictionary_encode()
-    values, indices = encoded.dictionary, encoded.indices.cast(pa.int32())
-    if pa.types.is_string_view(values.type):
-        values = values.cast(pa.large_string())
-    codes = (indices.fill_null(-1) if indices.null_count else indices).to_numpy()
-    absent = values.is_null(nan_is_null=True)
-    if absent.true_count:
-        values, moved = values.filter(pc.invert(absent)), absent.to_numpy(zero_copy_only=False)
-        codes = np.append(np.where(moved, -1, np.cumsum(~moved) - 1), -1)[codes]
-    tests = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal
-    return Labels(codes, values, ordered, numeric or any(test(values.type) for test in tests))
+def to_labels(column: Any, *, numeric: bool = False) -> Labels:
+    """Encodes a NumPy or Arrow array, or a pandas or polars series."""
+    if isinstance(column, np.ndarray):
+        return _of_numpy(column)
+    arrow = sys.modules.get("pyarrow")
+    if arrow is None or not isinstance(column, arrow.Array | arrow.ChunkedArray):
+        return _of_series(column)
+    labels = _of_arrow(column)
+    tests = arrow.types.is_integer, arrow.types.is_floating, arrow.types.is_decimal
+    return replace(labels, numeric=numeric or any(test(labels.values.type) for test in tests))
 
 
 def labels_of(numbers: Array) -> Labels:
     """Computed numbers as categories. Whole ones become integers, whatever they were read as."""
     import pyarrow as pa
 
-    labels = to_labels(pa.array(numbers + 0.0))  # Adding 0 turns -0.0 into 0.0.
-    return replace(labels, values=pa.array(labels.names, pa.string()))
+    labels = _of_numpy(numbers)
+    values = labels.values
+    whole = np.all((values == np.floor(values)) & (abs(values.astype(float)) < 2.0**63))
+    values = pa.array(values.astype(np.int64)) if whole else to_text(pa.array(values))
+    return Labels(labels.codes, values, numeric=True)
+
+
+def recoded(codes: Codes, new: Codes) -> Codes:
+    """`new[codes]`, where -1 stays -1."""
+    return np.append(new, -1).take(codes)
+
+
+def combinations(columns: Sequence[Labels]) -> tuple[Codes, list[Labels]]:
+    """A code a row for the columns together, -1 where any is missing; and the columns with one row
+    for each code. Every code is in use."""
+    first = Labels(columns[0].codes, np.arange(len(columns[0].values))).used()
+    codes, cells = first.codes, [first.values]
+    for column in columns[1:]:
+        size, gaps = len(column.values), (codes < 0) | (column.codes < 0)
+        pairs = _of_numpy(np.ma.array(codes.astype(np.int64) * size + column.codes, mask=gaps))
+        earlier, last = np.divmod(pairs.values, max(size, 1))
+        codes, cells = pairs.codes, [*(cell[earlier] for cell in cells), last]
+    return codes, [replace(c, codes=cell) for c, cell in zip(columns, cells, strict=True)]
 
 
 def cross(
     columns: Sequence[Labels], used: NDArray[np.bool_]
-) -> tuple[NDArray[np.signedinteger], dict[tuple[str, ...], int]]:
+) -> tuple[Codes, dict[tuple[str, ...], int]]:
     """One code a row for several columns together, and the code of each combination of their
-    values that occurs in a `used` row. Those rows must have no missing value."""
+    names that occurs in a `used` row. Those rows must have no missing value."""
+    first = columns[0]
+    if not used.all():
+        first = replace(first, codes=np.where(used, first.codes, -1))
+    codes, cells = combinations([first, *columns[1:]])
+    names = [map(cell.names.__getitem__, cell.codes.tolist()) for cell in map(Labels.used, cells)]
+    return codes, dict(zip(zip(*names, strict=True), count()))
+
+
+def is_text(values: Values) -> bool:
+    """Whether these are Arrow strings."""
+    return str(getattr(values, "type", "")) in ("string", "large_string", "string_view")
+
+
+def to_text(values: Values) -> Any:
+    """The values' names, as an Arrow array."""
     import pyarrow as pa
 
-    shape = [max(len(column.values), 1) for column in columns]
-    codes, combinations = columns[0].codes, np.arange(shape[0])
-    if len(columns) > 1:
-        flat = np.ravel_multi_index([column.codes for column in columns], shape, mode="clip")
-        encoded = to_labels(pa.array(flat, mask=~used))
-        codes, combinations = encoded.codes, encoded.values.to_numpy()
-    present = np.zeros(len(combinations), bool)
-    present[codes if used.all() else codes[used]] = True
-    found = np.flatnonzero(present)
-    levels = np.unravel_index(combinations[found], shape)
-    names = [
-        map(c.names.__getitem__, level.tolist()) for c, level in zip(columns, levels, strict=True)
-    ]
-    return codes, dict(zip(zip(*names, strict=True), found.tolist(), strict=True))
+    if isinstance(values, np.ndarray):
+        values = pa.array(map(Labels.name, values) if values.dtype.hasobject else values)
+    if is_text(values) or pa.types.is_integer(values.type):
+        return values.cast(pa.large_string())
+    return pa.array(map(Labels.name, values.to_pylist()), pa.large_string())
 
 
-class Labelled(NamedTuple):
-    keys: Array
-    """Distinct and sorted. Tuples, where the key has several columns."""
-    labels: Array
-    """One a row: an index into `keys`, or -1 where the key is missing."""
+def text_bytes(text: Any) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
+    """The bytes of Arrow strings, and the offsets between which each lies."""
+    text = text.cast("large_string")
+    _, offsets, data = text.buffers()
+    bounds = np.frombuffer(offsets, np.int64)[text.offset :] if len(text) else np.zeros(1, np.int64)
+    return np.frombuffer(data or b"", np.uint8), bounds[: len(text) + 1]
 
 
-def read_keys(groups: Any) -> tuple[Labelled, tuple[str, ...]]:
-    """A column or a frame of keys, and the names of its columns."""
-    if isinstance(groups, list | tuple):
-        groups = key_array(groups)
-    elif not isinstance(groups, np.ndarray):
-        import narwhals.stable.v2 as nw
-
-        arrow = sys.modules.get("pyarrow")
-        if arrow is not None and isinstance(groups, arrow.Array):
-            groups = arrow.chunked_array([groups])
-        frame = nw.from_native(groups, allow_series=True, pass_through=True)
-        if isinstance(frame, nw.Series):
-            return _label_series(frame), (str(frame.name or "key"),)
-        if isinstance(frame, nw.DataFrame):
-            columns = [_label_series(column) for column in frame.iter_columns()]
-            return _combined(columns), tuple(map(str, frame.columns))
-    array = np.asanyarray(groups)
-    if array.ndim == 1:
-        return _label_array(array), ("key",)
-    if array.ndim != 2:
-        found = f"has shape {array.shape}" if array.ndim else f"is {groups!r:.60}"
-        raise ValueError(f"groups must hold one key a row, but {found}")
-    names = ("key",) if array.shape[1] == 1 else tuple(f"key{j}" for j in range(array.shape[1]))
-    return _combined([_label_array(column) for column in array.T]), names
+def dense_range(values: Array) -> range | None:
+    """The range of whole numbers that lie close enough to index a table."""
+    if values.dtype.kind not in "iu" or not len(values):
+        return None
+    least, most = int(values.min()), int(values.max())
+    dense = most - least < _DENSE_RANGE * len(values) and most < 2**63
+    return range(least, most + 1) if dense else None
 
 
-def is_columns(items: Sequence[Any], rows: int) -> bool:
-    """Whether a list holds whole columns, as `[firm, year]` does, and not one key a row."""
-    return all(np.ndim(item) == 1 for item in items) and rows in map(len, items)
-
-
-def read_key_columns(columns: Sequence[Any]) -> tuple[Labelled, tuple[str, ...]]:
-    """As `read_keys`, for a list of equally long columns."""
-    read = list(map(read_keys, columns))
-    names = (f"key{j}" if name == "key" else name for j, (_, (name,)) in enumerate(read))
-    return _combined([labelled for labelled, _ in read]), tuple(names)
-
-
-def key_array(keys: Collection[Any]) -> Array:
-    """One key a cell: of NumPy's own type if all are of one, and never converted to another."""
-    kinds = set(map(type, keys))
-    if len(kinds) == 1 and issubclass(kinds.pop(), int | float | np.generic):
-        array = np.array(list(keys))
-        if array.dtype.kind != "f" or not isinstance(next(iter(keys)), int):
-            return array
-    return np.fromiter(keys, object, len(keys))
-
-
-def sorted_order(keys: Sequence[Any]) -> list[int]:
-    """Keys that cannot be compared, such as numbers and text, are sorted by type first."""
-    places = range(len(keys))
-    with suppress(TypeError):
-        return sorted(places, key=keys.__getitem__)
-    with suppress(TypeError):
-        return sorted(places, key=lambda k: (type(keys[k]).__name__, keys[k]))
-    return sorted(places, key=lambda k: repr(keys[k]))
-
-
-def _label_series(series: Any) -> Labelled:
-    import narwhals.stable.v2 as nw
-
-    native = series.to_native()
-    if series.implementation.is_pandas():
-        if isinstance(native.dtype, np.dtype) and native.dtype != object:
-            return _label_array(native.to_numpy())
-        labels, distinct = native.factorize()
-        return _sorted(np.asarray(distinct), labels)
-    if series.null_count():
-        return _with_gaps(_label_series(series.drop_nulls()), series.is_null().to_numpy())
-    if series.dtype not in (nw.String, nw.Categorical, nw.Enum):
-        return _label_array(series.to_numpy())
-    # Text becomes numbers where it lies, since making Python strings of it all takes far longer.
-    if series.implementation.is_polars():
-        codes = series.cast(nw.Categorical) if series.dtype == nw.String else series
-        codes = codes.to_native().to_physical()
-    else:
-        codes = series.to_arrow().dictionary_encode().indices
-    labels, firsts = _core.label_keys(codes.to_numpy())
-    return _sorted(np.array(series[firsts].to_list(), object), labels)
-
-
-def _with_gaps(present: Labelled, gaps: Array) -> Labelled:
-    labels = np.full(len(gaps), -1)
-    labels[~gaps] = present.labels
-    return Labelled(present.keys, labels)
-
-
-def _label_array(values: Array) -> Labelled:
+def _of_numpy(values: Array) -> Labels:
     if values.ndim != 1:
-        raise ValueError("groups holds nested values; give each part of the key its own column")
+        raise ValueError("the labels are nested; give each part of them its own column")
     if type(values) is not np.ndarray and hasattr(values, "mask"):
         gaps = np.ma.getmaskarray(values)
-        return _with_gaps(_label_array(np.asarray(values)[~gaps]), gaps)
+        return _with_gaps(_of_numpy(np.asarray(values)[~gaps if gaps.any() else ...]), gaps)
     if values.dtype.hasobject:
-        seen: dict[Any, int] = defaultdict(count().__next__)
-        labels = np.fromiter(map(seen.__getitem__, values), np.intp, len(values))
-        return _sorted(np.fromiter(seen, object, len(seen)), labels)
-    if values.dtype.kind in "iu" and values.itemsize > 2 and len(values):
-        least, most = values.min(), values.max()
-        if (span := int(most) - int(least) + 1) <= min(_DENSE_RANGE * len(values), 2**31):
-            return _label_range(values - least if least else values, span, least)
-    labels, firsts = _core.label_keys(values)
-    return _sorted(values[firsts], labels)
+        return _of_objects(values)
+    if span := dense_range(values):
+        return _of_range(values, span)
+    codes, firsts = _core.label_keys(values)
+    distinct = values[firsts]
+    if values.dtype.kind in "biuSU":
+        return Labels(codes, distinct)
+    # Bytes do not decide: NaN and NaT differ from themselves, and -0.0 equals 0.0.
+    present = Labels(*np.unique(distinct[distinct == distinct], return_inverse=True)[::-1])
+    kept = present.values + 0 if values.dtype.kind in "fc" else present.values
+    return Labels(_with_gaps(present, distinct != distinct).codes[codes], kept)
 
 
-def _label_range(offsets: Array, span: int, least: Any) -> Labelled:
-    present = np.zeros(span, bool)
-    present[offsets] = True
-    keys = np.flatnonzero(present).astype(offsets.dtype) + least
-    return Labelled(keys, offsets if len(keys) == span else (np.cumsum(present) - 1)[offsets])
+def _of_range(values: Array, span: range) -> Labels:
+    direct = span.start == 0 and values.dtype.kind == "i" and values.dtype.isnative
+    offsets = values if direct else values.astype(np.int64, copy=False) - span.start
+    present = np.zeros(len(span), bool)
+    step = len(offsets) // (_SAMPLED_PER_VALUE * len(span)) | 1
+    present[offsets[::step]] = True
+    if step > 1 and not present.all():
+        present[offsets] = True
+    distinct = (np.flatnonzero(present) + span.start).astype(values.dtype)
+    codes = offsets if len(distinct) == len(span) else (np.cumsum(present) - 1).take(offsets)
+    return Labels(codes, distinct)
 
 
-def _sorted(distinct: Array, labels: Array) -> Labelled:
-    """Sorts the keys that `labels` index, and leaves out those that stand for a missing value."""
-    places = np.full(len(distinct) + 1, -1)  # The last serves the labels that are -1 already.
-    if distinct.dtype == object:
-        present = np.flatnonzero([not _is_missing(key) for key in distinct])
-        order = present[sorted_order(distinct[present].tolist())]
-        keys, places[order] = distinct[order], np.arange(len(order))
-    else:
-        # NaN and NaT differ from themselves, while 0.0 and -0.0 differ in their bytes alone.
-        present = np.flatnonzero(distinct == distinct)
-        keys, places[present] = np.unique(distinct[present], return_inverse=True)
-    return Labelled(keys, places[labels])
+def _of_objects(values: Array) -> Labels:
+    seen: dict[Any, int] = defaultdict(count().__next__)
+    codes = np.fromiter(map(seen.__getitem__, values), np.intp, len(values))
+    distinct = np.fromiter(seen, object, len(seen))
+    absent = getattr(sys.modules.get("pandas"), "NA", None)
+    gaps = np.array([key is None or key is absent or key != key for key in seen], bool)
+    if gaps.any():
+        codes, distinct = np.where(gaps, -1, np.cumsum(~gaps) - 1)[codes], distinct[~gaps]
+    return Labels(codes, distinct)
 
 
-def _is_missing(key: Any) -> bool:
-    pandas = sys.modules.get("pandas")
-    return key is None or (pandas is not None and key is pandas.NA) or bool(key != key)
+def _of_arrow(array: Any) -> Labels:
+    import pyarrow as pa
+
+    types = pa.types
+    if types.is_nested(array.type):
+        raise ValueError("the labels are nested; give each part of them its own column")
+    if types.is_string_view(array.type) or (is_text(array) and getattr(array, "num_chunks", 1) > 1):
+        array = array.cast(pa.large_string())  # Together, chunks may outgrow 32-bit offsets.
+    if isinstance(array, pa.ChunkedArray):
+        array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+    if types.is_dictionary(array.type):
+        indices = array.indices.cast(pa.int32())
+        codes = (indices.fill_null(-1) if indices.null_count else indices).to_numpy()
+        return _of_dictionary(Labels(codes, array.dictionary, array.type.ordered))
+    if array.null_count:
+        gaps = array.is_null().to_numpy(zero_copy_only=False)
+        return _with_gaps(_of_arrow(array.drop_null()), gaps)
+    if is_text(array):
+        codes, firsts = _core.label_keys(*text_bytes(array))
+        return Labels(codes, array.take(firsts))
+    if types.is_integer(array.type) or types.is_floating(array.type):
+        labels = _of_numpy(array.to_numpy())
+        return Labels(labels.codes, pa.array(labels.values))
+    encoded = array.dictionary_encode()
+    return Labels(encoded.indices.to_numpy(), encoded.dictionary)
 
 
-def _combined(columns: list[Labelled]) -> Labelled:
-    """The combinations that occur, in the order of the first column, then the second, ..."""
-    if not columns:
-        raise ValueError("groups has no columns")
-    if len(columns) == 1:
-        return columns[0]
-    cells, labels = [columns[0].keys], columns[0].labels
-    for keys, more in columns[1:]:
-        missing = (labels < 0) | (more < 0)
-        pairs = labels.astype(np.int64) * len(keys) + more.astype(np.int64)
-        pairs, labels = _label_array(np.ma.array(pairs, mask=missing) if missing.any() else pairs)
-        cells = [*(cell[pairs // len(keys)] for cell in cells), keys[pairs % len(keys)]]
-    tuples = zip(*map(plain_keys, cells), strict=True)
-    return Labelled(np.fromiter(tuples, object, len(cells[0])), labels)
+def _of_dictionary(given: Labels) -> Labels:
+    """Codes are kept unless the values repeat or have gaps. Looking must not cost more than the
+    rows do, since each batch may bring the same huge dictionary."""
+    if len(given.values) > len(given):
+        if given.ordered and not given.values.null_count and is_text(given.values):
+            return replace(given, values=to_text(given.values))
+        given = given if given.ordered else given.used()
+    inner = to_labels(given.values)
+    if len(inner.values) == len(inner) and (inner.codes == np.arange(len(inner))).all():
+        return replace(given, values=inner.values)
+    firsts = np.sort(np.unique(inner.codes, return_index=True)[1])
+    order = inner.codes[firsts][inner.codes[firsts] >= 0]
+    codes = recoded(given.codes, recoded(inner.codes, np.argsort(order)))
+    return Labels(codes, inner.values.take(order), given.ordered)
 
 
-def plain_keys(keys: Array) -> list[Any]:
-    """As Python's own values, but for times, which that could turn into bare numbers."""
-    return list(keys if keys.dtype.kind in "mM" else keys.tolist())
+def _of_series(native: Any) -> Labels:
+    import narwhals.stable.v2 as nw
+
+    series = nw.from_native(native, series_only=True)
+    if series.implementation.is_pandas():
+        dtype = native.dtype
+        if isinstance(dtype, np.dtype) and not dtype.hasobject:
+            return _of_numpy(native.to_numpy())
+        if getattr(dtype, "storage", "").startswith("pyarrow"):
+            return to_labels(series.to_arrow())
+        if dtype.name == "category":
+            return _of_dictionary(Labels(native.array.codes, type(native)(dtype.categories)))
+        codes, distinct = native.factorize()
+        return _of_dictionary(Labels(codes, np.asarray(distinct)))
+    if series.dtype in (nw.String, nw.Categorical, nw.Enum) and find_spec("pyarrow"):
+        return to_labels(series.to_arrow())
+    return _with_gaps(_of_numpy(series.drop_nulls().to_numpy()), series.is_null().to_numpy())
+
+
+def _with_gaps(present: Labels, gaps: Array) -> Labels:
+    """`present` has the rows that are no gaps."""
+    if len(present) == len(gaps):
+        return present
+    codes = np.full(len(gaps), -1)
+    codes[~gaps] = present.codes
+    return replace(present, codes=codes)

@@ -10,8 +10,9 @@ import numpy as np
 
 from gramian import _core
 from gramian._data.batches import Batch, Batches
-from gramian._data.clusters import read_clusters, read_partition_clusters
+from gramian._data.clusters import cluster_columns, cluster_keys
 from gramian._data.inputs import read_batch, read_new_rows
+from gramian._data.labels import to_labels
 from gramian._data.schema import Schema, plain_schema
 from gramian._engines import remote_engine
 from gramian._fitting.settings import Settings
@@ -94,7 +95,8 @@ def _read_known(schema: Schema, owner: str, cluster: Any, X: Any, y: Any, weight
     schema.check_compared(batch.schema, owner)
     if cluster is None:
         return batch
-    keys = read_clusters(cluster, batch.x.rows, {"X": X, "y": y, "sample_weight": weights})
+    columns = cluster_columns(cluster, batch.x.rows, {"X": X, "y": y, "sample_weight": weights})
+    keys = list(map(cluster_keys, columns))
     if len(keys) == 2 and (alone := _core.alone_in_cell(*keys)).mean() >= _MIN_ALONE:
         keys.append(alone)
     return batch._replace(labels=tuple(keys))
@@ -102,5 +104,6 @@ def _read_known(schema: Schema, owner: str, cluster: Any, X: Any, y: Any, weight
 
 def _read_partition(schema: Schema, owner: str, X: Any, y: Any, weights: Any, *ways: Any) -> Batch:
     batch = _read_known(schema, owner, None, X, y, weights)
-    keys = read_partition_clusters(ways, batch.x.rows, {"X": X, "y": y, "sample_weight": weights})
-    return batch._replace(labels=tuple(keys))
+    inputs = {"X": X, "y": y, "sample_weight": weights}
+    columns = cluster_columns(ways[0] if len(ways) == 1 else ways, batch.x.rows, inputs)
+    return batch._replace(labels=tuple(map(to_labels, columns)))

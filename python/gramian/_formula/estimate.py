@@ -7,7 +7,6 @@ from functools import partial
 
 from gramian import _core
 from gramian._data.batches import Batch, Batches
-from gramian._data.clusters import stable_keys
 from gramian._data.design import Design
 from gramian._data.schema import Schema
 from gramian._fitting.settings import Settings
@@ -58,13 +57,12 @@ class Estimate:
 def _batch(levels: Levels, schema: Schema, recipe: Recipe | None, records: Records) -> Batch:
     rows = (recipe or levels.recipe).rows(records, fitting=recipe is not None)
     levels.check_seen(rows)
-    keys = map(records.labels, recipe.keys if recipe else ())
     return Batch(
         rows.design(levels.recipe.blocks, levels.fitted),
         Design([] if rows.y is None else [rows.y], rows=records.rows),
         None if rows.weights is None else Design([rows.weights]),
         schema,
-        tuple(stable_keys(column.names, column.codes) for column in keys),
+        tuple(map(records.labels, recipe.keys if recipe else ())),
         records.place.start,
         None if rows.used.all() else ~rows.used,
     )

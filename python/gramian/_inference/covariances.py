@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 from functools import partial
+from typing import NamedTuple
 
 from gramian import _core
 from gramian._data.batches import Batch, Batches
+from gramian._data.clusters import code_keys
+from gramian._data.label_table import union
+from gramian._data.labels import Labels, Values
 from gramian._fitting.settings import choice
 from gramian._fitting.state import Fit
 from gramian._inference.factoring import inference_of
@@ -23,20 +27,37 @@ def cov_type(cov: object, clustered: bool) -> str:
     return "cluster" if clustered else cov
 
 
+class _Scores(NamedTuple):
+    sums: _core.RobustSums
+    clusters: list[Values]
+    """For each way, the value that each cluster's code stands for. Empty if all batches agree."""
+
+    @property
+    def nbytes(self) -> int:
+        return self.sums.nbytes
+
+    def merged(self, other: _Scores) -> _Scores:
+        ways = list(map(union, zip(self.clusters, other.clusters, strict=True)))
+        own, others = ([places[side] for _, places in ways] for side in (0, 1))
+        return _Scores(self.sums.merged(other.sums, own, others), [values for values, _ in ways])
+
+
 def robust_covariances(fit: Fit, rows: Batches, cov: str) -> list[_core.Covariance]:
-    """One a target. The batches' labels are their clusters. Other rows than the fitted ones, each
-    once, are refused."""
+    """One a target. The batches' labels are their clusters: as Labels, or as integers that mean
+    the same in every batch. Other rows than the fitted ones, each once, are refused."""
     inference = inference_of(fit)  # Factored once here, rather than by each thread.
-    sums = rows.reduce(partial(_sum_scores, fit.for_pass(rows), cov), lambda a, b: a.merged(b))
+    sums = rows.reduce(partial(_sum_scores, fit.for_pass(rows), cov), _Scores.merged).sums
     return sums.finish(inference, fit.settings.threads)
 
 
-def _sum_scores(fit: Fit, cov: str, batch: Batch) -> _core.RobustSums:
-    first, second, alone = [*batch.labels, None, None, None][:3]
+def _sum_scores(fit: Fit, cov: str, batch: Batch) -> _Scores:
+    coded = [labels.used() for labels in batch.labels if isinstance(labels, Labels)]
+    keys = [code_keys(labels.codes) for labels in coded] or batch.labels
+    first, second, alone = [*keys, None, None, None][:3]
     ways = len(batch.labels[:2])
     sums = _core.RobustSums(len(_BY_ROW) - 1 + ways if ways else _BY_ROW.index(cov))
     drop, threads = fit.settings.drop, fit.settings.threads
     sums.add(
         inference_of(fit), batch.x, batch.y, batch.weights, drop, threads, first, second, alone
     )
-    return sums
+    return _Scores(sums, [labels.values for labels in coded])

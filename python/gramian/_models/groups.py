@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,15 +11,8 @@ from gramian import _core
 from gramian._data.batches import Batch
 from gramian._data.design import Array
 from gramian._data.inputs import check_beside, read_batch
-from gramian._data.labels import (
-    Labelled,
-    is_columns,
-    key_array,
-    plain_keys,
-    read_key_columns,
-    read_keys,
-    sorted_order,
-)
+from gramian._data.keys import key_array, key_columns, sorted_keys
+from gramian._data.labels import Codes, Labels, combinations, recoded, to_labels
 from gramian._data.schema import Schema
 from gramian._fitting.migrations import restorable
 from gramian._fitting.settings import Settings
@@ -71,7 +65,19 @@ def fit_groups(
     settings = many_settings(fit_intercept, collinear, missing, weight_kind, n_jobs)
     batch = read_batch(X, y, sample_weight)
     inputs = {"X": X, "y": y, "sample_weight": sample_weight}
-    (keys, labels), names = _read_groups(groups, batch, settings, inputs)
+    names, columns = _read_groups(groups, batch.x.rows, inputs)
+    return fit_labelled(batch, list(map(to_labels, columns)), names, settings)
+
+
+def fit_labelled(
+    batch: Batch, columns: Sequence[Labels], names: tuple[str, ...], settings: Settings
+) -> GroupFits:
+    """With all rows at hand no sums are kept, so a million groups cost little more than ten."""
+    labels, cells = combinations(columns)
+    if not settings.drop:
+        _refuse_keyless(labels, batch)
+    keys, places = sorted_keys(cells)
+    labels = labels if places is None else recoded(labels, places)
     options, drop, threads = fit_options(settings), settings.drop, settings.threads
     arrays = batch.schema.call(
         _core.fit_groups, batch.x, batch.y, labels, len(keys), batch.weights, drop, options, threads
@@ -81,64 +87,28 @@ def fit_groups(
     return fits
 
 
-class GroupSums:
-    """Each key's sums, for rows that come in batches."""
-
-    def __init__(self, by_key: dict[Any, _core.Accumulator] | None = None) -> None:
-        self.by_key = {} if by_key is None else by_key
-
-    @classmethod
-    def of(cls, batch: Batch, groups: Any, settings: Settings) -> GroupSums:
-        (keys, labels), _ = _read_groups(groups, batch, settings, {})
-        sums = batch.schema.call(
-            _core.accumulate_groups,
-            batch.x,
-            batch.y,
-            labels,
-            len(keys),
-            batch.weights,
-            settings.drop,
-            settings.threads,
-        )
-        return cls(dict(zip(plain_keys(keys), sums, strict=True)))
-
-    def merge(self, other: GroupSums) -> None:
-        for key, sums in other.by_key.items():
-            own = self.by_key.get(key)
-            self.by_key[key] = sums if own is None else own.merged(sums)
-
-    def fit(
-        self, schema: Schema, settings: Settings, key_names: tuple[str, ...] = ("key",)
-    ) -> GroupFits:
-        found = list(self.by_key)
-        keys = [found[k] for k in sorted_order(found)]
-        sums = tuple(self.by_key[key] for key in keys)
-        arrays = _core.fit_sums(
-            sums, schema.features, schema.targets, fit_options(settings), settings.threads
-        )
-        fits = GroupFits(arrays, schema, settings, key_array(keys), key_names)
-        fits._report_lost_digits()
-        return fits
-
-
 def _read_groups(
-    groups: Any, batch: Batch, settings: Settings, inputs: dict[str, Any]
-) -> tuple[Labelled, tuple[str, ...]]:
-    rows = batch.x.rows
+    groups: Any, rows: int, inputs: dict[str, Any]
+) -> tuple[tuple[str, ...], list[Any]]:
     # A tuple within a list is one row's key, even where it is as long as X.
-    listed = isinstance(groups, list | tuple) and groups and not isinstance(groups[0], tuple)
-    if listed and is_columns(groups, rows):
-        check_beside(inputs, rows, "groups", *groups)
-        labelled, names = read_key_columns(groups)
-    else:
-        labelled, names = read_keys(groups)
-        check_beside(inputs, rows, "groups", groups)
-    if not settings.drop and labelled.labels.min(initial=0) < 0:
-        keyless = np.flatnonzero(labelled.labels < 0)
-        if batch.weights is not None:
-            keyless = keyless[batch.weights[keyless].to_numpy()[:, 0] != 0]
-        if len(keyless):
-            raise ValueError(
-                f'groups[{keyless[0]}] is NaN or missing; pass missing="drop" to skip such rows'
-            )
-    return labelled, names
+    if isinstance(groups, list | tuple) and (not groups or isinstance(groups[0], tuple)):
+        groups = key_array(groups)
+    found = key_columns(groups, rows, "groups")
+    if not found:
+        raise ValueError("groups has no columns")
+    columns = [column for _, column in found]
+    check_beside(inputs, rows, "groups", *columns)
+    unnamed = "key{}" if len(found) > 1 else "key"
+    return tuple(name or unnamed.format(j) for j, (name, _) in enumerate(found)), columns
+
+
+def _refuse_keyless(labels: Codes, batch: Batch) -> None:
+    if labels.min(initial=0) >= 0:
+        return
+    keyless = np.flatnonzero(labels < 0)
+    if batch.weights is not None:
+        keyless = keyless[batch.weights[keyless].to_numpy()[:, 0] != 0]
+    if len(keyless):
+        raise ValueError(
+            f'groups[{keyless[0]}] is NaN or missing; pass missing="drop" to skip such rows'
+        )

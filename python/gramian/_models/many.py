@@ -85,6 +85,9 @@ class Fits:
 
         pandas, arrays, schema = require("pandas", "tables"), self._arrays, self._layout
         coef, std_err, terms = arrays["coef"], arrays["std_err"], self.names
+        if self._settings.collinear == "drop":  # A column that was left out has no estimate.
+            deficient = (self.rank < len(terms))[:, None, None]
+            coef = np.where(deficient & (coef == 0) & np.isnan(std_err), np.nan, coef)
         if self._settings.fit_intercept:
             coef = np.dstack([arrays["intercept"], coef])
             std_err = np.dstack([arrays["intercept_std_err"], std_err])

@@ -17,7 +17,8 @@ from gramian import AccuracyWarning, Regressor, _core, fit_groups
 from gramian._data.design import Design, Indicator
 from gramian._data.inputs import read_batch
 from gramian._fitting.settings import Settings
-from gramian._models.groups import GroupSums
+from gramian._models.groups import GroupFits
+from gramian._models.many import fit_options
 from hard_rows import (
     KINDS,
     NUMBERS,
@@ -327,17 +328,21 @@ def test_no_rows():
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_batches_keep_the_promise(kind, rng):
-    groups = np.sort(shuffled_labels(rng, [30, 700, 70]))[::-1].astype(str)
+@pytest.mark.parametrize(("largest", "pieces"), [(700, 9), (2300, 2)])
+def test_batches_keep_the_promise(kind, rng, largest, pieces):
+    groups = np.sort(shuffled_labels(rng, [30, largest, 70]))[::-1]
     X, y = kind(rng, len(groups))
-    total = GroupSums()
-    for rows in np.array_split(np.arange(len(y)), 9):
-        batch = read_batch(X[rows], y[rows])
-        total.merge(GroupSums.of(batch, groups[rows], Settings()))
-    fits = total.fit(batch.schema, Settings())
-    assert list(fits.keys) == ["0", "1", "2"]
-    for k, key in enumerate(fits.keys):
-        check_promise(fits, k, X[groups == key], y[groups == key])
+    total = _core.GroupSums(3, X.shape[1], 1)
+    for rows in np.array_split(np.arange(len(y)), pieces):
+        part = _core.GroupSums(3, X.shape[1], 1)
+        part.add(X[rows], y[rows], 2 - groups[rows], None, False, 0)
+        total.merge(
+            pickle.loads(pickle.dumps(part)), np.array([2, 1, 0]), list(range(X.shape[1])), 0
+        )
+    arrays = total.fit(fit_options(Settings()), 0)
+    fits = GroupFits(arrays, read_batch(X, y).schema, Settings(), np.arange(3), ("key",))
+    for k in range(3):
+        check_promise(fits, k, X[groups == k], y[groups == k])
 
 
 @pytest.mark.parametrize("column", [pd.Series, pl.Series, np.array, list])
@@ -353,7 +358,7 @@ def test_a_list_of_columns_gives_their_combinations(rng, column):
 
 
 def test_a_name_in_place_of_the_keys_is_shown(rng):
-    with pytest.raises(ValueError, match="one key a row, but is 'shop'"):
+    with pytest.raises(ValueError, match="one label for each row, but is 'shop'"):
         fit_groups(*ordinary(rng, 4), "shop")
 
 

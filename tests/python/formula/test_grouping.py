@@ -1,0 +1,119 @@
+"""Keys of groups and clusters, over many batches and files."""
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import statsmodels.formula.api as smf
+
+from gramian import AccuracyWarning, Regressor, ols
+
+
+def panel(rng, rows, groups):
+    frame = pd.DataFrame({"g": rng.integers(0, groups, rows), "x": rng.normal(size=rows) + 1e4})
+    return frame.assign(y=frame.x * (frame.g % 5) + rng.normal(size=rows))
+
+
+def files(folder, frames):
+    paths = [folder / f"{k:02}.parquet" for k in range(len(frames))]
+    for frame, path in zip(frames, paths, strict=True):
+        pq.write_table(pa.Table.from_pandas(frame, preserve_index=False), path)
+    return paths
+
+
+def pieces(frame, count):
+    return [frame.iloc[rows] for rows in np.array_split(np.arange(len(frame)), count)]
+
+
+@pytest.mark.parametrize("groups", [2, 30, 300])
+@pytest.mark.parametrize("order", ["g", "kind", "x"])
+def test_groups_from_many_files_are_fitted_as_if_alone(tmp_path, rng, groups, order):
+    frame = panel(rng, 15_000, groups).assign(kind=rng.choice(list("abc"), 15_000))
+    frame = frame.assign(g="firm " + frame.g.astype(str), w=rng.uniform(1, 2, len(frame)))
+    frame.loc[::50, "x"] = np.nan
+    paths = files(tmp_path, pieces(frame.sort_values(order), 40 if groups == 300 else 5))
+    fits = ols("y ~ kind + x", paths, by="g", weights="w")
+    assert fits.keys.tolist() == sorted(set(frame.g))
+    assert fits.n_dropped.tolist() == frame.x.isna().groupby(frame.g).sum().tolist()
+    for k in (0, groups - 1):
+        own = frame[frame.g == fits.keys[k]].dropna()
+        peer = smf.wls("y ~ kind + I(x - 1e4)", own, weights=own.w).fit()
+        np.testing.assert_allclose(fits.coef[k], peer.params[1:], rtol=1e-7, atol=1e-10)
+        np.testing.assert_allclose(fits.std_err[k], peer.bse[1:], rtol=1e-8)
+    alone = ols("y ~ kind + x", paths, by="g", weights="w", n_jobs=1)
+    assert np.array_equal(alone.coef, fits.coef)
+
+
+def test_groups_with_many_columns(tmp_path, rng):
+    frame = panel(rng, 2600, 2).assign(kind=np.arange(2600) % 130)
+    fits = ols("y ~ C(kind) + x", files(tmp_path, pieces(frame, 3)), by="g")
+    peer = smf.ols("y ~ C(kind) + I(x - 1e4)", frame[frame.g == 1]).fit()
+    np.testing.assert_allclose(fits.coef[1], peer.params[1:], atol=1e-8)
+
+
+@pytest.mark.parametrize("rows", [60, 9000])
+def test_a_group_that_overflows_in_a_file_stops_no_other(tmp_path, rng, rows):
+    frame = panel(rng, rows, 2)
+    frame.loc[frame.g == 0, "x"] *= 1e200
+    with pytest.warns(AccuracyWarning, match="1 of 2 groups"):
+        fits = ols("y ~ x", files(tmp_path, pieces(frame, 3)), by="g")
+    assert fits.status.tolist() == ["out of range", "ok"]
+    assert fits.n.tolist() == frame.groupby("g").size().tolist()
+
+
+MOMENTS = pd.Timestamp("2024-01-01", tz="UTC") + pd.to_timedelta(np.arange(12), "h")
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (np.arange(12), np.arange(12.0)),
+        (np.arange(12), np.arange(12).astype(str)),
+        (-np.arange(12.0), -np.arange(12, dtype=np.float32) + 0),
+        (2**62 + np.arange(12), 2**62 + np.arange(12, dtype=np.uint64)),
+        (MOMENTS.as_unit("ns"), MOMENTS.as_unit("ms").tz_convert("Asia/Tokyo")),
+    ],
+)
+def test_a_key_is_one_key_in_files_of_different_types(tmp_path, rng, first, second):
+    frame = panel(rng, 400, 12)
+    halves = zip(pieces(frame, 2), (first, second), strict=True)
+    paths = files(tmp_path, [half.assign(g=keys[half.g.to_numpy()]) for half, keys in halves])
+    assert sorted(ols("y ~ x", paths, by="g").n) == sorted(frame.groupby("g").size())
+    peer = smf.ols("y ~ x", frame).fit(cov_type="cluster", cov_kwds={"groups": frame.g})
+    np.testing.assert_allclose(ols("y ~ x", paths, cluster="g").summary().std_err, peer.bse, 1e-5)
+
+
+def test_partitions_tell_clusters_apart_as_one_array_does(rng):
+    frame = panel(rng, 400, 6).sort_values("g", ignore_index=True)
+    labels = np.array([1, "1", 2**70, 2**70 + 1, 0.5, "0.5"], object)[frame.g]
+    X = dd.from_pandas(frame[["x"]], npartitions=7)
+    summary = Regressor().fit(X, frame.y).summary(X, frame.y.to_numpy(), cluster=labels)
+    peer = smf.ols("y ~ x", frame).fit(cov_type="cluster", cov_kwds={"groups": frame.g})
+    np.testing.assert_allclose(summary.std_err, peer.bse, 1e-5)
+
+
+def test_keys_from_text_are_numbers_only_if_they_are_spelled_so(tmp_path):
+    for keys, found in [([10, 9], [9, 10]), ([1.5, 10], [1.5, 10]), (["07", "7"], ["07", "7"])]:
+        path = tmp_path / "keys.csv"
+        path.write_text("g,x,y\n" + "".join(f"{g},{x},{x * x}\n" for g in keys for x in range(3)))
+        assert ols("y ~ x", path, by="g").keys.tolist() == found
+
+
+@pytest.mark.parametrize(
+    ("term", "cure"),
+    [
+        ("center(x)", "I((x - 5) / 2)"),
+        ("scale(x)", "I((x - 5) / 2)"),
+        ("poly(x, 2)", "poly(x, 2, raw=True)"),
+        ("bs(x, df=5)", "bs(x, knots=[4, 6], lower_bound=0, upper_bound=10)"),
+    ],
+)
+def test_no_term_learns_from_other_groups(rng, term, cure):
+    frame = panel(rng, 200, 2).assign(x=rng.uniform(0, 10, 200))
+    with pytest.raises(ValueError, match="all groups' rows together") as refusal:
+        ols(f"y ~ {term}", frame, by="g")
+    assert cure in str(refusal.value)
+    alone = ols(f"y ~ {cure}", frame[frame.g == 0]).summary().coef[1:]
+    np.testing.assert_allclose(ols(f"y ~ {cure}", frame, by="g").coef[0], alone, 1e-8)
