@@ -216,7 +216,7 @@ class Cells:
             first, other = bad[0].as_py(), ".,".replace(decimal, "")
             if is_number(first):
                 cure = f"if {other!r} is the decimal mark, pass {option('decimal', other)}"
-            elif re.search(r"\d", first):
+            elif re.search(r"\d", first) and first != "#DIV/0!":
                 cure = f"write it as a plain number, or {_IF_CATEGORIES}"
             else:
                 how = "add it to na" if self._options.na else f"pass {option('na', first)}"

@@ -2,106 +2,167 @@
 
 from __future__ import annotations
 
-import glob
 import os
-import shutil
-import sys
-import tempfile
-import weakref
+import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack
-from pathlib import Path
-from typing import BinaryIO
+from dataclasses import replace
 
-import pyarrow as pa
+import narwhals as nw
+import numpy as np
 
-from gramian._readers.csv.file import CsvFile
+from gramian._data.labels import Labels
+from gramian._readers.folders import Partitions, find_files
+from gramian._readers.formats import CSV, EXCEL, File, Reader
+from gramian._readers.frames import FrameSource
 from gramian._readers.options import ReadOptions
-from gramian._readers.parquet import ParquetFile
-from gramian._readers.records import Kind, Records
+from gramian._readers.records import Column, Kind, Records, fold
 from gramian._readers.source import Source
+from gramian._readers.typed import TypedTable
 
-_SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet", ".pq")
-_UNREADABLE = {
-    b"PK\x03\x04": "a zip archive or an Excel workbook",
-    b"\xd0\xcf\x11\xe0": "an Excel workbook",
-    b"\x28\xb5\x2f\xfd": "compressed with zstd",
-    b"\xfd7zX": "compressed with xz",
-    b"BZh9": "compressed with bzip2",
-}
+# In a folder, files with the first of these endings are data and those with the second are not.
+# Any other is judged by what it holds.
+_DATA = re.compile(
+    r"\.(csv|tsv|tab|psv|parquet|parq|pq|arrows?|feather|ipc|xls[xmb]?|ods|dta|z?sav|por|sas7bdat"
+    r"|xpt|orc|avro|jsonl|ndjson)(\.(gz|bz2|zst|lz4|xz|zip))?$",
+    re.IGNORECASE,
+)
+_NOT_DATA = re.compile(
+    r"\.(md|rst|pdf|docx?|pptx?|odt|html?|py|ipynb|r|rmd|do|sas|sps|sql|sh|log|json|ya?ml|toml|gram)$",
+    re.IGNORECASE,
+)
+# The part of such a file in which its header is looked for.
+_JUDGED_BYTES = 1 << 16
 
 
-def _expand(pattern: str) -> list[str]:
-    """The files that a path, a glob or a folder stands for."""
-    if pattern == "-":
-        return [pattern]
-    pattern = os.path.expanduser(pattern)
-    if os.path.isdir(pattern):
-        inside = glob.glob(os.path.join(glob.escape(pattern), "**"), recursive=True)
-        found = [path for path in inside if path.lower().endswith(_SUFFIXES)]
-        problem = f"the folder {pattern} holds no CSV or Parquet file"
-    elif os.path.exists(pattern):
-        return [pattern]
-    else:
-        found = glob.glob(pattern, recursive=True)
-        problem = f"no file matches {pattern}" + (
-            "; only local files are read" if "://" in pattern else ""
-        )
-    if not (files := sorted(filter(os.path.isfile, found))):
-        raise FileNotFoundError(problem)
-    return files
+def _holds_table(file: File, names: Sequence[str]) -> bool:
+    """Tells `part-00000` or `data.txt` from `README.txt`: a line of it lists columns in use."""
+    if file.format is not CSV:
+        return not file.is_archive
+    text = file.read(_JUDGED_BYTES).replace(b"\0", b"").decode("utf-8-sig", "ignore")
+    wanted = set(map(fold, names))
+    lines = (re.split(r"[,;\t|]", line.replace('"', "")) for line in text.splitlines())
+    return any(len(wanted & set(map(fold, cells))) >= min(len(wanted), 2) for cells in lines)
+
+
+def _repeated(column: Column, row: int, rows: int) -> Column:
+    if isinstance(column, Labels):
+        return replace(column, codes=np.full(rows, column.codes[row]))
+    return np.full(rows, column[row])
 
 
 class FileSource(Source):
-    """CSV and Parquet files, whose columns are matched by name. `-` is standard input."""
+    """Files of any formats, whose columns are matched by name."""
 
-    def __init__(
-        self, patterns: Sequence[str | os.PathLike[str]], options: ReadOptions, threads: int
-    ) -> None:
-        self._options, self._threads = options, threads
-        self._copies = ExitStack()
-        weakref.finalize(self, self._copies.close)
-        paths = [path for pattern in patterns for path in _expand(os.fspath(pattern))]
-        self._files = [self._open(path) for path in paths]
-        self.has_text_files = any(isinstance(file, CsvFile) for file in self._files)
+    def __init__(self, patterns: Sequence[str], options: ReadOptions, threads: int) -> None:
+        self._options = options
+        self._threads = threads
+        self._patterns = patterns
+        self._found = find_files(patterns)
+        self._files: list[File] = []
+        self._readers: dict[int, Reader] = {}
+
+    def _open(self, names: Sequence[str]) -> None:
+        """Settle which files are data, once the columns in use are known."""
+        if self._files:
+            return
+        kept, files = [], []
+        stems: dict[str, str] = {}
+        for found in self._found:
+            is_data = found.named or _DATA.search(found.path)
+            if not is_data and _NOT_DATA.search(found.path):
+                continue
+            file = File(found.path)
+            if not (is_data or _holds_table(file, names)):
+                continue
+            twin = stems.setdefault(_DATA.sub("", found.path), found.path)
+            if twin != found.path and not found.named:
+                raise ValueError(
+                    f"{twin} and {found.path} may hold the same rows; pass a glob such as"
+                    f" '*{os.path.splitext(twin)[1]}', or list the files"
+                )
+            kept.append(found)
+            files.append(file)
+        if not files:
+            raise FileNotFoundError(f"{', '.join(self._patterns)} holds no data file")
+        formats = {file.format for file in files}
+        taken = {option for known in formats for option in known.options}
+        self._options.refuse(
+            {*CSV.options, *EXCEL.options} - taken,
+            " and ".join(sorted({known.name for known in formats})) + " files",
+        )
+        self.has_text_files = bool(formats & {CSV, EXCEL})
+        self._files, self._partitions = files, Partitions(kept)
+        self._folders = FrameSource(nw.from_native(self._partitions.table), self._options)
         # A fit reads them by name, so that not even its last bits depend on the order given.
-        self._sorted = sorted(self._files, key=lambda file: file.name)
-        self.name = self._sorted[0].name
+        self._sorted = sorted(range(len(files)), key=lambda i: files[i].name)
+        self.name = self._reader(self._sorted[0]).name
 
-    def _spool(self, pipe: BinaryIO) -> Path:
-        """Keep a pipe's bytes on disk, where they can be read more than once."""
-        copy = Path(self._copies.enter_context(tempfile.TemporaryDirectory()), "copy")
-        with copy.open("wb") as out:
-            shutil.copyfileobj(pipe, out)
-        return copy
+    def _reader(self, i: int) -> Reader:
+        """Only the first is kept, so that memory does not grow with the number of files."""
+        reader = self._readers.get(i) or self._files[i].reader(self._options, self._threads)
+        if i == self._sorted[0]:
+            self._readers[i] = reader
+        return reader
 
-    def _open(self, name: str) -> CsvFile | ParquetFile:
-        path = Path(name)
-        if name == "-":
-            path, name = self._spool(sys.stdin.buffer), "standard input"
-        elif not path.is_file():
-            with path.open("rb") as pipe:
-                path = self._spool(pipe)
-        with path.open("rb") as file:
-            magic = file.read(4)
-        if magic in _UNREADABLE:
-            raise ValueError(f"{name} is {_UNREADABLE[magic]}; give CSV, gzipped CSV or Parquet")
-        if magic == b"PAR1":
-            return ParquetFile(path, name)
-        codec = "gzip" if magic.startswith(b"\x1f\x8b") else None
-        return CsvFile(lambda: pa.input_stream(path, codec), name, self._options, self._threads)
+    def _split(self, i: int, reader: Reader, names: Sequence[str]) -> tuple[list[str], list[str]]:
+        """The columns to read from a file, and those that only its folders' names hold."""
+        keys = set(map(fold, self._partitions.keys[i])) & set(map(fold, names))
+        if keys:
+            keys -= set(map(fold, reader.header(names)))
+        return [n for n in names if fold(n) not in keys], [n for n in names if fold(n) in keys]
 
     def header(self, expected: Sequence[str]) -> list[str]:
-        return self._sorted[0].header(expected)
+        self._open(expected)
+        first = self._sorted[0]
+        header = self._reader(first).header(expected)
+        stored, wanted = set(map(fold, header)), set(map(fold, expected))
+        return header + [
+            name
+            for name in self._partitions.keys[first]
+            if fold(name) not in stored
+            and (name not in self._partitions.above or fold(name) in wanted)
+        ]
 
     def kinds(self, names: Sequence[str]) -> dict[str, Kind]:
+        self._open(names)
         known: dict[str, Kind] = {}
-        for file in self._sorted:
-            known = {name: kind for name, kind in file.kinds(names).items() if kind} | known
+        met_text = self.has_text_files
+        for i in self._sorted:
+            reader = self._reader(i)
+            stored, in_folders = self._split(i, reader, names)
+            kinds = {**reader.kinds(stored), **TypedTable.kinds(self._folders, in_folders)}
+            known = {name: kind for name, kind in kinds.items() if kind} | known
+            met_text |= isinstance(reader, TypedTable) and reader.met_text
             if len(known) == len(names):
                 break
+        if not (met_text or self._folders.met_text):
+            self._options.refuse(("decimal", "date_format"), "columns that hold no text")
         return {name: known.get(name, "number") for name in names}
 
+    def _first_typed(self, names: Sequence[str]) -> tuple[TypedTable, list[str]]:
+        """The first file and which of the columns it holds; none of them if it is text."""
+        self._open(names)
+        reader = self._reader(first := self._sorted[0])
+        if isinstance(reader, TypedTable):
+            return reader, self._split(first, reader, names)[0]
+        return self._folders, []
+
+    def zones(self, names: Sequence[str]) -> dict[str, str]:
+        table, stored = self._first_typed(names)
+        return table.zones(stored)
+
+    def coded(self, names: Sequence[str]) -> list[str]:
+        table, stored = self._first_typed(names)
+        return table.coded(stored)
+
     def batches(self, kinds: Mapping[str, Kind], *, every_row: bool = False) -> Iterator[Records]:
-        for file in self._files if every_row else self._sorted:
-            yield from file.batches(kinds, every_row=every_row)
+        self._open(list(kinds))
+        constants: dict[str, Column] = {}
+        for i in range(len(self._files)) if every_row else self._sorted:
+            reader = self._reader(i)
+            stored, in_folders = self._split(i, reader, list(kinds))
+            for name in set(in_folders) - constants.keys():
+                constants[name] = next(self._folders.batches({name: kinds[name]})).columns[name]
+            for batch in reader.batches({n: kinds[n] for n in stored}, every_row=every_row):
+                added = {name: _repeated(constants[name], i, batch.rows) for name in in_folders}
+                yield replace(batch, columns={**batch.columns, **added})

@@ -2,165 +2,131 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import narwhals as nw
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from gramian._readers.records import (
-    Kind,
-    Place,
-    Records,
-    batch_rows,
-    find_column,
-    kind_of,
-    to_records,
-)
+from gramian._readers.options import ReadOptions
+from gramian._readers.records import Kind, Records, batch_rows
 from gramian._readers.source import Source
+from gramian._readers.typed import Piece, TypedTable, from_pandas, joined
 
 
-def _column_to_arrow(column: Any) -> pa.ChunkedArray:
-    """A pandas, polars or Arrow column. A pandas categorical's order counts as chosen."""
-    series = nw.from_native(column, series_only=True)
-    if not series.implementation.is_pandas_like():
-        return pa.chunked_array(column)
-    if isinstance(column.dtype, pd.SparseDtype):
-        column = column.sparse.to_dense()
-    if isinstance(column.dtype, np.dtype) and not column.dtype.isnative:
-        column = column.astype(column.dtype.newbyteorder())
-    if series.dtype == nw.Categorical or series.dtype == nw.Enum:
-        column = column.cat.as_ordered()
-        if column.cat.categories.dtype.kind == "O":  # Intervals and mixed objects among them.
-            column = column.cat.rename_categories(str)
-    try:
-        array = pa.array(column)
-        if isinstance(array.type, pa.BaseExtensionType):
-            array = pa.array(column.astype("string"))
-    except OverflowError:  # Python integers beyond 64 bits.
-        array = pa.array(column.astype(float))
-    except pa.ArrowNotImplementedError:
-        raise ValueError(
-            f"column {column.name!r} holds {column.dtype}, which a formula cannot use"
-        ) from None
-    except (pa.ArrowInvalid, pa.ArrowTypeError):  # Objects of several types.
-        array = pa.array(column.astype("string"))
-    return array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
+class _TypedSource(TypedTable, Source):
+    def kinds(self, names: Sequence[str]) -> dict[str, Kind]:
+        kinds = super().kinds(names)
+        if self.reads_ahead and not self.met_text:
+            self._options.refuse(("decimal", "date_format"), "columns that hold no text")
+        return {name: kind or "number" for name, kind in kinds.items()}
 
 
-def _whole(column: pa.ChunkedArray) -> pa.Array:
-    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-
-
-class FrameSource(Source):
+class FrameSource(_TypedSource):
     """A pandas, polars or Arrow frame. Only the columns asked for are converted."""
 
     in_memory = True
 
-    def __init__(self, frame: nw.DataFrame[Any], name: str = "") -> None:
+    def __init__(self, frame: nw.DataFrame[Any], options: ReadOptions, name: str = "") -> None:
+        super().__init__(name, options)
         self._frame = frame
-        self._name = name
-        self._converted: dict[str, pa.ChunkedArray] = {}
+        self._native = frame.to_native()
+        self._converted: dict[str, pa.Array | pa.ChunkedArray] = {}
 
-    def _column(self, name: str) -> pa.ChunkedArray:
+    @property
+    def _schema(self) -> pa.Schema:
+        return self._native.schema if isinstance(self._native, pa.Table) else pa.schema([])
+
+    def _names(self) -> tuple[list[str], list[str]]:
+        if isinstance(self._native, pa.Table):
+            return super()._names()
+        levels = self._native.index.names if self._frame.implementation.is_pandas_like() else []
+        return list(map(str, self._frame.columns)), [n for n in levels if isinstance(n, str)]
+
+    def _convert_column(self, name: str) -> pa.Array | pa.ChunkedArray:
+        columns = self._names()[0]
+        if isinstance(self._native, pa.Table):
+            return self._native[name]
+        if name not in columns:
+            return from_pandas(pd.Series(self._native.index.get_level_values(name)))
+        series = self._frame.get_column(self._frame.columns[columns.index(name)])
+        if self._frame.implementation.is_pandas_like():
+            return from_pandas(series.to_native())
+        if series.dtype in (nw.Object, nw.Int128, nw.UInt128):  # Arrow has no such types.
+            return from_pandas(pd.Series(series.to_list(), name=name, dtype=object))
+        return pa.chunked_array(series.to_native())
+
+    def _column(self, name: str) -> pa.Array | pa.ChunkedArray:
         if name not in self._converted:
-            position = find_column(name, self.header(()), "the data")
-            column = self._frame.get_column(self._frame.columns[position])
-            self._converted[name] = _column_to_arrow(column.to_native())
+            self._converted[name] = self._convert_column(name)
         return self._converted[name]
 
-    def header(self, expected: Sequence[str]) -> list[str]:
-        return [str(name) for name in self._frame.columns]
+    def _type(self, column: str) -> pa.DataType:
+        return pa.int64() if column in self._ranges else self._column(column).type
 
-    def kinds(self, names: Sequence[str]) -> dict[str, Kind]:
-        return {name: kind_of(name, self._column(name).type) or "number" for name in names}
+    def _pieces(self, kinds: Mapping[str, Kind], rows: int) -> Iterator[Piece]:
+        columns = {name: self._column(name) for name in kinds}
+        yield pa.table(columns or {"": pa.nulls(len(self._frame))})
 
-    def batches(self, kinds: Mapping[str, Kind], *, every_row: bool = False) -> Iterator[Records]:
-        step = batch_rows(len(kinds))
-        return (self.batch(kinds, start, step) for start in range(0, len(self._frame), step))
-
-    def batch(self, kinds: Mapping[str, Kind], start: int = 0, most: int | None = None) -> Records:
-        """A run of rows; all of them by default."""
-        rows = len(range(len(self._frame))[start:][:most])
-        arrays = {name: _whole(self._column(name).slice(start, rows)) for name in kinds}
-        return to_records(arrays, kinds, rows, Place(self._name, start))
+    def batch(self, kinds: Mapping[str, Kind]) -> Records:
+        """All rows at once."""
+        for records in self._batches(kinds, max(len(self._frame), 1)):
+            return records
+        raise ValueError(f"{self.name} has no rows")
 
 
-def _stream_batches(
-    pieces: Iterable[pa.RecordBatch], header: Sequence[str], kinds: Mapping[str, Kind]
-) -> Iterator[Records]:
-    """Batches of a useful size from record batches of any size."""
-    positions = [find_column(name, header, "the data") for name in kinds]
-    step = batch_rows(len(header))
-
-    def tables() -> Iterator[pa.Table]:
-        held: list[pa.RecordBatch] = []
-        rows = 0
-        for piece in pieces:
-            held.append(piece.select(positions))
-            rows += len(piece)
-            if rows >= step // 2:
-                yield pa.Table.from_batches(held)
-                held, rows = [], 0
-        if rows:
-            yield pa.Table.from_batches(held)
-
-    start = 0
-    for table in tables():
-        for offset in range(0, len(table), step):
-            arrays = dict(zip(kinds, map(_whole, table.slice(offset, step).columns), strict=True))
-            yield to_records(
-                arrays, kinds, min(step, len(table) - offset), Place(start=start + offset)
-            )
-        start += len(table)
-
-
-def _schema_kinds(schema: pa.Schema, names: Sequence[str]) -> dict[str, Kind]:
-    return {
-        name: kind_of(name, schema.types[find_column(name, schema.names, "the data")]) or "number"
-        for name in names
-    }
-
-
-class StreamSource(Source):
+class StreamSource(_TypedSource):
     """Anything with the Arrow stream interface that is not a frame."""
 
-    repeatable = False
+    repeatable = reads_ahead = False
 
-    def __init__(self, stream: Any) -> None:
+    def __init__(self, stream: Any, options: ReadOptions) -> None:
+        super().__init__("", options)
         is_reader = isinstance(stream, pa.RecordBatchReader)
         self._reader = stream if is_reader else pa.RecordBatchReader.from_stream(stream)
 
-    def header(self, expected: Sequence[str]) -> list[str]:
-        return list(self._reader.schema.names)
+    @property
+    def _schema(self) -> pa.Schema:
+        return self._reader.schema
 
     def kinds(self, names: Sequence[str]) -> dict[str, Kind]:
-        return _schema_kinds(self._reader.schema, names)
+        self._options.refuse(("decimal", "date_format"), "a stream, which is read only once")
+        return super().kinds(names)
 
-    def batches(self, kinds: Mapping[str, Kind], *, every_row: bool = False) -> Iterator[Records]:
-        return _stream_batches(self._reader, self.header(()), kinds)
+    def _pieces(self, kinds: Mapping[str, Kind], rows: int) -> Iterator[Piece]:
+        # A selected column keeps its whole record batch alive.
+        rows = min(rows, batch_rows(len(self._schema)))
+        return joined((batch.select(list(kinds)) for batch in self._reader), rows)
 
 
-class QuerySource(Source):
+class QuerySource(_TypedSource):
     """A polars LazyFrame or a DuckDB relation: a query that is run again for each pass."""
 
-    def __init__(self, query: nw.LazyFrame[Any]) -> None:
+    def __init__(self, query: nw.LazyFrame[Any], options: ReadOptions) -> None:
+        super().__init__("", options)
         self._query = query
+        # To read ahead may cost a whole run, so it is done only for an option that needs it.
+        self.reads_ahead = bool(options.given())
 
-    def _select(self, names: Iterable[str]) -> nw.LazyFrame[Any]:
-        header = self.header(())
-        return self._query.select(header[find_column(name, header, "the data")] for name in names)
+    @cached_property
+    def _schema(self) -> pa.Schema:
+        """The names only: a type is asked for when it is needed, as not all convert to Arrow."""
+        return pa.schema((name, pa.null()) for name in self._query.collect_schema().names())
 
-    def header(self, expected: Sequence[str]) -> list[str]:
-        return self._query.collect_schema().names()
+    def _select(self, columns: Sequence[str]) -> nw.LazyFrame[Any]:
+        query = self._query.select(columns)
+        for name, dtype in query.collect_schema().items():
+            if dtype in (nw.Object, nw.Int128, nw.UInt128) and query.implementation.is_polars():
+                raise ValueError(f"column {name!r} holds {dtype}; collect the frame first")
+        return query
 
-    def kinds(self, names: Sequence[str]) -> dict[str, Kind]:
-        return _schema_kinds(self._select(names).head(0).collect().to_arrow().schema, names)
+    def _type(self, column: str) -> pa.DataType:
+        return self._select([column]).head(0).collect().to_arrow().schema.types[0]
 
-    def batches(self, kinds: Mapping[str, Kind], *, every_row: bool = False) -> Iterator[Records]:
-        query = self._select(kinds or self.header(())[:1])
+    def _pieces(self, kinds: Mapping[str, Kind], rows: int) -> Iterator[Piece]:
+        query = self._select(list(kinds) or self._schema.names[:1])
         native = query.to_native()
         stream = native.collect_batches() if query.implementation.is_polars() else native
-        return StreamSource(stream).batches(kinds)
+        return joined(pa.RecordBatchReader.from_stream(stream), rows)

@@ -8,6 +8,7 @@ from typing import Any
 
 import narwhals as nw
 import pandas as pd
+import pyarrow as pa
 
 from gramian._engines import remote_engine
 from gramian._readers.frames import FrameSource, QuerySource, StreamSource
@@ -23,20 +24,25 @@ def _open(data: Any, options: ReadOptions, threads: int) -> Source:
             raise ValueError("the list of files is empty")
         from gramian._readers.files import FileSource
 
-        return FileSource(paths, options, threads)
+        return FileSource(list(map(os.fspath, paths)), options, threads)
+    options.refuse(
+        ("sep", "skip", "nrows", "encoding", "totals", "sheet"), "data that is not in a file"
+    )
     if (engine := remote_engine(data)) and engine.specimen() is not None:
-        return RemoteSource(engine)
+        return RemoteSource(engine, options)
     if isinstance(data, list) and all(isinstance(row, Mapping) for row in data):
         data = pd.DataFrame(data)
     elif isinstance(data, Mapping | pd.Series):  # Columns, or the values of one row.
         data = pd.DataFrame({k: [v] if pd.api.types.is_scalar(v) else v for k, v in data.items()})
+    elif isinstance(data, pa.RecordBatch):
+        data = pa.table(data)
     frame = nw.from_native(data, pass_through=True)
     if isinstance(frame, nw.DataFrame):
-        return FrameSource(frame)
+        return FrameSource(frame, options)
     if isinstance(frame, nw.LazyFrame):
-        return QuerySource(frame)
+        return QuerySource(frame, options)
     if hasattr(data, "__arrow_c_stream__"):
-        return StreamSource(data)
+        return StreamSource(data, options)
     raise TypeError(
         "data must be a frame, a dict of columns, an Arrow stream, or a path, glob or list of"
         f" files, not a {type(data).__name__}"

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Literal
 
@@ -40,6 +40,16 @@ class ReadOptions:
         if self.na is not None:
             marks = [self.na] if isinstance(self.na, str | int | float) else self.na
             object.__setattr__(self, "na", tuple(map(str, marks)))
+
+    def given(self) -> list[str]:
+        return [field.name for field in fields(self) if getattr(self, field.name) is not None]
+
+    def refuse(self, names: Collection[str], data: str) -> None:
+        """An option that would have no effect is an error."""
+        for name in self.given():
+            if name in names:
+                given = option(name, getattr(self, name))
+                raise ValueError(f"{given} does not apply to {data}; leave it out")
 
     @cached_property
     def units(self) -> dict[str, str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
@@ -13,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from gramian._data.labels import Labels, labels_of, to_labels
+from gramian._data.labels import Labels, labels_of
 
 Kind: TypeAlias = Literal["number", "boolean", "date", "label"]
 Numbers: TypeAlias = NDArray[np.floating]
@@ -25,6 +26,7 @@ _MIN_BATCH_ROWS = 1 << 12
 NUMBER_LIKE = re.compile(r"\s*[-+]?[\d.,]*\d(e[-+]?\d+)?\s*", re.IGNORECASE)
 
 _TICKS_PER_DAY = {"s": 86400, "ms": 86400e3, "us": 86400e6, "ns": 86400e9}
+_DAYS_PER_MONTH = 30.0  # As SQL counts an interval.
 
 
 Column: TypeAlias = Numbers | Labels
@@ -52,6 +54,8 @@ class Records:
     place: Place
     skipped: int = 0
     """Lines of notes or totals that a file had around these rows."""
+    naive: frozenset[str] = frozenset()
+    """The dates that are known to have come without a time zone."""
 
     def labels(self, name: str) -> Labels:
         column = self.columns[name]
@@ -92,6 +96,8 @@ def kind_of(name: str, dtype: pa.DataType) -> Kind | None:
         return "boolean"
     if types.is_date(dtype) or types.is_timestamp(dtype) or types.is_duration(dtype):
         return "date"
+    if types.is_interval(dtype):
+        return "date"
     if types.is_integer(dtype) or types.is_floating(dtype) or types.is_decimal(dtype):
         return "number"
     if types.is_nested(dtype):
@@ -102,6 +108,16 @@ def kind_of(name: str, dtype: pa.DataType) -> Kind | None:
 def number_like(labels: Labels) -> NDArray[np.bool_]:
     """Which values are spelled as numbers."""
     return np.array([bool(NUMBER_LIKE.fullmatch(name)) for name in labels.names], bool)
+
+
+def count_gaps(records: Records) -> Counter[str]:
+    """How many values each column lacks."""
+    return Counter(
+        {
+            name: int(np.sum(column.codes < 0 if isinstance(column, Labels) else np.isnan(column)))
+            for name, column in records.columns.items()
+        }
+    )
 
 
 def first_word(labels: Labels) -> tuple[int, str] | None:
@@ -117,29 +133,13 @@ def to_numbers(array: pa.Array) -> Numbers:
         return to_numbers(array.cast(pa.date32()).cast(pa.int32()))
     if pa.types.is_timestamp(dtype) or pa.types.is_duration(dtype):
         return to_numbers(array.cast(pa.int64())) / _TICKS_PER_DAY[dtype.unit]
+    if pa.types.is_interval(dtype):
+        parts = np.frombuffer(array.buffers()[1], "i4,i4,i8", len(array), 16 * array.offset)
+        days = _DAYS_PER_MONTH * parts["f0"] + parts["f1"] + parts["f2"] / _TICKS_PER_DAY["ns"]
+        return np.where(array.is_valid(), days, np.nan)
     if pa.types.is_decimal(dtype):  # The direct cast is not correctly rounded.
         array = array.cast(pa.string())
     if not pa.types.is_floating(dtype):
         array = array.cast(pa.float64(), safe=False)
     numbers: Numbers = array.to_numpy(zero_copy_only=False)
     return numbers
-
-
-def to_records(
-    arrays: Mapping[str, pa.Array], kinds: Mapping[str, Kind], rows: int, place: Place
-) -> Records:
-    """Convert typed columns, refusing one that does not hold the kind of value wanted."""
-    columns: dict[str, Column] = {}
-    for name, array in arrays.items():
-        wanted = kinds[name]
-        if array.null_count == rows:
-            array = pa.nulls(rows, pa.string() if wanted == "label" else pa.float64())
-        elif wanted != "label":
-            found = kind_of(name, array.type)
-            if found == "label" or (found == "date") != (wanted == "date"):
-                raise ValueError(
-                    f"column {name!r} of {place.file or 'the data'} holds {array.type}"
-                    f" where {wanted}s are expected"
-                )
-        columns[name] = to_labels(array) if wanted == "label" else to_numbers(array)
-    return Records(columns, rows, place)

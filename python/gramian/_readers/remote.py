@@ -9,31 +9,44 @@ import narwhals as nw
 
 from gramian._engines.engine import Pass, RemoteEngine
 from gramian._readers.frames import FrameSource
+from gramian._readers.options import ReadOptions
 from gramian._readers.records import Kind, Records, find_column
 from gramian._readers.source import Source
 
 
-def _open(partition: Any) -> FrameSource:
-    return FrameSource(nw.from_native(partition, eager_only=True), "a partition")
+def _open(partition: Any, options: ReadOptions) -> FrameSource:
+    return FrameSource(nw.from_native(partition, eager_only=True), options, "a partition")
 
 
 class RemoteSource(Source):
     has_workers = True
 
-    def __init__(self, engine: RemoteEngine) -> None:
+    def __init__(self, engine: RemoteEngine, options: ReadOptions) -> None:
+        self._options = options
         self._engine = engine
-        self._specimen = _open(engine.specimen())
+        self._specimen = _open(engine.specimen(), options)
 
     def header(self, expected: Sequence[str]) -> list[str]:
         return self._specimen.header(expected)
 
     def kinds(self, names: Sequence[str]) -> dict[str, Kind]:
-        return self._specimen.kinds(names)
+        """To look at rows costs a partition, so it is done only for an option that needs it."""
+        if not self._options.given():
+            return self._specimen.kinds(names)
+        return _open(next(iter(self._select(names)))[0], self._options).kinds(names)
+
+    def zones(self, names: Sequence[str]) -> dict[str, str]:
+        return self._specimen.zones(names)
+
+    def _select(self, names: Sequence[str]) -> RemoteEngine:
+        header = self.header(names)
+        positions = {find_column(name, header, self.name) for name in names}
+        # The index comes along with any columns.
+        return self._engine.select(sorted(positions & set(range(len(self.header(()))))))
 
     def batches(self, kinds: Mapping[str, Kind], *, every_row: bool = False) -> Iterator[Records]:
         return iter(self.scan(kinds))
 
     def scan(self, kinds: Mapping[str, Kind], *, every_row: bool = False) -> Pass[Records]:
-        header = self.header(())
-        columns = sorted({find_column(name, header, self.name) for name in kinds})
-        return Pass(self._engine.select(columns), lambda inputs: _open(*inputs).batches(kinds))
+        engine, options = self._select(list(kinds)), self._options
+        return Pass(engine, lambda inputs: _open(inputs[0], options).batches(kinds))

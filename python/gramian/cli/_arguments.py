@@ -49,9 +49,11 @@ def _add_data(parser: argparse.ArgumentParser) -> None:
         "data",
         nargs="*",
         metavar="FILE",
-        help="CSV (gzipped too) or Parquet files, globs or folders; - or none is standard input",
+        help="data files, globs or folders; - or none is standard input",
     )
-    add = parser.add_argument_group("CSV files", "An error says when one is needed.").add_argument
+    add = parser.add_argument_group(
+        "reading files", "An error says when one is needed."
+    ).add_argument
     add(
         "--sep",
         type=lambda text: text.replace("\\t", "\t"),
@@ -60,6 +62,8 @@ def _add_data(parser: argparse.ArgumentParser) -> None:
     )
     add("--decimal", choices=".,", metavar="MARK", help="the decimal mark: . or ,")
     add("--skip", type=int, metavar="N", help="the number of rows above the header")
+    add("--nrows", type=int, metavar="N", help="read only the first N rows of each file")
+    add("--sheet", metavar="NAME", help="of a workbook, or its position from 0 (default: first)")
     add("--encoding", metavar="NAME", help="such as cp1252 or utf-16 (default: utf-8)")
     add("--na", action="append", metavar="TEXT", help="what marks a missing value; may be repeated")
     add("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y")

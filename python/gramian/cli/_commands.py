@@ -27,8 +27,8 @@ def _data(options: Namespace) -> list[str]:
 
 
 def _keywords(options: Namespace, *names: str) -> dict[str, Any]:
-    """The named options and those of CSV files, as `ols` takes them."""
-    csv = ("sep", "decimal", "skip", "encoding", "na", "date_format")
+    """The named options and those that say how files are read, as `ols` takes them."""
+    csv = ("sep", "decimal", "skip", "nrows", "sheet", "encoding", "na", "date_format")
     return {name: getattr(options, name) for name in (*names, *csv)}
 
 

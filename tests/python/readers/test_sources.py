@@ -118,7 +118,8 @@ def test_files_that_cannot_be_used_are_named(tmp_path):
     HOUSES.to_parquet(good)
     for frame, message in [
         (HOUSES.drop(columns="area"), "b.parquet has no column 'area'"),
-        (HOUSES.assign(area="big"), "'area' of .*b.parquet holds .*string"),
+        (HOUSES.assign(area="big"), "b.parquet, data row 1, column 'area': 'big' is not a number"),
+        (HOUSES.assign(area=HOUSES.sold), "'area' of .*b.parquet holds timestamp"),
     ]:
         frame.to_parquet(bad)
         with pytest.raises(ValueError, match=message):

@@ -1,0 +1,137 @@
+"""The files that paths, globs and folders stand for, and the columns in their folders' names."""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from urllib.parse import unquote
+
+import pyarrow as pa
+
+# What Spark and pyarrow leave out, and what editors, browsers and copies leave behind.
+_HIDDEN = re.compile(
+    r"\..*|_[^=]*|~\$.*|.*(~|_\$folder\$|\._COPYING_)"
+    r"|.*\.(tmp|temp|part|partial|crdownload|inprogress|crc|bak|orig)",
+    re.IGNORECASE,
+)
+# These folders hold replaced and deleted rows too, which only a table's log tells from the rest.
+_VERSIONED = {
+    "_delta_log": "a Delta table; pass polars.scan_delta(folder)",
+    "metadata/*.metadata.json*": "an Iceberg table; pass polars.scan_iceberg(table)",
+    ".hoodie": "a Hudi table; read it with Hudi and pass the frame",
+}
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+
+
+@dataclass(frozen=True)
+class Found:
+    path: str
+    base: str
+    """The folder that was given or, for a glob or a file, the last that is spelled out."""
+    named: bool
+    """Whether the file was asked for, by its name or by a glob that ends in a suffix."""
+
+
+def _in_folder(folder: str) -> list[str]:
+    import pyarrow.dataset as ds
+    from pyarrow.fs import LocalFileSystem
+
+    # With a schema no file is opened, so their format does not matter.
+    root = os.path.abspath(folder)
+    files = ds.dataset(root, pa.schema([]), filesystem=LocalFileSystem(), ignore_prefixes=["."])
+    return [os.path.join(folder, path[len(root) :].lstrip("/")) for path in files.files]
+
+
+def _parts(path: str) -> list[str]:
+    return path.replace(os.sep, "/").split("/")
+
+
+def _check_unversioned(paths: Sequence[str]) -> None:
+    seen = set()
+    for folder in map(os.path.abspath, {os.path.dirname(path) for path in paths}):
+        while folder not in seen:
+            seen.add(folder)
+            for mark, table in _VERSIONED.items():
+                if glob.glob(os.path.join(glob.escape(folder), mark)):
+                    raise ValueError(f"{folder} is {table}, since not all of its files are current")
+            folder = os.path.dirname(folder)
+
+
+def _expand(pattern: str) -> Iterator[Found]:
+    pattern = os.path.expanduser(pattern)
+    if pattern == "-" or (os.path.exists(pattern) and not os.path.isdir(pattern)):
+        yield Found(pattern, os.path.dirname(pattern), named=True)
+        return
+    if re.match(r"\w{2,}://", pattern):
+        raise FileNotFoundError(f"{pattern} is an address, and only local files are read")
+    base, matches = pattern, [pattern]
+    if not os.path.isdir(pattern):
+        matches = glob.glob(pattern, recursive=True)
+        while re.search(r"[*?[]", base):
+            base = os.path.dirname(base)
+    # A glob such as _*.csv or *.tmp asks for what would be left out.
+    asked = [part for part in _parts(pattern[len(base) :]) if _HIDDEN.fullmatch(part)]
+    suffixed = base != pattern and bool(re.search(r"\.\w+$", pattern))
+    found = {}
+    for match in matches:
+        inside = os.path.isdir(match)
+        for path in _in_folder(match) if inside else [match]:
+            below = path[len(match if asked else base) :]
+            if not any(map(_HIDDEN.fullmatch, _parts(below))):
+                found[path] = Found(path, base, named=suffixed and not inside)
+    if not found:
+        problem = f"the folder {pattern} holds no data file"
+        raise FileNotFoundError(problem if os.path.isdir(pattern) else f"no file matches {pattern}")
+    _check_unversioned(list(found))
+    yield from map(found.get, sorted(found))
+
+
+def find_files(patterns: Sequence[str]) -> list[Found]:
+    """In the order given, and each once however many links or patterns lead to it."""
+    real_folder = lru_cache(None)(os.path.realpath)
+    files: dict[str, Found] = {}
+    for file in (file for pattern in patterns for file in _expand(pattern)):
+        folder, name = os.path.split(file.path)
+        linked = os.path.islink(file.path)
+        real = os.path.realpath(file.path) if linked else os.path.join(real_folder(folder), name)
+        # Of `latest/a.csv` and `year=2024/a.csv`, the second says more.
+        if real not in files or file.path.count("=") > files[real].path.count("="):
+            files[real] = file
+    return list(files.values())
+
+
+def _keys(folder: str) -> dict[str, str | None]:
+    pairs = (part.split("=", 1) for part in _parts(folder) if "=" in part)
+    return {unquote(k): None if v == _NULL_PARTITION else unquote(v) for k, v in pairs}
+
+
+def _typed(text: pa.Array) -> pa.Array:
+    """In the first type that fits all values and keeps them apart, as it must 01 and 1."""
+    for dtype in (pa.int64(), pa.float64(), pa.date32(), pa.timestamp("us"), pa.bool_()):
+        try:
+            values = text.cast(dtype)
+        except pa.ArrowInvalid:
+            continue
+        return values if len(values.unique()) == len(text.unique()) else text
+    return text
+
+
+class Partitions:
+    """The columns that a data set keeps in its folders' names, as in `year=2024/`."""
+
+    def __init__(self, files: Sequence[Found]) -> None:
+        self.keys = [_keys(os.path.dirname(file.path)) for file in files]
+        """Each file's own, as text."""
+        names = dict.fromkeys(name for keys in self.keys for name in keys)
+        self.table = pa.table(
+            {n: _typed(pa.array([keys.get(n) for keys in self.keys], pa.string())) for n in names}
+        )
+        """A row for each file."""
+        root = os.path.commonpath([os.path.abspath(base) for base in {file.base for file in files}])
+        below = _keys(os.path.abspath(os.path.dirname(files[0].path))[len(root) :])
+        self.above = _keys(root).keys() - below.keys()
+        """Those that the given folder is itself a part of, which `.` leaves out."""
