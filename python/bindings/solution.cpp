@@ -25,6 +25,14 @@ Solution solve_sums(const Accumulator& sums, bool fit_intercept, double alpha, b
   });
 }
 
+Goodness goodness_of(const Accumulator& sums, const Solution& fit, bool fit_intercept,
+                     int threads) {
+  const auto size = static_cast<double>(sums.features() + sums.targets());
+  return run(size * size * size, threads, [&](const Execution& execution) {
+    return goodness(sums, fit, fit_intercept, execution);
+  });
+}
+
 py::object predictions(const Solution& fit, const Columns& x, bool flat, bool drop, int threads) {
   auto out = flat && fit.targets == 1 ? py::array_t<double>(x.rows())
                                       : py::array_t<double>({x.rows(), fit.targets});
@@ -114,6 +122,13 @@ void bind_solution(py::module_& module) {
       .def_readonly("rank", &Solution::rank)
       .def_readonly("condition", &Solution::condition)
       .def_readonly("digits", &Solution::digits);
+  py::class_<Goodness>(module, "Goodness")
+      .def_readonly("centered", &Goodness::centered)
+      .def_property_readonly("r2", [](const py::object& self) {
+        return borrowed_array(self.cast<const Goodness&>().r2, self);
+      });
+  module.def("goodness", &goodness_of, "sums"_a, "solution"_a, "fit_intercept"_a, "threads"_a = 0);
+  module.def("r_squared", &r_squared, "rss"_a, "tss"_a);
   module.attr("least_digits") = least_digits;
   module.def("solve", &solve_sums, "sums"_a, "fit_intercept"_a = true, "alpha"_a = 0.0,
              "min_norm"_a = true, "threads"_a = 0, "l1"_a = 0.0, "positive"_a = false);

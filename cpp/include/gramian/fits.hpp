@@ -22,6 +22,8 @@ struct FitOptions {
   bool fit_intercept = true;
   Collinear collinear = Collinear::min_norm;
   WeightKind weight_kind = WeightKind::precision;
+  /// Under `drop` too, give no error to a coefficient that the data cannot identify.
+  bool identified_only = false;
 };
 
 /// Arrays with one row for each fit. Standard errors are the classical ones. They are NaN for a
@@ -35,12 +37,14 @@ struct FitArrays {
   Array<double> intercept;  ///< This and the next three: `[i * targets + t]`.
   Array<double> intercept_std_err;
   Array<double> sigma;     ///< The residual standard deviation.
-  Array<double> r2;        ///< About the mean with an intercept, about zero without.
+  Array<double> r2;        ///< As `goodness` gives it.
   Array<double> df_resid;  ///< This and the rest: `[i]`.
   Array<std::int64_t> rows;
   Array<std::int64_t> dropped;
   Array<std::int32_t> rank;
   Array<Status> status;
+  /// 1 at `[i * features + j]` if fit i's column j is aliased. A FitOutput may leave it null.
+  Array<std::uint8_t> aliased = {};
 };
 
 template <class T>

@@ -2,12 +2,16 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 #include "gramian/accumulator.hpp"
 #include "gramian/execution.hpp"
 
 namespace gramian {
+namespace detail {
+class Ldlt;
+}
 
 /// Which solution to give where columns depend on each other.
 enum class Collinear : std::uint8_t {
@@ -44,8 +48,9 @@ struct Solution {
   /// loses no digits to large offsets.
   std::vector<double> center;
   std::vector<double> level;
-  /// Columns that earlier ones (and the intercept) explain to within the input's rounding. With
-  /// `l1` or `positive`: columns at 0 that could stand in for selected ones at no cost.
+  /// Columns that earlier ones (and the intercept) explain to within the input's rounding; for
+  /// float32 and float16, only those that the fit can do without. With `l1` or `positive`: columns
+  /// at 0 that could stand in for selected ones at no cost.
   std::vector<Index> aliased;
   Index rank = 0;  ///< `features` less the aliased ones.
   /// An estimate of the 2-norm condition of the kept columns, centred if there is an intercept
@@ -53,11 +58,30 @@ struct Solution {
   /// `l1` or `positive`, the kept columns are those whose coefficients are not 0.
   double condition = 1;
   double digits = 0;
+  /// The double-double factor of a least-squares fit that needed one, for inference to reuse.
+  std::shared_ptr<const detail::Ldlt> factor;
 };
 
 /// Solves the normal equation by LDLT; with `l1` or `positive`, on the columns that meet the
 /// optimality conditions. Throws std::invalid_argument if no row has been added, and BadValue for a
 /// column whose squares underflow.
 Solution solve(const Accumulator& sums, const SolveOptions& options = {});
+
+/// 1 - rss / tss, or NaN unless tss is positive.
+double r_squared(double rss, double tss);
+
+/// How much of each target a fit explains.
+struct Goodness {
+  /// Whether `tss` is about the mean: if there is an intercept, or the columns span a constant.
+  /// Otherwise it is about zero.
+  bool centered = false;
+  std::vector<double> tss;
+  std::vector<double> explained;  ///< `tss` less the RSS.
+  std::vector<double> r2;
+};
+
+/// `fit` is a solution of these sums, penalised or not.
+Goodness goodness(const Accumulator& sums, const Solution& fit, bool fit_intercept = true,
+                  const Execution& execution = {});
 
 }  // namespace gramian

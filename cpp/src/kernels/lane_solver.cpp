@@ -1,5 +1,6 @@
-// LDLT in double-double, one problem to a lane. It settles only what is beyond doubt: that no
-// column is within reach of rounding, or that one is all zeros. The rest is left to Ldlt.
+// LDLT in double-double, one problem to a lane. It does not decide the rank: it settles a problem
+// only where it can prove that the rank rule would alias no column but those that are all zeros.
+// The others are left to the general solver.
 #include "kernels/wide.hpp"
 
 namespace gramian::detail {
@@ -93,22 +94,26 @@ class LaneSolver {
     }
   }
 
-  /// Writes the roots of the inverse's diagonal, and the rank. No residual is within reach if
-  /// the sum of resolution times that diagonal is below 1 / features, by Cauchy-Schwarz.
+  /// Writes the roots of the inverse's diagonal, and the rank. A residual X v has |v_j| at most
+  /// |X v| sqrt(inv(A)_jj), so by Cauchy-Schwarz it is longer than its tolerance if
+  ///     features * sum resolution_j^2 inv(A)_jj < 1.
   GRAMIAN_INLINE void invert() {
-    Vec reach(0.0);
+    Vec rounding(0.0);
     Vec condition(0.0);
     for (Index j = 0; j < features_; ++j) {
       // The column of inv(L) is 1, and then minus what this solves for.
       for (Index i = j + 1; i < features_; ++i) row_.set(i, lower(i)[j]);
       const Vec variance = inverse_pivots_[j].high + weighed_solution(j + 1);
-      reach = mul_add(Vec(problem_.resolution[j]), raw_squares(j) * variance, reach);
+      rounding = mul_add(Vec(problem_.resolution[j]), raw_squares(j) * variance, rounding);
       condition = mul_add(squares(j), variance, condition);
       set_at(estimates_, EstimateLayout::error(j), root(variance));
     }
     const Vec count(static_cast<double>(features_));
-    sure_ = sure_ & (count * reach < Vec(0.5)) & (count * condition < Vec(problem_.most_condition));
+    sure_ =
+        sure_ & (count * rounding < Vec(0.5)) & (count * condition < Vec(problem_.most_condition));
+    if (!problem_.intercept) find_constant();
     set_at(estimates_, EstimateLayout::rank, choose(sure_, rank_, Vec(-1.0)));
+    if (!problem_.intercept) return;
 
     for (Index j = 0; j < features_; ++j) row_.set(j, means_[j]);
     const Vec variance = Vec(1.0) / vector_at(moments_, moment::weight) + weighed_solution(0);
@@ -135,7 +140,9 @@ class LaneSolver {
     }
     const Vec rss = coef[y].high;
     set_at(out, EstimateLayout::rss, only_if(Vec(problem_.noise) * explained < rss, rss));
-    set_at(out, EstimateLayout::tss, squares(y));
+    const Vec centered = vector_at(moments_, moment::gram(size_, y, y));
+    set_at(out, EstimateLayout::tss,
+           problem_.intercept ? centered : choose(spans_constant_, centered, squares(y)));
     set_at(out, EstimateLayout::intercept, intercept.high + intercept.low);
     if (next == nullptr) return;
     for (Index j = 0; j < features_; ++j) {
@@ -148,6 +155,20 @@ class LaneSolver {
   [[nodiscard]] GRAMIAN_INLINE Wides lower(Index i) const { return lower_.from(triangle(i)); }
   [[nodiscard]] GRAMIAN_INLINE Vec squares(Index j) const { return squares_[j].high; }
   [[nodiscard]] GRAMIAN_INLINE Vec raw_squares(Index j) const { return squares_[j].low; }
+
+  /// With m the means and W the weight, a column of ones has 1 - W m' inv(A) m of its squares left.
+  GRAMIAN_INLINE void find_constant() {
+    const Wide weight = wide_at(moments_, moment::weight);
+    Wide left = widen(Vec(1.0));
+    for (Index i = 0; i < features_; ++i) {
+      const Wide z = less_dot(wide_at(moments_, moment::mean(i)), lower(i), row_, i);
+      row_.set(i, z);
+      take_product(left, term(z, weight), term(z, inverse_pivots_[i]));
+    }
+    const Vec share = left.high + left.low;
+    spans_constant_ = share < Vec(problem_.spans_below);
+    sure_ = sure_ & (spans_constant_ | (Vec(problem_.spans_not_above) < share));
+  }
 
   /// Solves L z = `row_` in place, from entry `first` on, and returns z' inv(D) z.
   [[nodiscard]] GRAMIAN_INLINE Vec weighed_solution(Index first) const {
@@ -171,6 +192,7 @@ class LaneSolver {
   Wides squares_;  ///< Pairs: a column's squares as they are factored, and about zero.
   Wides row_;
   Truth sure_;
+  Truth spans_constant_{};
   Vec rank_;
 };
 

@@ -16,8 +16,12 @@ struct LaneProblem {
   Index features;
   Index targets;
   bool intercept;
-  /// For each feature, the share of its raw squares that no residual within reach of rounding has.
+  /// For each feature, its squared resolution (see rank_rule.hpp) as a share of its raw squares.
   const double* resolution;
+  /// Without an intercept: the columns surely span a constant if they leave less than the first
+  /// share of its squares, and surely do not if they leave more than the second.
+  double spans_below;
+  double spans_not_above;
   /// The share of a column's squares that is the arithmetic's noise.
   double noise;
   /// A lane is in doubt unless its raw sums of squares and its weight lie within these bounds, and

@@ -1,6 +1,7 @@
 #include "linalg/gram.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "kernels/kernels.hpp"
 
@@ -27,6 +28,16 @@ std::vector<double> shared_shift(const State& a, const State& b) {
     if (offset * weight * offset > tolerated_offset * squares) shift[j] += offset;
   }
   return shift;
+}
+
+/// Rounding errors add in squares, so each side's roundoff counts by its share of the column's
+/// squares: a few coarse rows do not coarsen the rest.
+double shared_rounding(const State& a, const State& b, Index j) {
+  if (a.rows == 0 || a.rounding[j] == b.rounding[j]) return b.rounding[j];
+  const double both = raw_squares(a, j) + raw_squares(b, j);
+  if (!(both > 0 && std::isfinite(both))) return std::max(a.rounding[j], b.rounding[j]);
+  return std::hypot(a.rounding[j] * std::sqrt(raw_squares(a, j) / both),
+                    b.rounding[j] * std::sqrt(raw_squares(b, j) / both));
 }
 
 }  // namespace
@@ -104,14 +115,12 @@ void merge_states(State& total, const State& part) {
   const Index size = size_of(total);
   if (part.rows > 0) {
     const Kernels& kernel = kernels();
+    for (Index j = 0; j < size; ++j) total.rounding[j] = shared_rounding(total, part, j);
     Reshift move(size);
     move_shift(total, total.rows > 0 ? shared_shift(total, part) : part.shift);
     move.aim(part, total.shift.data());
     kernel.add(gram_to(total), gram_from(part), row_start(size));
     move.apply(total, 0, size);
-    for (Index j = 0; j < size; ++j) {
-      total.rounding[j] = std::max(total.rounding[j], part.rounding[j]);
-    }
   }
   add_counts(total, part);
 }

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "kernels/kernels.hpp"
+#include "linalg/rank_rule.hpp"
 
 namespace gramian::detail {
 namespace {
@@ -15,9 +16,9 @@ constexpr Index rows_together = 16;
 
 Ldlt::Ldlt(ConstSpan matrix, Index size, double ridge, const std::vector<double>& resolution,
            const Execution& execution)
-    : size_(size), high_(size * size), low_(size * size), inverse_pivots_(size) {
+    : size_(size), high_(size * size), low_(size * size), inverse_pivots_(size), lengths_(size) {
   const Kernels& kernel = kernels();
-  std::vector<double> reaches(size);
+  std::vector<double> bounds(size);                       // Of each column's tolerance, from above.
   DDVector scaled(std::min(size, rows_together) * size);  // Rows of L D.
   for (Index first = 0; first < size; first += rows_together) {
     const Index last = std::min(size, first + rows_together);
@@ -29,19 +30,20 @@ Ldlt::Ldlt(ConstSpan matrix, Index size, double ridge, const std::vector<double>
     for (Index j = 0; j < last; ++j) {
       if (j >= first) {
         const DD pivot = reduced(j, j) + ridge;
-        const double length = std::sqrt(std::max(0.0, pivot.high));
-        // The triangle inequality bounds the reach, and usually spares working it out.
-        reaches[j] = resolution[j];
-        for (Index i = 0; i < j; ++i) reaches[j] += std::abs(row(j).high[i]) * reaches[i];
-        if (length <= reaches[j] && length > resolution[j]) reaches[j] = reach(j, resolution);
-        if (length > reaches[j]) {
+        const double length = lengths_[j] = std::sqrt(std::max(0.0, pivot.high));
+        // r_j = x_j - sum L_ji r_i, so the triangle inequality gives a bound in O(j) steps. That
+        // usually spares the O(j^2) of the tolerance itself.
+        bounds[j] =
+            detail::tolerance(resolution[j], row(j).high, j, [&](Index i) { return bounds[i]; });
+        if (length <= bounds[j] && length > resolution[j]) bounds[j] = tolerance(j, resolution);
+        if (length > bounds[j]) {
           inverse_pivots_.set(j, DD{1, 0} / pivot);
         } else {
           aliased_.push_back(j);
         }
       }
       for (Index i = std::max(first, j + 1); i < last; ++i) {
-        const DD value = inverse_pivots_.high[j] != 0 ? reduced(i, j) : DD{0, 0};
+        const DD value = keeps(j) ? reduced(i, j) : DD{0, 0};
         scaled.set((i - first) * size + j, value);
         const DD factor = value * inverse_pivots_[j];
         row(i).high[j] = factor.high;
@@ -52,13 +54,19 @@ Ldlt::Ldlt(ConstSpan matrix, Index size, double ridge, const std::vector<double>
   }
 }
 
-double Ldlt::reach(Index j, const std::vector<double>& resolution) const {
+std::vector<Index> Ldlt::kept() const {
+  std::vector<Index> columns;
+  for (Index j = 0; j < size_; ++j) {
+    if (keeps(j)) columns.push_back(j);
+  }
+  return columns;
+}
+
+double Ldlt::tolerance(Index j, const std::vector<double>& resolution) const {
   std::vector<double> coef(row(j).high, row(j).high + j);
   const std::vector<double> unit(j, 1.0);
   kernels().backward(high_.data(), size_, unit.data(), j, coef.data());
-  double sum = resolution[j];
-  for (Index i = 0; i < j; ++i) sum += std::abs(coef[i]) * resolution[i];
-  return sum;
+  return detail::tolerance(resolution[j], coef.data(), j, [&](Index i) { return resolution[i]; });
 }
 
 void Ldlt::substitute_back(DDVector& x) const {
@@ -68,9 +76,13 @@ void Ldlt::substitute_back(DDVector& x) const {
   }
 }
 
-void Ldlt::solve(DDVector& x) const {
+void Ldlt::substitute_forward(DDVector& x) const {
   const Kernels& kernel = kernels();
   for (Index i = 1; i < size_; ++i) x.set(i, x[i] - kernel.dot(known_row(i), x.from(), i));
+}
+
+void Ldlt::solve(DDVector& x) const {
+  substitute_forward(x);
   for (Index i = 0; i < size_; ++i) x.set(i, x[i] * inverse_pivots_[i]);
   substitute_back(x);
 }

@@ -1,4 +1,4 @@
-// LDLT in double-double and in column order, which also decides the rank.
+// LDLT in double-double and in column order, which applies the rank rule as it goes.
 #pragma once
 
 #include <vector>
@@ -13,17 +13,25 @@ namespace gramian::detail {
 class Ldlt {
  public:
   /// Factors the leading `size` columns of a packed matrix, with `ridge` added to their diagonal.
-  /// Column j is aliased if its residual, sum v_i x_i, is no longer than sum |v_i| resolution[i].
+  /// `resolution` is that of rank_rule.hpp; where it is infinite, the column is always aliased.
   Ldlt(ConstSpan matrix, Index size, double ridge, const std::vector<double>& resolution,
        const Execution& execution);
 
   [[nodiscard]] Index size() const { return size_; }
   [[nodiscard]] const std::vector<Index>& aliased() const { return aliased_; }
+  [[nodiscard]] std::vector<Index> kept() const;
+  [[nodiscard]] bool keeps(Index j) const { return inverse_pivots_.high[j] != 0; }
+  /// The length of column j's residual on the kept columns before it, and that residual's
+  /// tolerance.
+  [[nodiscard]] double residual_length(Index j) const { return lengths_[j]; }
+  [[nodiscard]] double tolerance(Index j, const std::vector<double>& resolution) const;
   /// 1 / D_j, or 0 for an aliased column.
   [[nodiscard]] DD inverse_pivot(Index j) const { return inverse_pivots_[j]; }
 
   /// x = inv(A) x.
   void solve(DDVector& x) const;
+  /// x = inv(L) x.
+  void substitute_forward(DDVector& x) const;
   /// Row j of inv(L), j + 1 entries: the combination v that gives column j's residual on the kept
   /// columns before it. For an aliased column it is a null vector.
   [[nodiscard]] DDVector residual(Index j) const;
@@ -34,12 +42,12 @@ class Ldlt {
   }
   [[nodiscard]] ConstSpan known_row(Index i) const { return {row(i).high, row(i).low}; }
   void substitute_back(DDVector& x) const;
-  [[nodiscard]] double reach(Index j, const std::vector<double>& resolution) const;
 
   Index size_;
   Buffer high_;
   Buffer low_;
   DDVector inverse_pivots_;
+  std::vector<double> lengths_;
   std::vector<Index> aliased_;
 };
 

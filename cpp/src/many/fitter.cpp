@@ -3,10 +3,13 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <optional>
 
 #include "inference/basis.hpp"
 #include "rows/pass.hpp"
-#include "solve/system.hpp"
+#include "solve/equation.hpp"
+#include "solve/goodness.hpp"
+#include "solve/rank.hpp"
 #include "sums/sum_batch.hpp"
 
 namespace gramian {
@@ -20,12 +23,13 @@ Fits::Fits(Index count, Index features, Index targets) {
   dropped.resize(count);
   rank.resize(count);
   status.resize(count);
+  aliased.resize(count * features);
 }
 
 FitOutput Fits::output() {
   return {coef.data(),    std_err.data(), intercept.data(), intercept_std_err.data(),
           sigma.data(),   r2.data(),      df_resid.data(),  rows.data(),
-          dropped.data(), rank.data(),    status.data()};
+          dropped.data(), rank.data(),    status.data(),    aliased.data()};
 }
 
 namespace detail {
@@ -61,6 +65,7 @@ void Fitter::skip(Index i, std::int64_t rows, std::int64_t dropped, Status why) 
   out_.dropped[i] = dropped;
   out_.rank[i] = 0;
   out_.status[i] = why;
+  if (out_.aliased != nullptr) std::fill_n(out_.aliased + i * features_, features_, 0);
 }
 
 Status Fitter::estimate(const Accumulator& sums, const Lane* next, Lane estimates,
@@ -69,18 +74,21 @@ Status Fitter::estimate(const Accumulator& sums, const Lane* next, Lane estimate
   solving.fit_intercept = options_.fit_intercept;
   solving.collinear = options_.collinear;
   solving.execution = execution;
-  Solution fit;
+  std::optional<System> system;
   try {
-    fit = gramian::solve(sums, solving);
+    system.emplace(sums.state(), options_.fit_intercept);
   } catch (const BadValue&) {
     return Status::out_of_range;
   }
+  Solution fit = solve_system(*system, solving);
+  fit.factor = factor_of(*system, fit, execution);
+  const bool centered = spans_constant(*system, *fit.factor);
   const auto rank = static_cast<double>(fit.rank);
   estimates[EstimateLayout::rank] = rank;
   for (Index t = 0; t < targets_; ++t) {
     const Lane own{&estimates[EstimateLayout{features_}.target(t)], estimates.stride};
     own[EstimateLayout::rss] = fit.rss[t];
-    own[EstimateLayout::tss] = fit.tss[t];
+    own[EstimateLayout::tss] = system->tss(t, centered).high;
     own[EstimateLayout::intercept] = fit.intercept[t];
     DD prediction{fit.level[t], 0};
     for (Index j = 0; j < features_; ++j) {
@@ -90,9 +98,12 @@ Status Fitter::estimate(const Accumulator& sums, const Lane* next, Lane estimate
     }
     own[EstimateLayout::prediction] = prediction.high;
   }
+  for (Index j = 0; j < features_; ++j) estimates[EstimateLayout::error(j)] = nan;
   if (df_resid(static_cast<double>(sums.rows()), sums.weight(), rank) > 0) {
     estimate_errors(sums, estimates, execution);
   }
+  // As in the lanes, an error of 0 marks an aliased column.
+  for (const Index j : fit.aliased) estimates[EstimateLayout::error(j)] = 0;
   return fit.digits < least_digits ? Status::inaccurate : Status::ok;
 }
 
@@ -100,7 +111,7 @@ void Fitter::estimate_errors(const Accumulator& sums, Lane estimates,
                              const Execution& execution) const {
   InferenceOptions inferring;
   inferring.fit_intercept = options_.fit_intercept;
-  inferring.collinear = options_.collinear;
+  inferring.collinear = options_.identified_only ? Collinear::min_norm : options_.collinear;
   inferring.execution = execution;
   const Basis basis(sums.state(), inferring);
   Index at = EstimateLayout::intercept_error + basis.first();
@@ -123,6 +134,9 @@ void Fitter::write(Index i, Lane estimates, double rows, double dropped, double 
   out_.dropped[i] = static_cast<std::int64_t>(dropped);
   out_.rank[i] = static_cast<std::int32_t>(rank);
   out_.status[i] = status == Status::ok && out_.rank[i] < features_ ? Status::collinear : status;
+  for (Index j = 0; j < features_ && out_.aliased != nullptr; ++j) {
+    out_.aliased[i * features_ + j] = estimates[EstimateLayout::error(j)] == 0 ? 1 : 0;
+  }
   for (Index t = 0; t < targets_; ++t) {
     const Lane own{&estimates[EstimateLayout{features_}.target(t)], estimates.stride};
     const Index at = i * targets_ + t;
@@ -130,7 +144,7 @@ void Fitter::write(Index i, Lane estimates, double rows, double dropped, double 
     const double tss = own[EstimateLayout::tss];
     const double sigma = df > 0 ? std::sqrt(rss / df) : nan;
     out_.sigma[at] = sigma;
-    out_.r2[at] = tss > 0 ? 1 - rss / tss : nan;
+    out_.r2[at] = r_squared({rss, 0}, {tss, 0});
     out_.intercept[at] = own[EstimateLayout::intercept];
     out_.intercept_std_err[at] =
         options_.fit_intercept ? sigma * estimates[EstimateLayout::intercept_error] : nan;
@@ -154,17 +168,24 @@ LaneFitter::LaneFitter(State columns, const FitOptions& options, const FitOutput
       estimates_(EstimateLayout{features_}.target(targets_)),
       sums_(std::move(columns)) {
   for (Index j = 1; j <= features_; ++j) {
-    resolution_.push_back(std::pow(arithmetic_noise + input_resolution(sums_.rounding[j]), 2));
+    const double share = relative_resolution(sums_.rounding[j]);
+    resolution_.push_back(std::pow(arithmetic_noise + share, 2));
+    finest_ = std::min(finest_, share);
+    coarsest_ = std::max(coarsest_, share);
   }
 }
 
 void LaneFitter::solve(double* moments, double* next) {
   moments_ = moments;
   next_ = next;
+  // The terms of a constant are together as long as it is, so its tolerance is at least the finest
+  // resolution's share of that length.
   const LaneProblem problem{features_,
                             targets_,
                             options_.fit_intercept,
                             resolution_.data(),
+                            std::pow(arithmetic_noise + finest_, 2),
+                            std::pow(constant_margin(coarsest_), 2),
                             arithmetic_noise * arithmetic_noise / 16,
                             smallest_squares,
                             largest_squares,

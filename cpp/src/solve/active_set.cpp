@@ -4,6 +4,8 @@
 #include <cmath>
 #include <stdexcept>
 
+#include "solve/rank.hpp"
+
 namespace gramian::detail {
 namespace {
 
@@ -26,7 +28,8 @@ constexpr Index most_rounds_per_column = 100;
 
 ActiveSet::ActiveSet(const Penalised& problem, const DDVector& start, const Execution& execution)
     : problem_(problem),
-      factor_(*problem.system, problem.ridge),
+      factor_(problem.system->gram.from(), problem.ridge,
+              problem.system->resolution_under(problem.ridge)),
       coef_(problem.size()),
       signs_(problem.size()) {
   for (Index j = 0; j < problem.size(); ++j) {
@@ -42,12 +45,39 @@ ActiveSet::ActiveSet(const Penalised& problem, const DDVector& start, const Exec
 
 void ActiveSet::minimise(const Penalised& problem, const Execution& execution) {
   problem_ = problem;
+  const std::vector<Candidate> left = converge(execution);
+  if (problem.system->coarse() && problem.ridge == 0) admit_signal(left, execution);
+}
+
+/// Gives the candidates that are left at the optimum.
+std::vector<Candidate> ActiveSet::converge(const Execution& execution) {
   settle(execution);
-  for (Index round = 0; improve(find_candidates(problem_, coef_), execution); ++round) {
-    if (round > most_rounds_per_column * problem_.size()) {
-      throw std::runtime_error("the design is too ill-conditioned to choose its active columns");
-    }
+  for (Index round = 0; round <= most_rounds_per_column * (problem_.size() + 1); ++round) {
+    std::vector<Candidate> candidates = find_candidates(problem_, coef_);
+    if (!improve(candidates, execution)) return candidates;
   }
+  throw std::runtime_error("the design is too ill-conditioned to choose its active columns");
+}
+
+/// Candidates that would lower the objective may have been kept out only by a coarse type's
+/// resolution. As in rank.hpp, they come in if they gain more than chance explains.
+void ActiveSet::admit_signal(const std::vector<Candidate>& left, const Execution& execution) {
+  if (left.empty() || left.front().excess == 0) return;
+  const System& system = *problem_.system;
+  ActiveSet fine = *this;
+  fine.factor_.judge_by(system.fine_resolution);
+  fine.converge(execution);
+  const double rss = system.rss(problem_.target, fine.coef_);
+  Loss loss{system.rss(problem_.target, coef_) - rss, 0, rss, fine.factor_.size(), true};
+  for (Index j = 0; j < problem_.size(); ++j) {
+    const double shrunk = std::abs(coef_.high[j]) - std::abs(fine.coef_.high[j]);
+    loss.squares += 2 * problem_.threshold.high * shrunk;
+    if (coef_.high[j] != 0 || fine.coef_.high[j] == 0) continue;
+    loss.columns += 1;
+    loss.last_bits = loss.last_bits &&
+                     in_last_bits(system, j, std::sqrt(std::abs(factor_.project(j).pivot.high)));
+  }
+  if (!chance_explains(system, problem_.target, loss)) *this = std::move(fine);
 }
 
 /// Goes along `step`, which is by position, until a coefficient reaches 0, and lets those that do

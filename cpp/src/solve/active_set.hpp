@@ -5,7 +5,7 @@
 
 #include <vector>
 
-#include "solve/changing_ldlt.hpp"
+#include "linalg/changing_ldlt.hpp"
 #include "solve/penalty.hpp"
 
 namespace gramian::detail {
@@ -25,6 +25,8 @@ class ActiveSet {
  private:
   using Projection = ChangingLdlt::Projection;
 
+  std::vector<Candidate> converge(const Execution& execution);
+  void admit_signal(const std::vector<Candidate>& left, const Execution& execution);
   void settle(const Execution& execution);
   bool move(const DDVector& step, double limit, DD& taken);
   bool improve(const std::vector<Candidate>& candidates, const Execution& execution);

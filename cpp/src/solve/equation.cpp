@@ -1,20 +1,19 @@
 #include "solve/equation.hpp"
 
-#include <Eigen/Cholesky>
+#include <Eigen/Core>
 #include <algorithm>
 #include <cmath>
 #include <optional>
 
 #include "linalg/cholesky.hpp"
-#include "linalg/ldlt.hpp"
 #include "linalg/power_method.hpp"
+#include "linalg/small_ldlt.hpp"
 #include "solve/min_norm.hpp"
+#include "solve/rank.hpp"
 
 namespace gramian::detail {
 namespace {
 
-/// Eigen's LDLT is unblocked; above this size the blocked one is faster.
-constexpr Index unblocked_size = 32;
 /// A factor in double is used down to this eigenvalue, where a refinement still gains six digits.
 constexpr double least_eigenvalue = 1e-9;
 /// Refinement ends after a correction this small, which leaves an error far smaller still.
@@ -40,9 +39,10 @@ class Scaled {
     return (system_.gram.high[row_start(i) + j] + (i == j ? ridge_ : 0)) * scale_[i] * scale_[j];
   }
 
-  [[nodiscard]] double norm() const {
+  /// The ratio of its extreme eigenvalues, given 1 / the least.
+  [[nodiscard]] double condition(double inverse_norm) const {
     Eigen::VectorXd x(size());
-    return largest_eigenvalue(size(), [&](std::vector<double>& values) {
+    const double norm = largest_eigenvalue(size(), [&](std::vector<double>& values) {
       Eigen::Map<Eigen::VectorXd> product(values.data(), size());
       const Eigen::Map<const Eigen::VectorXd> scale(scale_.data(), size());
       x = product.cwiseProduct(scale);
@@ -53,6 +53,7 @@ class Scaled {
       }
       product.array() *= scale.array();
     });
+    return std::max(1.0, norm * inverse_norm);
   }
 
  private:
@@ -61,27 +62,27 @@ class Scaled {
   std::vector<double> scale_;
 };
 
-struct Solved {
-  std::vector<DDVector> coefs;
-  double inverse_norm;
-  std::vector<Index> aliased;
-};
-
-/// Refines each target's coefficients against the double-double system. solve(x) applies the
-/// inverse of the scaled matrix in double. Gives nothing where a column might be aliased.
-template <class Solve>
-std::optional<Solved> refine(const System& system, const Scaled& scaled, double ridge,
-                             const std::vector<double>& resolution, const Execution& execution,
-                             Solve solve) {
+/// The ordinary case: factors in double, and refines each target's coefficients against the
+/// double-double system, by b += inv(A) (X'y - A b). Gives nothing where a column might be aliased.
+template <class Factor>
+std::optional<Coefficients> solve_in_double(const System& system, const Scaled& scaled,
+                                            double ridge, const Execution& execution) {
   const Index size = system.features;
-  Solved solved{{}, largest_eigenvalue(size, solve), {}};
-  double reach = 0;  // By Cauchy-Schwarz, no residual is within reach if no eigenvalue is.
-  for (Index j = 0; j < size; ++j) reach += std::pow(resolution[j] * scaled.scale(j), 2);
-  if (!(solved.inverse_norm * std::max(least_eigenvalue, 16 * reach) <= 1)) return std::nullopt;
+  const Factor factor(size, scaled, least_eigenvalue, execution);
+  if (factor.skipped_any()) return std::nullopt;
+  const auto solve = [&](std::vector<double>& x) { factor.solve(x.data()); };
+  const double inverse_norm = largest_eigenvalue(size, solve);
+  // A residual X v has squares of at least |v|^2 times the least eigenvalue, and by Cauchy-Schwarz
+  // a squared tolerance of at most |v|^2 |resolution|^2. The 16 allows for the estimate's error.
+  const std::vector<double>& resolution = system.resolution_under(ridge);
+  double rounding = 0;
+  for (Index j = 0; j < size; ++j) rounding += std::pow(resolution[j] * scaled.scale(j), 2);
+  if (!(inverse_norm * std::max(least_eigenvalue, 16 * rounding) <= 1)) return std::nullopt;
 
+  Coefficients solved{{}, {}, scaled.condition(inverse_norm)};
   std::vector<double> step(size);
   for (Index t = 0; t < system.targets; ++t) {
-    DDVector& coef = solved.coefs.emplace_back(size);
+    DDVector& coef = solved.of_targets.emplace_back(size);
     DDVector fitted(size);
     for (int round = 0; round < most_refinements; ++round) {
       if (round > 0) fitted = multiply(system.gram.from(), coef);
@@ -105,65 +106,42 @@ std::optional<Solved> refine(const System& system, const Scaled& scaled, double 
   return solved;
 }
 
-/// The ordinary case: LDLT in double, refined.
-std::optional<Solved> solve_in_double(const System& system, const Scaled& scaled, double ridge,
-                                      const std::vector<double>& resolution,
-                                      const Execution& execution) {
+Coefficients solve_in_double_double(const System& system, Scaled& scaled,
+                                    const SolveOptions& options) {
   const Index size = system.features;
-  if (size == 0) return std::nullopt;
-  if (size > unblocked_size) {
-    const Cholesky factor(size, scaled, least_eigenvalue, execution);
-    if (factor.skipped_any()) return std::nullopt;
-    return refine(system, scaled, ridge, resolution, execution,
-                  [&](std::vector<double>& x) { factor.solve(x.data()); });
-  }
-  Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, 0, unblocked_size, unblocked_size> matrix(
-      size, size);
-  for (Index i = 0; i < size; ++i) {
-    for (Index j = 0; j <= i; ++j) matrix(i, j) = matrix(j, i) = scaled(i, j);
-  }
-  const Eigen::LDLT<decltype(matrix)> factor(matrix);
-  if (!(factor.vectorD().minCoeff() >= least_eigenvalue)) return std::nullopt;
-  return refine(system, scaled, ridge, resolution, execution, [&](std::vector<double>& x) {
-    Eigen::Map<Eigen::VectorXd> values(x.data(), size);
-    values = factor.solve(values);
-  });
-}
-
-Solved solve_in_double_double(const System& system, Scaled& scaled, const SolveOptions& options,
-                              const std::vector<double>& resolution) {
-  const Index size = system.features;
-  const Ldlt factor(system.gram.from(), size, options.alpha, resolution, options.execution);
-  Solved solved{{}, 1, factor.aliased()};
+  const auto factor = factor_with_rank(system, options.alpha, options.execution);
+  Coefficients solved{{}, factor->aliased(), 1, options.alpha == 0 ? factor : nullptr};
   for (Index t = 0; t < system.targets; ++t) {
-    factor.solve(solved.coefs.emplace_back(system.right_side(t)));
+    factor->solve(solved.of_targets.emplace_back(system.right_side(t)));
   }
   if (options.collinear == Collinear::min_norm && !solved.aliased.empty()) {
-    minimise_norm(system, factor, solved.coefs, options.execution);
+    minimise_norm(system, *factor, solved.of_targets, options.execution);
   }
   for (const Index j : solved.aliased) scaled.leave_out(j);
-  solved.inverse_norm = largest_eigenvalue(size, [&](std::vector<double>& x) {
+  const double inverse_norm = largest_eigenvalue(size, [&](std::vector<double>& x) {
     const auto unscale = [&](Index j, double value) {
       return scaled.scale(j) > 0 ? value / scaled.scale(j) : 0;
     };
     DDVector wide(size);
     for (Index j = 0; j < size; ++j) wide.high[j] = unscale(j, x[j]);
-    factor.solve(wide);
+    factor->solve(wide);
     for (Index j = 0; j < size; ++j) x[j] = unscale(j, wide.high[j]);
   });
+  solved.squared_condition = scaled.condition(inverse_norm);
   return solved;
 }
 
 }  // namespace
 
 Coefficients solve_equation(const System& system, const SolveOptions& options) {
-  const std::vector<double>& resolution = system.resolution_under(options.alpha);
   Scaled scaled(system, options.alpha);
-  std::optional<Solved> solved =
-      solve_in_double(system, scaled, options.alpha, resolution, options.execution);
-  if (!solved) solved = solve_in_double_double(system, scaled, options, resolution);
-  return {std::move(solved->coefs), std::move(solved->aliased),
-          std::max(1.0, scaled.norm() * solved->inverse_norm)};
+  std::optional<Coefficients> solved;
+  if (system.features > SmallLdlt::most_columns) {
+    solved = solve_in_double<Cholesky>(system, scaled, options.alpha, options.execution);
+  } else if (system.features > 0) {
+    solved = solve_in_double<SmallLdlt>(system, scaled, options.alpha, options.execution);
+  }
+  return solved ? std::move(*solved) : solve_in_double_double(system, scaled, options);
 }
 
 }  // namespace gramian::detail

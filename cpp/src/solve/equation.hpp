@@ -2,6 +2,7 @@
 // double-double.
 #pragma once
 
+#include <memory>
 #include <vector>
 
 #include "solve/system.hpp"
@@ -12,9 +13,13 @@ struct Coefficients {
   std::vector<DDVector> of_targets;
   std::vector<Index> aliased;
   double squared_condition = 1;
+  std::shared_ptr<const Ldlt> factor = {};  ///< As in `Solution`.
 };
 
 /// Ignores `l1` and `positive`.
 Coefficients solve_equation(const System& system, const SolveOptions& options);
+
+/// `gramian::solve`, for a system in hand and options that have been checked.
+Solution solve_system(const System& system, const SolveOptions& options);
 
 }  // namespace gramian::detail

@@ -1,27 +1,45 @@
 // With the aliased columns equal to the kept ones times C, moving t onto them takes C t off the
 // kept coefficients b. The norm is least at t = inv(I + C'C) C'b = C' inv(I + C C') b.
+//
+// That equality holds only to within rounding, which a large t magnifies. So the RSS is checked,
+// and the columns that would raise it stay at 0.
 #include "solve/min_norm.hpp"
 
 #include <algorithm>
 #include <cmath>
 
 #include "kernels/kernels.hpp"
+#include "solve/rank.hpp"
 
 namespace gramian::detail {
 namespace {
 
+/// Rounding of a share s in the columns moves the RSS by about s sqrt(RSS TSS). This many times
+/// that is allowed, for columns far from 0, within these bounds on the share.
+constexpr double rounding_margin = 64;
+constexpr double least_share = 1e-10;
+constexpr double most_share = 5e-4;
+/// After a failed check, the columns within this factor of the most harmful one stay at 0. More
+/// would save rounds, and hold more columns than need be.
+constexpr double harm_range = 1e3;
+
 using Rows = std::vector<DDVector>;
+
+DDVector gather(const DDVector& all, const std::vector<Index>& which) {
+  DDVector some(static_cast<Index>(which.size()));
+  for (Index i = 0; i < some.size(); ++i) some.set(i, all[which[i]]);
+  return some;
+}
 
 /// Column j's coefficients on all columns. Those that only explain rounding become 0: in raw units
 /// they can be large, and would move weight between columns that have nothing to do with j.
 DDVector dependence(const System& system, const Ldlt& factor, Index j) {
   const DDVector null = factor.residual(j);
-  double reach = 0;
-  for (Index i = 0; i <= j; ++i) reach += std::abs(null.high[i]) * system.resolution[i];
+  const double rounding = alias_tolerance(system, factor, j);
   DDVector coef(system.features);
   for (Index i = 0; i < j; ++i) {
     if (null.high[i] == 0) continue;
-    if (std::abs(null.high[i]) * std::sqrt(system(i, i).high) > reach) coef.set(i, -null[i]);
+    if (std::abs(null.high[i]) * std::sqrt(system(i, i).high) > rounding) coef.set(i, -null[i]);
   }
   return coef;
 }
@@ -46,38 +64,78 @@ Ldlt identity_plus_gram(const Rows& rows, const Execution& execution) {
   return {gram.from(), size, 1, std::vector<double>(size), execution};
 }
 
+/// The aliased columns that may take a share of the fit.
+struct Sharing {
+  std::vector<Index> kept;
+  std::vector<Index> aliased;
+  Rows by_aliased;  ///< C'.
+
+  /// Each target's coefficients of least norm.
+  [[nodiscard]] Rows share(Rows coefs, const Execution& execution) const {
+    const auto count = static_cast<Index>(aliased.size());
+    Rows by_kept(kept.size(), DDVector(count));
+    for (Index a = 0; a < count; ++a) {
+      for (Index i = 0; i < by_aliased[a].size(); ++i) by_kept[i].set(a, by_aliased[a][i]);
+    }
+    const bool few_aliased = aliased.size() <= kept.size();
+    const Ldlt inner = identity_plus_gram(few_aliased ? by_aliased : by_kept, execution);
+    for (DDVector& coef : coefs) {
+      DDVector moved = few_aliased ? times(by_aliased, gather(coef, kept)) : gather(coef, kept);
+      inner.solve(moved);
+      if (!few_aliased) moved = times(by_aliased, moved);
+      const DDVector taken = times(by_kept, moved);
+      for (Index a = 0; a < count; ++a) coef.set(aliased[a], moved[a]);
+      for (Index i = 0; i < taken.size(); ++i) coef.set(kept[i], coef[kept[i]] - taken[i]);
+    }
+    return coefs;
+  }
+
+  /// Takes out the columns whose shares in `coef` move the fitted values most: by |t_a| times the
+  /// length of x_a - X c_a.
+  void hold_harmful(const System& system, const DDVector& coef) {
+    const System part(system, kept, 0);
+    std::vector<double> harm;
+    for (std::size_t a = 0; a < aliased.size(); ++a) {
+      const Index j = aliased[a];
+      const DDVector& c = by_aliased[a];
+      const auto dot = [&](const DDVector& v) {
+        return kernels().dot(v.from(), c.from(), c.size());
+      };
+      const DD squares = system(j, j) - dot(gather(system.products(j), kept)) * 2.0 +
+                         dot(multiply(part.gram.from(), c));
+      harm.push_back(std::abs(coef.high[j]) * std::sqrt(std::abs(squares.high)));
+    }
+    const double bound = *std::max_element(harm.begin(), harm.end()) / harm_range;
+    for (auto a = static_cast<Index>(harm.size()) - 1; a >= 0; --a) {
+      if (harm[a] < bound) continue;
+      aliased.erase(aliased.begin() + a);
+      by_aliased.erase(by_aliased.begin() + a);
+    }
+  }
+};
+
 }  // namespace
 
 void minimise_norm(const System& system, const Ldlt& factor, std::vector<DDVector>& coefs,
                    const Execution& execution) {
-  const std::vector<Index>& aliased = factor.aliased();
-  std::vector<Index> kept;
-  for (Index j = 0; j < system.features; ++j) {
-    if (factor.inverse_pivot(j).high != 0) kept.push_back(j);
-  }
-  const auto of_kept = [&](const DDVector& all) {
-    DDVector some(static_cast<Index>(kept.size()));
-    for (Index i = 0; i < some.size(); ++i) some.set(i, all[kept[i]]);
-    return some;
-  };
-  Rows by_aliased;
-  Rows by_kept(kept.size(), DDVector(static_cast<Index>(aliased.size())));
-  for (const Index j : aliased) {
-    const auto a = static_cast<Index>(by_aliased.size());
-    const DDVector& coef = by_aliased.emplace_back(of_kept(dependence(system, factor, j)));
-    for (Index i = 0; i < coef.size(); ++i) by_kept[i].set(a, coef[i]);
+  Sharing sharing{factor.kept(), factor.aliased(), {}};
+  for (const Index j : sharing.aliased) {
+    sharing.by_aliased.push_back(gather(dependence(system, factor, j), sharing.kept));
     if (execution.poll) execution.poll();
   }
-
-  const bool few_aliased = aliased.size() <= kept.size();
-  const Ldlt inner = identity_plus_gram(few_aliased ? by_aliased : by_kept, execution);
-  for (DDVector& coef : coefs) {
-    DDVector moved = few_aliased ? times(by_aliased, of_kept(coef)) : of_kept(coef);
-    inner.solve(moved);
-    if (!few_aliased) moved = times(by_aliased, moved);
-    const DDVector taken = times(by_kept, moved);
-    for (Index a = 0; a < moved.size(); ++a) coef.set(aliased[a], moved[a]);
-    for (Index i = 0; i < taken.size(); ++i) coef.set(kept[i], coef[kept[i]] - taken[i]);
+  const double share = std::clamp(rounding_margin * system.coarsest, least_share, most_share);
+  std::vector<double> most_rss;
+  for (Index t = 0; t < system.targets; ++t) {
+    const double rss = system.rss(t, coefs[t]);
+    most_rss.push_back(rss + share * std::sqrt(rss) * std::sqrt(system.tss(t, true).high) +
+                       system.negligible_squares(t));
+  }
+  while (!sharing.aliased.empty()) {
+    Rows least = sharing.share(coefs, execution);
+    Index t = 0;
+    while (t < system.targets && system.rss(t, least[t]) <= most_rss[t]) ++t;
+    if (t == system.targets) return coefs.swap(least);
+    sharing.hold_harmful(system, least[t]);
   }
 }
 

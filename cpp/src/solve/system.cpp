@@ -9,15 +9,16 @@
 namespace gramian::detail {
 namespace {
 
-/// Doubles have often been through a few operations before they are fitted; narrower types have
-/// usually been rounded once, from doubles.
-constexpr double least_input_rounding = 16 * 0x1p-53;
-constexpr double roundings = 2;
 /// Rows may have been added one at a time, with roundings that all lean one way. Beyond this many,
 /// that could outgrow the arithmetic's noise.
 constexpr double steady_rows = 2048;
 /// Results below this share of what they were computed from are noise, and are reported as 0.
 constexpr double lost_share = 0x1p-96;
+/// Rounding moves the fitted values by up to this many relative resolutions of y's spread, in
+/// columns far from 0. The share of the TSS that this excuses is kept within the bounds below.
+constexpr double offset_margin = 256;
+constexpr double least_negligible = 1e-20;
+constexpr double most_negligible = 1e-5;
 
 void refuse_underflow(const State& state) {
   if (state.high[0] < smallest_weight) throw bad_value_at(Fault::too_small, -1, 0, state.features);
@@ -31,18 +32,19 @@ void refuse_underflow(const State& state) {
 
 }  // namespace
 
-double input_resolution(double rounding) {
-  return std::max(least_input_rounding, roundings * rounding);
-}
-
-System::System(const State& state, bool intercept)
+System::System(const State& state, bool fit_intercept, const std::vector<double>& lengths)
     : features(state.features),
       targets(state.targets),
+      intercept(fit_intercept),
+      rows(state.rows),
       weight(entry(state, 0, 0)),
       gram(row_start(features + targets)),
       mean(features + targets),
+      totals(intercept ? 0 : features),
+      centered_squares(features + targets),
       noise(features + targets),
-      resolution(features + targets) {
+      resolution(features + targets),
+      fine_resolution(features + targets) {
   if (state.rows == 0) throw std::invalid_argument("there are no rows to fit");
   refuse_underflow(state);
   const Kernels& kernel = kernels();
@@ -59,14 +61,21 @@ System::System(const State& state, bool intercept)
     std::copy_n(&state.low[row_start(i + 1) + 1], i + 1, row.low);
     const double raw = std::sqrt(raw_squares(state, i + 1));
     noise[i] = arithmetic_noise * std::max(std::sqrt(std::abs(row.high[i])), intercept ? 0 : raw);
-    resolution[i] = noise[i] * drift + raw * input_resolution(state.rounding[i + 1]);
+    const double length = lengths.empty() ? raw : lengths[i];
+    const double share = relative_resolution(state.rounding[i + 1]);
+    resolution[i] = noise[i] * drift + length * share;
+    fine_resolution[i] = noise[i] * drift + length * relative_resolution(0);
+    if (i < features) coarsest = std::max(coarsest, share);
+    const DD offset = sum / weight;
+    centered_squares.set(i, (*this)(i, i) - offset * sum);
     if (intercept) {
-      const DD offset = sum / weight;
       mean.set(i, offset + shift.high[i]);
       kernel.add_scaled(row, -offset, sums.from(), i + 1);
     } else {
+      const DD total = sum + weight * shift.high[i];
+      if (i < features) totals.set(i, total);
       kernel.add_scaled(row, shift[i], sums.from(), i + 1);
-      kernel.add_scaled(row, sum + weight * shift.high[i], shift.from(), i + 1);
+      kernel.add_scaled(row, total, shift.from(), i + 1);
     }
   }
 }
@@ -74,34 +83,57 @@ System::System(const State& state, bool intercept)
 System::System(const System& whole, const std::vector<Index>& columns, Index target)
     : features(static_cast<Index>(columns.size())),
       targets(1),
+      intercept(whole.intercept),
+      rows(whole.rows),
       weight(whole.weight),
       gram(row_start(features + 1)),
-      mean(features + 1) {
+      mean(features + 1),
+      centered_squares(features + 1),
+      coarsest(whole.coarsest) {
   std::vector<Index> source = columns;
   source.push_back(whole.features + target);
   for (Index i = 0; i <= features; ++i) {
     for (Index j = 0; j <= i; ++j) gram.set(row_start(i) + j, whole(source[i], source[j]));
     mean.set(i, whole.mean[source[i]]);
+    centered_squares.set(i, whole.centered_squares[source[i]]);
+    fine_resolution.push_back(whole.fine_resolution[source[i]]);
     noise.push_back(whole.noise[source[i]]);
     resolution.push_back(whole.resolution[source[i]]);
   }
 }
 
-DDVector System::right_side(Index target) const {
+DDVector System::products(Index j) const {
   DDVector side(features);
-  for (Index j = 0; j < features; ++j) side.set(j, (*this)(features + target, j));
+  for (Index i = 0; i < features; ++i) side.set(i, (*this)(i, j));
   return side;
 }
 
-double System::rss(Index target, const DDVector& coef) const {
+DD System::residual_squares(Index target, const DDVector& coef) const {
   const Kernels& kernel = kernels();
   const Index y = features + target;
   const DD fitted = kernel.dot(multiply(gram.from(), coef).from(), coef.from(), features);
   const DD shared = kernel.dot(gram.from(row_start(y)), coef.from(), features);
-  const double squares = (((*this)(y, y) - shared) + (fitted - shared)).high;
+  return ((*this)(y, y) - shared) + (fitted - shared);
+}
+
+double System::rss(Index target, const DDVector& coef) const {
+  const Index y = features + target;
+  const double squares = residual_squares(target, coef).high;
   double floor = noise[y] * noise[y];
   for (Index j = 0; j < features; ++j) floor += std::pow(coef.high[j] * noise[j], 2);
   return squares > floor / 16 ? squares : 0;
+}
+
+DD System::tss(Index target, bool centered) const {
+  const Index y = features + target;
+  const DD squares = centered && !intercept ? centered_squares[y] : (*this)(y, y);
+  return squares.high > noise[y] * noise[y] / 16 ? squares : DD{0, 0};
+}
+
+double System::negligible_squares(Index target) const {
+  const double share =
+      std::clamp(std::pow(offset_margin * coarsest, 2), least_negligible, most_negligible);
+  return share * tss(target, true).high + std::pow(noise[features + target], 2);
 }
 
 Solution System::solution(const std::vector<DDVector>& coefs) const {
@@ -113,22 +145,22 @@ Solution System::solution(const std::vector<DDVector>& coefs) const {
   for (Index t = 0; t < targets; ++t) {
     const DDVector& coef = coefs[t];
     const Index y = features + t;
-    const double total = (*this)(y, y).high;
-    const bool constant = total <= noise[y] * noise[y] / 16;
-    DD intercept = mean[y];
+    const double total = tss(t, false).high;
+    const bool constant = total == 0;
+    DD at_zero = mean[y];
     DD level = mean[y];
     double size = std::abs(mean.high[y]);
     for (Index j = 0; j < features; ++j) {
       const bool lost = constant || std::abs(coef.high[j]) * noise[j] < lost_share * noise[y];
       const DD slope = lost ? DD{0, 0} : coef[j];
       fit.coef.push_back(slope.high);
-      intercept = intercept - slope * mean[j];
+      at_zero = at_zero - slope * mean[j];
       level = level + -slope.high * mean.low[j];
       size += std::abs(slope.high * mean.high[j]);
     }
-    fit.intercept.push_back(std::abs(intercept.high) > lost_share * size ? intercept.high : 0);
+    fit.intercept.push_back(std::abs(at_zero.high) > lost_share * size ? at_zero.high : 0);
     fit.level.push_back(level.high);
-    fit.tss.push_back(constant ? 0 : total);
+    fit.tss.push_back(total);
     fit.rss.push_back(constant ? 0 : rss(t, coef));
   }
   return fit;

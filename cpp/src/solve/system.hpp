@@ -5,6 +5,7 @@
 
 #include "gramian/solve.hpp"
 #include "linalg/gram.hpp"
+#include "linalg/rank_rule.hpp"
 
 namespace gramian::detail {
 
@@ -14,21 +15,36 @@ inline constexpr double smallest_weight = 1e-100;
 /// The root of the sums' relative error, with a margin for the solver's.
 inline constexpr double arithmetic_noise = 0x1p-48;
 
-/// The share of a column's length that rounding can explain, given its type's unit roundoff.
-double input_resolution(double rounding);
+/// Columns span a constant only if they leave less than this share of its length, given their
+/// coarsest relative resolution. Without this cap, the huge coefficients of an ill-conditioned
+/// design would excuse any residual.
+constexpr double constant_margin(double coarsest) { return std::max(1e-10, 4 * coarsest); }
 
 /// The Gram matrix of [X, Y] about the means, or about zero where there is no intercept.
 struct System {
   /// Throws std::invalid_argument if there are no rows, and BadValue if a column underflows.
-  System(const State& state, bool intercept);
-  /// Some of `whole`'s features, in rising order, and one of its targets.
+  /// Rank is judged against each column's length about zero. Where the sums are of columns that
+  /// have had something projected out, `lengths` gives those of [X, Y] from before.
+  System(const State& state, bool fit_intercept, const std::vector<double>& lengths = {});
+  /// Some of `whole`'s features, in any order, and one of its targets.
   System(const System& whole, const std::vector<Index>& columns, Index target);
 
   DD operator()(Index i, Index j) const { return gram[packed(i, j)]; }
   /// X'y for one target.
-  [[nodiscard]] DDVector right_side(Index target) const;
-  /// The target's residual sum of squares under `coef`; 0 where that is below the sums' precision.
+  [[nodiscard]] DDVector right_side(Index target) const { return products(features + target); }
+  /// X'z for column j of [X, Y].
+  [[nodiscard]] DDVector products(Index j) const;
+  /// y'y - 2 b'X'y + b'X'X b, for b = `coef`.
+  [[nodiscard]] DD residual_squares(Index target, const DDVector& coef) const;
+  /// The same, rounded; 0 where it is below the sums' precision.
   [[nodiscard]] double rss(Index target, const DDVector& coef) const;
+  /// The target's squares about its mean, or about zero if it is not `centered` and there is no
+  /// intercept. Likewise 0 where they are noise.
+  [[nodiscard]] DD tss(Index target, bool centered) const;
+  /// A rise in the RSS that the features' rounding could cause even where y has no noise.
+  [[nodiscard]] double negligible_squares(Index target) const;
+  /// Whether any feature is coarser than float64.
+  [[nodiscard]] bool coarse() const { return coarsest > relative_resolution(0); }
   /// Everything in a Solution that follows from each target's coefficients.
   [[nodiscard]] Solution solution(const std::vector<DDVector>& coefs) const;
   /// What decides the rank. A ridge makes the solution unique however the input was rounded.
@@ -38,13 +54,19 @@ struct System {
 
   Index features;
   Index targets;
+  bool intercept;
+  std::int64_t rows;
   DD weight;
   DDVector gram;
-  DDVector mean;  ///< All zero without an intercept.
-  /// For each column, the length of a residual that the arithmetic cannot tell from none, and the
-  /// length that rounding the input could explain as well. Both add up over a linear combination.
+  DDVector mean;              ///< All zero without an intercept.
+  DDVector totals;            ///< X'1, about zero. Empty with an intercept.
+  DDVector centered_squares;  ///< Of each column about its mean, even without an intercept.
+  /// Each column's resolution (see rank_rule.hpp): that of the arithmetic alone, with the input's
+  /// rounding as well, and as that would be if the input were float64.
   std::vector<double> noise;
   std::vector<double> resolution;
+  std::vector<double> fine_resolution;
+  double coarsest = 0;  ///< The largest relative resolution of a feature.
 };
 
 }  // namespace gramian::detail

@@ -44,8 +44,6 @@ class Score(NamedTuple):
         if self.sums.rows < 2:
             warn("R² is not defined for fewer than two rows", UserWarning)
             return float("nan")
-        total = _core.solve(self.sums).tss
-        unexplained = np.divide(
-            self.residual, total, out=1.0 * (self.residual > 0), where=total > 0
-        )
-        return float(1 - unexplained.mean())
+        pairs = zip(self.residual, _core.solve(self.sums).tss, strict=True)
+        each = [_core.r_squared(rss, tss) if tss else float(rss == 0) for rss, tss in pairs]
+        return sum(each) / len(each)

@@ -3,14 +3,18 @@
 
 #include <vector>
 
-#include "solve/system.hpp"
+#include "linalg/gram.hpp"
 
 namespace gramian::detail {
 
 class ChangingLdlt {
  public:
-  /// Starts with no column. The system must outlive it.
-  ChangingLdlt(const System& system, double ridge) : system_(&system), ridge_(ridge) {}
+  /// Starts with no column of the packed matrix, which must outlive it, as must `resolution`.
+  ChangingLdlt(ConstSpan matrix, double ridge, const std::vector<double>& resolution)
+      : matrix_(matrix), ridge_(ridge), resolution_(&resolution) {}
+
+  /// Judges later projections by another resolution.
+  void judge_by(const std::vector<double>& resolution) { resolution_ = &resolution; }
 
   /// How a feature relates to the columns held.
   struct Projection {
@@ -18,7 +22,7 @@ class ChangingLdlt {
     DDVector row;   ///< Its row of L.
     DDVector coef;  ///< Its coefficients on them.
     DD pivot;
-    bool aliased;  ///< By the rule of `Ldlt`.
+    bool aliased;  ///< By the rank rule.
   };
 
   [[nodiscard]] Index size() const { return static_cast<Index>(columns_.size()); }
@@ -43,8 +47,9 @@ class ChangingLdlt {
   void substitute_forward(DDVector& x) const;
   void substitute_back(DDVector& x) const;
 
-  const System* system_;
+  ConstSpan matrix_;
   double ridge_;
+  const std::vector<double>* resolution_;
   std::vector<Column> columns_;
 };
 

@@ -1,9 +1,10 @@
-#include "solve/changing_ldlt.hpp"
+#include "linalg/changing_ldlt.hpp"
 
 #include <algorithm>
 #include <cmath>
 
 #include "kernels/kernels.hpp"
+#include "linalg/rank_rule.hpp"
 
 namespace gramian::detail {
 
@@ -28,23 +29,21 @@ void ChangingLdlt::solve(DDVector& x) const {
 }
 
 ChangingLdlt::Projection ChangingLdlt::project(Index column) const {
-  const System& system = *system_;
+  const auto product = [&](Index j) {
+    return DD{matrix_.high[packed(column, j)], matrix_.low[packed(column, j)]};
+  };
   DDVector reduced(size());
-  for (Index k = 0; k < size(); ++k) reduced.set(k, system(column, columns_[k].feature));
+  for (Index k = 0; k < size(); ++k) reduced.set(k, product(columns_[k].feature));
   substitute_forward(reduced);
   DDVector row(size());
   for (Index k = 0; k < size(); ++k) row.set(k, reduced[k] * columns_[k].inverse_pivot);
-  const DD pivot =
-      system(column, column) - kernels().dot(row.from(), reduced.from(), size()) + ridge_;
+  const DD pivot = product(column) - kernels().dot(row.from(), reduced.from(), size()) + ridge_;
 
   DDVector coef = row;
   substitute_back(coef);
-  const std::vector<double>& resolution = system.resolution_under(ridge_);
-  double reach = resolution[column];
-  for (Index k = 0; k < size(); ++k) {
-    reach += std::abs(coef.high[k]) * resolution[columns_[k].feature];
-  }
-  const bool aliased = !(std::sqrt(std::max(0.0, pivot.high)) > reach);
+  const double bound = tolerance((*resolution_)[column], coef.high.data(), size(),
+                                 [&](Index k) { return (*resolution_)[columns_[k].feature]; });
+  const bool aliased = !(std::sqrt(std::max(0.0, pivot.high)) > bound);
   return {column, std::move(row), std::move(coef), pivot, aliased};
 }
 

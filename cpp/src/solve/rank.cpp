@@ -1,0 +1,187 @@
+#include "solve/rank.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <tuple>
+
+#include "kernels/kernels.hpp"
+#include "linalg/rank_rule.hpp"
+
+namespace gramian::detail {
+namespace {
+
+/// Pure rounding passes for signal at most this often; for one column, fifty times less often.
+/// Less would let more signal go.
+constexpr double false_alarms = 1e-4;
+/// Rounding errors are largest in the largest rows. Where the noise is too, as with amounts of
+/// money, chance explains more than the F test allows: up to this many residual variances.
+constexpr double uneven_noise = 300;
+/// A residual in a column's last bits is below this share of its spread, which float16's is not.
+constexpr double last_bits_share = 1e-5;
+
+using Targets = std::vector<DDVector>;
+
+struct Doubtful {
+  Index column;
+  bool last_bits;
+  double gain = 0;  ///< The share of the RSS that it would remove, summed over the targets.
+};
+
+std::shared_ptr<const Ldlt> factor_without(const System& system, const std::vector<Index>& aliased,
+                                           std::vector<double> resolution,
+                                           const Execution& execution) {
+  for (const Index j : aliased) resolution[j] = HUGE_VAL;
+  return std::make_shared<const Ldlt>(system.gram.from(), system.features, 0, resolution,
+                                      execution);
+}
+
+bool is_doubtful(const System& system, const Ldlt& factor, Index j) {
+  const double length = factor.residual_length(j);
+  return system.coarse() && length > system.fine_resolution[j] &&
+         length > factor.tolerance(j, system.fine_resolution);
+}
+
+/// The doubtful columns, with those first that seem to carry the most signal. With r a column's
+/// residual on the kept ones, it would lower the RSS by (r'y)^2 / r'r.
+std::vector<Doubtful> find_doubtful(const System& system, const Ldlt& factor,
+                                    const Execution& execution) {
+  const Index size = system.features;
+  std::vector<Doubtful> doubtful;
+  for (const Index j : factor.aliased()) {
+    if (!is_doubtful(system, factor, j)) continue;
+    doubtful.push_back({j, in_last_bits(system, j, factor.residual_length(j))});
+  }
+  if (doubtful.size() < 2) return doubtful;
+
+  const auto regress = [&](Index j) {
+    DDVector coef = system.products(j);
+    factor.solve(coef);
+    return coef;
+  };
+  const auto with_residual = [&](const DDVector& products, Index j, const DDVector& coef, Index i) {
+    return (system(i, j) - kernels().dot(products.from(), coef.from(), size)).high;
+  };
+  Targets coefs;
+  std::vector<double> rss;
+  for (Index t = 0; t < system.targets; ++t) {
+    rss.push_back(system.rss(t, coefs.emplace_back(regress(size + t))));
+  }
+  for (auto& [j, last_bits, gain] : doubtful) {
+    const DDVector products = system.products(j);
+    const double squares = with_residual(products, j, regress(j), j);
+    for (Index t = 0; t < system.targets && squares > 0; ++t) {
+      const double shared = with_residual(products, size + t, coefs[t], j);
+      if (rss[t] > 0) gain += shared / squares * (shared / rss[t]);
+    }
+    if (execution.poll) execution.poll();
+  }
+  std::stable_sort(doubtful.begin(), doubtful.end(), [](const Doubtful& a, const Doubtful& b) {
+    return std::tie(a.last_bits, b.gain) < std::tie(b.last_bits, a.gain);
+  });
+  return doubtful;
+}
+
+/// The fewest leading doubtful columns that leave the others only what chance explains. With the
+/// doubtful columns after the kept ones, and z = inv(L) X'y, column k lowers the RSS by z_k^2 /
+/// D_k.
+Index count_needed(const System& system, const Ldlt& factor, const std::vector<Doubtful>& doubtful,
+                   const Execution& execution) {
+  std::vector<Index> order = factor.kept();
+  const auto kept = static_cast<Index>(order.size());
+  for (const Doubtful& entry : doubtful) order.push_back(entry.column);
+  const System sorted(system, order, 0);
+  const Index size = sorted.features;
+  const Ldlt full(sorted.gram.from(), size, 0, sorted.fine_resolution, execution);
+  const Index rank = size - static_cast<Index>(full.aliased().size());
+
+  std::vector<bool> enough(doubtful.size() + 1, true);
+  DDVector z(size);
+  for (Index t = 0; t < system.targets; ++t) {
+    const Index y = system.features + t;
+    for (Index k = 0; k < size; ++k) z.set(k, system(y, order[k]));
+    full.substitute_forward(z);
+    const auto gain = [&](Index k) { return z[k] * full.inverse_pivot(k) * z[k]; };
+    DD rss = system(y, y);
+    for (Index k = 0; k < size; ++k) rss = rss - gain(k);
+    Loss loss{0, 0, std::max(0.0, rss.high), rank, true};
+    for (Index k = size - 1; k >= kept; --k) {
+      if (full.keeps(k)) {
+        loss.squares += gain(k).high;
+        loss.columns += 1;
+        loss.last_bits = loss.last_bits && doubtful[k - kept].last_bits;
+      }
+      if (!chance_explains(system, t, loss)) enough[k - kept] = false;
+    }
+  }
+  return std::find(enough.begin(), enough.end(), true) - enough.begin();
+}
+
+}  // namespace
+
+bool in_last_bits(const System& system, Index j, double residual_length) {
+  const double spread = std::sqrt(std::abs(system.centered_squares.high[j]));
+  return residual_length <= std::min(2 * system.resolution[j], last_bits_share * spread);
+}
+
+bool chance_explains(const System& system, Index target, const Loss& loss) {
+  if (loss.squares <= system.negligible_squares(target)) return true;
+  const auto df = static_cast<double>(system.rows - loss.rank - (system.intercept ? 1 : 0));
+  if (df <= 0) return loss.last_bits;
+  if (loss.last_bits && loss.squares * std::max(1.0, df / uneven_noise) <= loss.rss) return true;
+  // The F test. For d columns of noise, the share x = loss / (loss + rss) has a beta distribution
+  // of mean q = d / (d + df), and Chernoff's bound on its upper tail is
+  //     -2 log P >= d log(q / x) + df log((1 - q) / (1 - x)).
+  const auto d = static_cast<double>(loss.columns);
+  if (loss.squares * df <= loss.rss * d) return true;
+  const double variance = (loss.squares + loss.rss) / (d + df);
+  const double surprise =
+      d * std::log(variance * d / loss.squares) + df * std::log(variance * df / loss.rss);
+  return surprise <= -2 * std::log(false_alarms / static_cast<double>(system.targets));
+}
+
+std::shared_ptr<const Ldlt> factor_with_rank(const System& system, double ridge,
+                                             const Execution& execution) {
+  auto factor = std::make_shared<const Ldlt>(system.gram.from(), system.features, ridge,
+                                             system.resolution_under(ridge), execution);
+  if (ridge > 0) return factor;
+  const std::vector<Doubtful> doubtful = find_doubtful(system, *factor, execution);
+  const Index needed = doubtful.empty() ? 0 : count_needed(system, *factor, doubtful, execution);
+  if (needed == 0) return factor;
+  std::vector<Index> aliased = factor->aliased();
+  for (Index k = 0; k < needed; ++k) {
+    aliased.erase(std::find(aliased.begin(), aliased.end(), doubtful[k].column));
+  }
+  return factor_without(system, aliased, system.fine_resolution, execution);
+}
+
+std::shared_ptr<const Ldlt> factor_of(const System& system, const Solution& fit,
+                                      const Execution& execution) {
+  if (fit.factor) return fit.factor;
+  return factor_without(system, fit.aliased, std::vector<double>(system.features), execution);
+}
+
+double alias_tolerance(const System& system, const Ldlt& factor, Index j) {
+  return factor.tolerance(
+      j, is_doubtful(system, factor, j) ? system.resolution : system.fine_resolution);
+}
+
+bool is_constant(const System& system, const Ldlt& factor, Index j) {
+  const auto& resolution =
+      is_doubtful(system, factor, j) ? system.resolution : system.fine_resolution;
+  return system(j, j).high <= resolution[j] * resolution[j];
+}
+
+bool spans_constant(const System& system, const Ldlt& factor) {
+  if (system.intercept) return true;
+  // The rank rule, for a column of ones after the features.
+  DDVector coef = system.totals;
+  factor.solve(coef);
+  const DD squares =
+      system.weight - kernels().dot(coef.from(), system.totals.from(), factor.size());
+  const double bound =
+      tolerance(0, coef.high.data(), factor.size(), [&](Index i) { return system.resolution[i]; });
+  const double share = constant_margin(system.coarsest);
+  return squares.high <= std::min(bound * bound, share * share * system.weight.high);
+}
+
+}  // namespace gramian::detail

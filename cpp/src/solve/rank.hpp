@@ -1,0 +1,49 @@
+// Which columns a fit keeps.
+//
+// For float64 input the rule of linalg/rank_rule.hpp settles it. The resolution of float32 and
+// float16 is so coarse that the rule can also swallow directions that carry signal. A column that
+// is aliased at its type's resolution, but not at float64's, is therefore only *doubtful*: it is
+// aliased if the fit loses no more by that than chance would explain, and kept otherwise.
+#pragma once
+
+#include <memory>
+
+#include "linalg/ldlt.hpp"
+#include "solve/system.hpp"
+
+namespace gramian::detail {
+
+/// Decides the rank, and factors the kept features.
+std::shared_ptr<const Ldlt> factor_with_rank(const System& system, double ridge,
+                                             const Execution& execution);
+
+/// The factor behind a least-squares fit of this system. If the fit holds none, it is made now,
+/// with the fit's aliased columns left out: the rank is not decided again.
+std::shared_ptr<const Ldlt> factor_of(const System& system, const Solution& fit,
+                                      const Execution& execution);
+
+/// The length of rounding that aliased column j's dependence may hold.
+double alias_tolerance(const System& system, const Ldlt& factor, Index j);
+
+/// Whether aliased column j is a constant (zero, without an intercept), whatever the others are.
+bool is_constant(const System& system, const Ldlt& factor, Index j);
+
+/// Whether the intercept, or else a combination of the kept columns, is a constant other than 0.
+bool spans_constant(const System& system, const Ldlt& factor);
+
+/// What one target's fit would lose without some doubtful columns.
+struct Loss {
+  double squares;  ///< The rise in the residual sum of squares.
+  Index columns;   ///< The fall in the rank.
+  double rss;      ///< This and `rank` are those of the fit that keeps the columns.
+  Index rank;
+  bool last_bits;  ///< Whether `in_last_bits` holds for them all.
+};
+
+/// Whether a residual of this length lies in the last bits of column j, and far below its spread,
+/// as that of a float32 total on its parts does.
+bool in_last_bits(const System& system, Index j, double residual_length);
+
+bool chance_explains(const System& system, Index target, const Loss& loss);
+
+}  // namespace gramian::detail
