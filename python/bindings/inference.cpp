@@ -27,11 +27,12 @@ py::tuple fields_of(const FTest& test) {
   return py::make_tuple(test.statistic, test.restrictions, test.df, name_of(test.gap));
 }
 
-Inference infer(const Accumulator& sums, bool fit_intercept, bool min_norm, bool frequency,
-                int threads) {
+Inference infer(const Accumulator& sums, const Solution& fit, bool fit_intercept, bool min_norm,
+                bool frequency, int threads) {
   return run(cubed(sums.features()), threads, [&](const Execution& execution) {
-    return Inference(sums, {fit_intercept, min_norm ? Collinear::min_norm : Collinear::drop,
-                            frequency ? WeightKind::frequency : WeightKind::precision, execution});
+    return Inference(sums, fit,
+                     {fit_intercept, min_norm ? Collinear::min_norm : Collinear::drop,
+                      frequency ? WeightKind::frequency : WeightKind::precision, execution});
   });
 }
 

@@ -157,6 +157,14 @@ class Solution:
     def from_state(state: Mapping[str, Any]) -> Solution: ...
     def state(self) -> dict[str, Any]: ...
 
+class Goodness:
+    centered: bool
+    r2: _Floats
+
+def goodness(
+    sums: Accumulator, solution: Solution, fit_intercept: bool, threads: int = 0
+) -> Goodness: ...
+def r_squared(rss: float, tss: float) -> float: ...
 def solve(
     sums: Accumulator,
     fit_intercept: bool = True,
@@ -203,7 +211,14 @@ class Inference:
     """Immutable."""
 
     def __init__(
-        self, sums: Accumulator, intercept: bool, min_norm: bool, frequency: bool, threads: int, /
+        self,
+        sums: Accumulator,
+        solution: Solution,
+        intercept: bool,
+        min_norm: bool,
+        frequency: bool,
+        threads: int,
+        /,
     ) -> None: ...
     @property
     def df_resid(self) -> float: ...

@@ -81,6 +81,8 @@ class Inference {
  public:
   /// Throws as `solve` does.
   explicit Inference(const Accumulator& sums, const InferenceOptions& options = {});
+  /// Spares solving again. `fit` is the unpenalised solution of these sums under these options.
+  Inference(const Accumulator& sums, Solution fit, const InferenceOptions& options);
 
   /// The same fit, with errors and tests only for what the data identify, as under min_norm. With
   /// Collinear::drop, the other coefficients depend on which columns happened to come first.
@@ -121,6 +123,7 @@ class Inference {
 
  private:
   std::shared_ptr<const Solution> solution_;
+  std::shared_ptr<const Goodness> goodness_;
   std::shared_ptr<const detail::Basis> basis_;
   std::shared_ptr<const detail::Equations> equations_;
   Collinear collinear_;

@@ -5,13 +5,10 @@
 
 #include "kernels/kernels.hpp"
 #include "parallel.hpp"
-#include "solve/system.hpp"
+#include "solve/rank.hpp"
 
 namespace gramian::detail {
 namespace {
-
-/// Columns span a constant if they leave less than this share of its squares: input rounding.
-constexpr double constant_share = 1e-26;
 
 bool held_at_zero(const Basis::Aliased& column, Collinear rule) {
   return rule == Collinear::drop || column.constant;
@@ -57,19 +54,15 @@ DDVector congruence(const std::vector<DDVector>& rows,
   return products;
 }
 
-Basis::Basis(const State& state, const InferenceOptions& options, double ridge)
-    : sums(state), intercept(options.fit_intercept), collinear(options.collinear) {
-  const System system(sums, intercept);
+Basis::Basis(const State& state, const System& system, const Ldlt& factor, Collinear rule,
+             const Execution& execution)
+    : sums(state), intercept(system.intercept), collinear(rule) {
   const Index features = sums.features;
-  const std::vector<double>& resolution = system.resolution_under(ridge);
-  const Ldlt factor(system.gram.from(), features, ridge, resolution, options.execution);
   rank = size() - first() - static_cast<Index>(factor.aliased().size());
-  std::vector<DDVector> slopes = inverse_rows(factor, 0, options.execution);
+  std::vector<DDVector> slopes = inverse_rows(factor, 0, execution);
 
   for (const Index j : factor.aliased()) {
-    double tolerance = 0;
-    for (Index i = 0; i <= j; ++i) tolerance += std::abs(slopes[j].high[i]) * resolution[i];
-    aliased.push_back({1 + j, tolerance, system(j, j).high <= std::pow(resolution[j], 2)});
+    aliased.push_back({1 + j, alias_tolerance(system, factor, j), is_constant(system, factor, j)});
   }
 
   for (Index t = 0; t < sums.targets; ++t) {
@@ -93,25 +86,16 @@ Basis::Basis(const State& state, const InferenceOptions& options, double ridge)
     column.low.insert(column.low.begin(), level.low);
     inverse_squares.set(1 + j, factor.inverse_pivot(j));
   }
-  find_constant();
+  find_constant(system, factor);
 }
 
-void Basis::find_constant() {
-  DDVector coef(size());
-  if (intercept) {
-    coef.high[0] = 1;
-  } else {
-    DDVector totals(size());
-    for (Index k = 0; k < size(); ++k) totals.set(k, entry(sums, k, 0));
-    DD rest = totals[0];
-    for (Index k = 1; k < size(); ++k) {
-      const DD total = dot(columns[k], totals);
-      coef.set(k, total * inverse_squares[k]);
-      rest = rest - coef[k] * total;
-    }
-    if (rest.high > constant_share * sums.high[0]) return;
-  }
-  constant = std::move(coef);
+void Basis::find_constant(const System& system, const Ldlt& factor) {
+  if (!spans_constant(system, factor)) return;
+  constant = DDVector(size());
+  constant.high[0] = intercept ? 1 : 0;
+  DDVector totals = system.totals;
+  if (!intercept) factor.substitute_forward(totals);
+  for (Index j = 0; j < totals.size(); ++j) constant.set(1 + j, totals[j] * inverse_squares[1 + j]);
 }
 
 DDVector Basis::coordinates(const std::vector<double>& combination, Collinear rule) const {

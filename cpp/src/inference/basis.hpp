@@ -10,6 +10,7 @@
 #include "gramian/inference.hpp"
 #include "inference/equations.hpp"
 #include "linalg/ldlt.hpp"
+#include "solve/system.hpp"
 
 namespace gramian::detail {
 
@@ -41,7 +42,9 @@ struct Basis : Bread {
     bool constant;  ///< The intercept alone explains it, so that least norm gives it 0 too.
   };
 
-  Basis(const State& state, const InferenceOptions& options, double ridge = 0);
+  /// `system` is that of `state`, and `factor` is its factor, which holds the decision on rank.
+  Basis(const State& state, const System& system, const Ldlt& factor, Collinear rule,
+        const Execution& execution);
 
   [[nodiscard]] Index size() const { return 1 + sums.features; }
   /// The first basis column that is a part of the model.
@@ -75,7 +78,7 @@ struct Basis : Bread {
   DDVector constant;             ///< Those of a constant. Empty if the basis does not span one.
 
  private:
-  void find_constant();
+  void find_constant(const System& system, const Ldlt& factor);
 };
 
 }  // namespace gramian::detail

@@ -8,6 +8,8 @@
 
 #include "inference/basis.hpp"
 #include "kernels/kernels.hpp"
+#include "solve/goodness.hpp"
+#include "solve/rank.hpp"
 
 namespace gramian {
 namespace detail {
@@ -22,7 +24,7 @@ constexpr double least_unit_leverage = 1e-18;
 /// The length, relative to its terms, of a combination of restrictions that counts as none.
 constexpr double redundant = 0x1p-48;
 
-Ldlt factor_of(const DDVector& matrix, Index size, const Execution& execution) {
+Ldlt factor_restrictions(const DDVector& matrix, Index size, const Execution& execution) {
   std::vector<double> resolution(size);
   for (Index i = 0; i < size; ++i) {
     resolution[i] = redundant * std::sqrt(std::abs(matrix.high[packed(i, i)]));
@@ -92,14 +94,16 @@ class Errors {
       if (const Gap why = gap(a); why != Gap::none) return {nan, count, df_, why};
     }
     const auto plain = [&](const DDVector& a) { return basis_.spread(a); };
-    const Ldlt classical = factor_of(congruence(rows, plain, execution_), count, execution_);
+    const Ldlt classical =
+        factor_restrictions(congruence(rows, plain, execution_), count, execution_);
     if (!classical.aliased().empty()) {
       throw std::invalid_argument("restriction " + std::to_string(classical.aliased()[0] + 1) +
                                   " is empty, follows from earlier ones or contradicts them");
     }
     if (!robust()) return wald(classical, rows, values);
     const auto sandwich = [&](const DDVector& a) { return spread(a); };
-    const Ldlt factor = factor_of(congruence(rows, sandwich, execution_), count, execution_);
+    const Ldlt factor =
+        factor_restrictions(congruence(rows, sandwich, execution_), count, execution_);
     for (Index i = 0; i < count; ++i) {
       const double inverse = factor.inverse_pivot(i).high;
       if (inverse == 0 || least_variance * inverse >= classical.inverse_pivot(i).high) {
@@ -162,19 +166,12 @@ class Errors {
   double sigma_ = 0;
 };
 
-/// The squares that the fit explains beyond a constant, or beyond zero where it spans none. Summed
-/// directly, a small R^2 keeps its digits.
-double explained_squares(const Basis& basis, Index target) {
-  DD squares{0, 0};
-  const Index y = basis.size() + target;
-  const DD mean = entry(basis.sums, y, 0) / entry(basis.sums, 0, 0) + basis.sums.shift[y];
-  for (Index k = 1; k < basis.size(); ++k) {
-    if (!basis.kept(k)) continue;
-    DD coef = basis.fitted[target][k];
-    if (basis.constant.size() > 0) coef = coef - mean * basis.constant[k];
-    squares = squares + coef / basis.inverse_squares[k] * coef;
-  }
-  return squares.high;
+SolveOptions least_squares(const InferenceOptions& options) {
+  SolveOptions plain;
+  plain.fit_intercept = options.fit_intercept;
+  plain.collinear = options.collinear;
+  plain.execution = options.execution;
+  return plain;
 }
 
 }  // namespace
@@ -183,13 +180,17 @@ double explained_squares(const Basis& basis, Index target) {
 using namespace detail;
 
 Inference::Inference(const Accumulator& sums, const InferenceOptions& options)
+    : Inference(sums, solve(sums, least_squares(options)), options) {}
+
+Inference::Inference(const Accumulator& sums, Solution fit, const InferenceOptions& options)
     : collinear_(options.collinear) {
-  SolveOptions plain;
-  plain.fit_intercept = options.fit_intercept;
-  plain.collinear = options.collinear;
-  plain.execution = options.execution;
-  solution_ = std::make_shared<const Solution>(solve(sums, plain));
-  basis_ = std::make_shared<const Basis>(sums.state(), options);
+  const System system(sums.state(), options.fit_intercept);
+  require_solution_of(system, fit);
+  basis_ = std::make_shared<const Basis>(sums.state(), system,
+                                         *factor_of(system, fit, options.execution),
+                                         options.collinear, options.execution);
+  goodness_ = std::make_shared<const Goodness>(goodness(system, fit, basis_->constant.size() > 0));
+  solution_ = std::make_shared<const Solution>(std::move(fit));
   std::vector<LinearCombination> residuals;
   for (Index y = basis_->size(); y < size_of(basis_->sums); ++y) {
     LinearCombination& e = residuals.emplace_back(y + 1);
@@ -248,21 +249,18 @@ Summary Inference::summary(Index target, const Covariance& covariance,
   out.n = equations_->df.n;
   out.df_resid = df_resid();
   out.df = df(covariance);
-  out.centered = basis.constant.size() > 0;
+  out.centered = goodness_->centered;
   out.sigma = errors.sigma();
   const double rss = equations_->rss[target];
-  const Index y = basis.size() + target;
-  const bool varies =
-      solution_->tss[target] > 0 && (!out.centered || basis.centered(y, y).high > 0);
-  const double explained = varies ? explained_squares(basis, target) : 0;
-  out.r2 = explained / (explained + rss);
+  out.r2 = goodness_->r2[target];
   const double df_total = out.n - (out.centered ? 1 : 0);
-  out.adj_r2 = out.df_resid > 0 ? 1 - rss / (explained + rss) * df_total / out.df_resid : nan;
+  out.adj_r2 =
+      out.df_resid > 0 ? r_squared(rss / out.df_resid, goodness_->tss[target] / df_total) : nan;
   out.log_likelihood = (equations_->frequency ? 0 : basis.sums.log_weights / 2) -
                        out.n / 2 * (std::log(two_pi * rss / out.n) + 1);
   out.aic = 2 * equations_->df.parameters - 2 * out.log_likelihood;
   out.bic = std::log(out.n) * equations_->df.parameters - 2 * out.log_likelihood;
-  out.f = errors.overall(explained);
+  out.f = errors.overall(std::max(0.0, goodness_->explained[target]));
   return out;
 }
 
@@ -330,7 +328,9 @@ NormalEquation normal_equation(const Accumulator& sums, bool fit_intercept, doub
   if (!(alpha >= 0 && std::isfinite(alpha))) {
     throw std::invalid_argument("alpha must be finite and not negative");
   }
-  const Basis basis(sums.state(), {fit_intercept, Collinear::drop, {}, execution}, alpha);
+  const System system(sums.state(), fit_intercept);
+  const Basis basis(sums.state(), system, *factor_with_rank(system, alpha, execution),
+                    Collinear::drop, execution);
   const Index columns = size_of(basis.sums);
   const State raw = shifted(basis.sums, std::vector<double>(columns));
   NormalEquation out;

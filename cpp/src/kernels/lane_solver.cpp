@@ -28,8 +28,6 @@ GRAMIAN_INLINE Wide less_dot(Wide start, Wides a, Wides b, Index count) {
   return exact_sum(start.high, start.low);
 }
 
-GRAMIAN_INLINE Vec root(Vec x) { return Vec(packet::psqrt(x.v)); }
-
 class LaneSolver {
  public:
   GRAMIAN_INLINE LaneSolver(const LaneProblem& problem, const double* moments, double* work,
@@ -106,7 +104,7 @@ class LaneSolver {
       const Vec variance = inverse_pivots_[j].high + weighed_solution(j + 1);
       rounding = mul_add(Vec(problem_.resolution[j]), raw_squares(j) * variance, rounding);
       condition = mul_add(squares(j), variance, condition);
-      set_at(estimates_, EstimateLayout::error(j), root(variance));
+      set_at(estimates_, EstimateLayout::error(j), square_root(variance));
     }
     const Vec count(static_cast<double>(features_));
     sure_ =
@@ -117,7 +115,7 @@ class LaneSolver {
 
     for (Index j = 0; j < features_; ++j) row_.set(j, means_[j]);
     const Vec variance = Vec(1.0) / vector_at(moments_, moment::weight) + weighed_solution(0);
-    set_at(estimates_, EstimateLayout::intercept_error, root(variance));
+    set_at(estimates_, EstimateLayout::intercept_error, square_root(variance));
   }
 
   GRAMIAN_INLINE void solve(Index target, const double* next) {

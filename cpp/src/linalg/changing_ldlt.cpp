@@ -41,8 +41,8 @@ ChangingLdlt::Projection ChangingLdlt::project(Index column) const {
 
   DDVector coef = row;
   substitute_back(coef);
-  const double bound = tolerance((*resolution_)[column], coef.high.data(), size(),
-                                 [&](Index k) { return (*resolution_)[columns_[k].feature]; });
+  const double bound = rank_tolerance((*resolution_)[column], coef.high.data(), size(),
+                                      [&](Index k) { return (*resolution_)[columns_[k].feature]; });
   const bool aliased = !(std::sqrt(std::max(0.0, pivot.high)) > bound);
   return {column, std::move(row), std::move(coef), pivot, aliased};
 }

@@ -34,7 +34,7 @@ Ldlt::Ldlt(ConstSpan matrix, Index size, double ridge, const std::vector<double>
         // r_j = x_j - sum L_ji r_i, so the triangle inequality gives a bound in O(j) steps. That
         // usually spares the O(j^2) of the tolerance itself.
         bounds[j] =
-            detail::tolerance(resolution[j], row(j).high, j, [&](Index i) { return bounds[i]; });
+            rank_tolerance(resolution[j], row(j).high, j, [&](Index i) { return bounds[i]; });
         if (length <= bounds[j] && length > resolution[j]) bounds[j] = tolerance(j, resolution);
         if (length > bounds[j]) {
           inverse_pivots_.set(j, DD{1, 0} / pivot);
@@ -66,7 +66,7 @@ double Ldlt::tolerance(Index j, const std::vector<double>& resolution) const {
   std::vector<double> coef(row(j).high, row(j).high + j);
   const std::vector<double> unit(j, 1.0);
   kernels().backward(high_.data(), size_, unit.data(), j, coef.data());
-  return detail::tolerance(resolution[j], coef.data(), j, [&](Index i) { return resolution[i]; });
+  return rank_tolerance(resolution[j], coef.data(), j, [&](Index i) { return resolution[i]; });
 }
 
 void Ldlt::substitute_back(DDVector& x) const {

@@ -23,7 +23,7 @@ constexpr double relative_resolution(double roundoff) {
 /// The tolerance of a column of resolution `own`, whose coefficients on `count` others are `coef`.
 /// resolution(i) gives theirs, and may be infinite where the coefficient is 0.
 template <class Resolution>
-double tolerance(double own, const double* coef, Index count, Resolution resolution) {
+double rank_tolerance(double own, const double* coef, Index count, Resolution resolution) {
   for (Index i = 0; i < count; ++i) {
     if (coef[i] != 0) own += std::abs(coef[i]) * resolution(i);
   }

@@ -80,9 +80,9 @@ Status Fitter::estimate(const Accumulator& sums, const Lane* next, Lane estimate
   } catch (const BadValue&) {
     return Status::out_of_range;
   }
-  Solution fit = solve_system(*system, solving);
-  fit.factor = factor_of(*system, fit, execution);
-  const bool centered = spans_constant(*system, *fit.factor);
+  const Solution fit = solve_system(*system, solving);
+  const auto factor = factor_of(*system, fit, execution);
+  const bool centered = spans_constant(*system, *factor);
   const auto rank = static_cast<double>(fit.rank);
   estimates[EstimateLayout::rank] = rank;
   for (Index t = 0; t < targets_; ++t) {
@@ -100,24 +100,16 @@ Status Fitter::estimate(const Accumulator& sums, const Lane* next, Lane estimate
   }
   for (Index j = 0; j < features_; ++j) estimates[EstimateLayout::error(j)] = nan;
   if (df_resid(static_cast<double>(sums.rows()), sums.weight(), rank) > 0) {
-    estimate_errors(sums, estimates, execution);
+    const Collinear rule = options_.identified_only ? Collinear::min_norm : options_.collinear;
+    const Basis basis(sums.state(), *system, *factor, rule, execution);
+    Index at = EstimateLayout::intercept_error + basis.first();
+    for (const DDVector& unit : basis.unit_coordinates()) {
+      estimates[at++] = basis.determined(unit) ? std::sqrt(basis.variance(unit)) : nan;
+    }
   }
   // As in the lanes, an error of 0 marks an aliased column.
   for (const Index j : fit.aliased) estimates[EstimateLayout::error(j)] = 0;
   return fit.digits < least_digits ? Status::inaccurate : Status::ok;
-}
-
-void Fitter::estimate_errors(const Accumulator& sums, Lane estimates,
-                             const Execution& execution) const {
-  InferenceOptions inferring;
-  inferring.fit_intercept = options_.fit_intercept;
-  inferring.collinear = options_.identified_only ? Collinear::min_norm : options_.collinear;
-  inferring.execution = execution;
-  const Basis basis(sums.state(), inferring);
-  Index at = EstimateLayout::intercept_error + basis.first();
-  for (const DDVector& unit : basis.unit_coordinates()) {
-    estimates[at++] = basis.determined(unit) ? std::sqrt(dot(unit, basis.spread(unit)).high) : nan;
-  }
 }
 
 double Fitter::df_resid(double rows, double weight, double rank) const {

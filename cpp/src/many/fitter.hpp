@@ -47,7 +47,6 @@ class Fitter {
   FitOutput out_;
 
  private:
-  void estimate_errors(const Accumulator& sums, Lane estimates, const Execution& execution) const;
   [[nodiscard]] double df_resid(double rows, double weight, double rank) const;
 };
 

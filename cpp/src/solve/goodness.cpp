@@ -1,7 +1,7 @@
 #include "solve/goodness.hpp"
 
 #include <algorithm>
-#include <stdexcept>
+#include <cmath>
 
 #include "solve/rank.hpp"
 
@@ -32,12 +32,8 @@ double r_squared(double rss, double tss) { return detail::r_squared({rss, 0}, {t
 Goodness goodness(const Accumulator& sums, const Solution& fit, bool fit_intercept,
                   const Execution& execution) {
   using namespace detail;
-  if (static_cast<Index>(fit.rss.size()) != sums.targets() ||
-      static_cast<Index>(fit.coef.size()) != sums.features() * sums.targets() ||
-      (fit.factor && fit.factor->size() != sums.features())) {
-    throw std::invalid_argument("the solution belongs to other sums");
-  }
   const System system(sums.state(), fit_intercept);
+  require_solution_of(system, fit);
   const auto factor = [&] {
     return fit.factor ? fit.factor : factor_with_rank(system, 0, execution);
   };

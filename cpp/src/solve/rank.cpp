@@ -110,7 +110,8 @@ Index count_needed(const System& system, const Ldlt& factor, const std::vector<D
         loss.columns += 1;
         loss.last_bits = loss.last_bits && doubtful[k - kept].last_bits;
       }
-      if (!chance_explains(system, t, loss)) enough[k - kept] = false;
+      // Columns that others span exactly are left to float64's rule, which finds true null vectors.
+      if (loss.columns == 0 || !chance_explains(system, t, loss)) enough[k - kept] = false;
     }
   }
   return std::find(enough.begin(), enough.end(), true) - enough.begin();
@@ -178,8 +179,8 @@ bool spans_constant(const System& system, const Ldlt& factor) {
   factor.solve(coef);
   const DD squares =
       system.weight - kernels().dot(coef.from(), system.totals.from(), factor.size());
-  const double bound =
-      tolerance(0, coef.high.data(), factor.size(), [&](Index i) { return system.resolution[i]; });
+  const double bound = rank_tolerance(0, coef.high.data(), factor.size(),
+                                      [&](Index i) { return system.resolution[i]; });
   const double share = constant_margin(system.coarsest);
   return squares.high <= std::min(bound * bound, share * share * system.weight.high);
 }

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <stdexcept>
 
+#include "linalg/ldlt.hpp"
 #include "rows/batch.hpp"
 
 namespace gramian::detail {
@@ -116,12 +117,15 @@ DD System::residual_squares(Index target, const DDVector& coef) const {
   return ((*this)(y, y) - shared) + (fitted - shared);
 }
 
+double System::rss_noise(Index target, const DDVector& coef) const {
+  double squares = std::pow(noise[features + target], 2);
+  for (Index j = 0; j < features; ++j) squares += std::pow(coef.high[j] * noise[j], 2);
+  return squares / 16;
+}
+
 double System::rss(Index target, const DDVector& coef) const {
-  const Index y = features + target;
   const double squares = residual_squares(target, coef).high;
-  double floor = noise[y] * noise[y];
-  for (Index j = 0; j < features; ++j) floor += std::pow(coef.high[j] * noise[j], 2);
-  return squares > floor / 16 ? squares : 0;
+  return squares > rss_noise(target, coef) ? squares : 0;
 }
 
 DD System::tss(Index target, bool centered) const {
@@ -164,6 +168,17 @@ Solution System::solution(const std::vector<DDVector>& coefs) const {
     fit.rss.push_back(constant ? 0 : rss(t, coef));
   }
   return fit;
+}
+
+void require_solution_of(const System& system, const Solution& fit) {
+  const auto count = [](const auto& values) { return static_cast<Index>(values.size()); };
+  const auto is_feature = [&](Index j) { return j >= 0 && j < system.features; };
+  if (fit.features != system.features || count(fit.coef) != system.features * system.targets ||
+      count(fit.rss) != system.targets || count(fit.intercept) != system.targets ||
+      !std::all_of(fit.aliased.begin(), fit.aliased.end(), is_feature) ||
+      (fit.factor && fit.factor->size() != system.features)) {
+    throw std::invalid_argument("the solution belongs to other sums");
+  }
 }
 
 }  // namespace gramian::detail

@@ -36,7 +36,9 @@ struct System {
   [[nodiscard]] DDVector products(Index j) const;
   /// y'y - 2 b'X'y + b'X'X b, for b = `coef`.
   [[nodiscard]] DD residual_squares(Index target, const DDVector& coef) const;
-  /// The same, rounded; 0 where it is below the sums' precision.
+  /// The error that the sums' precision leaves in that.
+  [[nodiscard]] double rss_noise(Index target, const DDVector& coef) const;
+  /// `residual_squares`, rounded; 0 where it is below its noise.
   [[nodiscard]] double rss(Index target, const DDVector& coef) const;
   /// The target's squares about its mean, or about zero if it is not `centered` and there is no
   /// intercept. Likewise 0 where they are noise.
@@ -68,5 +70,8 @@ struct System {
   std::vector<double> fine_resolution;
   double coarsest = 0;  ///< The largest relative resolution of a feature.
 };
+
+/// Throws std::invalid_argument unless the solution has the system's shape.
+void require_solution_of(const System& system, const Solution& fit);
 
 }  // namespace gramian::detail

@@ -39,6 +39,7 @@ def inference_of(fit: Fit) -> _core.Inference:
     if known is None or known[0] != settings:
         inference = _core.Inference(
             fit.sums,
+            fit.solution,
             settings.fit_intercept,
             settings.collinear == "min_norm",
             settings.weight_kind == "frequency",
