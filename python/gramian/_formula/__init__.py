@@ -5,5 +5,5 @@ from gramian._errors import require
 
 def require_tables() -> None:
     """Name the extra, should one of its libraries be missing."""
-    for module in ("pyarrow", "formulaic", "tqdm"):
+    for module in ("pyarrow", "pandas", "tqdm"):
         require(module, "tables")

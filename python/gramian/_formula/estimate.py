@@ -11,19 +11,12 @@ from gramian._data.design import Design
 from gramian._data.schema import Schema
 from gramian._fitting.settings import Settings
 from gramian._fitting.state import Fit
+from gramian._formula.levels import Levels
 from gramian._formula.recipe import Recipe
-from gramian._formula.sums import Levels, Sums
+from gramian._formula.sums import Sums
 from gramian._inference.summary import Summary
 from gramian._readers.records import Records
 from gramian._readers.source import Source
-
-
-def sum_source(recipe: Recipe, source: Source) -> Sums:
-    """The first pass, which also finds the levels."""
-    threads = source.threads
-    return source.reduce(
-        recipe.kinds, lambda records: Sums.of(recipe, recipe.rows(records), threads), Sums.merged
-    )
 
 
 @dataclass(frozen=True)
@@ -40,6 +33,7 @@ class Estimate:
             dropped = sums.accumulator.dropped
             why = f"all {dropped:,} have a missing value" if dropped else "every weight is 0"
             raise ValueError(f"there are no rows to fit: {why}")
+        sums = sums.without_aliased_bases(settings)
         fit = Fit(sums.columns(sums.levels.fitted), sums.levels.schema, settings, origins=origins)
         fit.solve()
         return Estimate(sums, fit)

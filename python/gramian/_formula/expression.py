@@ -2,78 +2,71 @@
 
 from __future__ import annotations
 
-import ast
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, TypeAlias
 
 import numpy as np
+import pandas as pd
 
 from gramian._data.labels import Labels
+from gramian._errors import listed
+from gramian._formula.functions import FUNCTIONS, IDENTITY, TESTS, Function
+from gramian._formula.syntax import (
+    COMPARISONS,
+    PRECEDENCE,
+    Call,
+    Name,
+    Precedence,
+    Tree,
+    constant,
+    is_name,
+    spell,
+)
 from gramian._formula.transforms import TRANSFORMS, Transform
 from gramian._readers.records import Kind, Records, first_word
 
-FUNCTIONS: dict[str, np.ufunc] = {
-    "I": np.positive,
-    **{
-        name: getattr(np, name)
-        for name in (
-            *("log", "log2", "log10", "log1p", "exp", "expm1", "sqrt", "square", "power", "abs"),
-            *(
-                "sign",
-                "floor",
-                "ceil",
-                "sin",
-                "cos",
-                "tan",
-                "tanh",
-                "arcsinh",
-                "minimum",
-                "maximum",
-            ),
-        )
-    },
-}
-_ARITHMETIC: dict[type, Callable[..., Any]] = {
-    ast.Add: np.add,
-    ast.Sub: np.subtract,
-    ast.Mult: np.multiply,
-    ast.Div: np.divide,
-    ast.FloorDiv: np.floor_divide,
-    ast.Mod: np.mod,
-    ast.Pow: np.power,
-    ast.USub: np.negative,
-    ast.UAdd: np.positive,
-}
-_LOGIC: dict[type, Callable[..., Any]] = {
-    ast.Eq: np.equal,
-    ast.NotEq: np.not_equal,
-    ast.Lt: np.less,
-    ast.LtE: np.less_equal,
-    ast.Gt: np.greater,
-    ast.GtE: np.greater_equal,
-    ast.BitAnd: np.logical_and,
-    ast.BitOr: np.logical_or,
-    ast.Invert: np.logical_not,
-}
-_TREATMENTS = ("Treatment", "contr.treatment")
+_MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 
-QUOTED = re.compile(r"""(`[^`]*`|"[^"]*"|'[^']*')""")
+
+@dataclass(frozen=True, eq=False)
+class Grammar:
+    """The tables that give a text its meaning. A saved model names its `version`."""
+
+    version: int
+    precedence: Precedence
+    constants: Mapping[str, float]
+    functions: Mapping[tuple[str, int], Function]
+    transforms: Mapping[str, Callable[..., Transform]]
+
+
+_CONSTANTS = {"np.pi": np.pi, "True": 1.0, "TRUE": 1.0, "False": 0.0, "FALSE": 0.0}
+GRAMMAR = Grammar(2, PRECEDENCE, _CONSTANTS, FUNCTIONS, TRANSFORMS)
 
 
 @dataclass(frozen=True)
 class Variable:
     name: str
+    arguments = ()
 
 
 @dataclass(frozen=True)
 class Apply:
-    """A function of whole columns. A logical one gives 0 and 1."""
-
-    function: Callable[..., Any]
+    function: Function
     arguments: tuple[Node, ...]
-    logical: bool = False
+
+
+@dataclass(frozen=True)
+class Compare:
+    """A column against a level or a date written as text, or `%in%` a list of values. What it
+    learned, under `key`, is the order of the column's levels or the time zone of its dates."""
+
+    symbol: str
+    arguments: tuple[Node]
+    values: tuple[Any, ...]
+    key: str
 
 
 @dataclass(frozen=True)
@@ -81,21 +74,33 @@ class Expand:
     """A function that first has to learn from the data; `key` names what it learned."""
 
     transform: Transform
-    argument: Node
+    arguments: tuple[Node]
     key: str
 
 
-Node = Variable | Apply | Expand | float | str
+Node: TypeAlias = Variable | Apply | Compare | Expand | float
 
 
 def walk(node: Node) -> Iterator[Node]:
     """A node and all below it, innermost first."""
-    if isinstance(node, Apply):
-        for argument in node.arguments:
-            yield from walk(argument)
-    elif isinstance(node, Expand):
-        yield from walk(node.argument)
+    for argument in () if isinstance(node, float) else node.arguments:
+        yield from walk(argument)
     yield node
+
+
+def variables_of(node: Node) -> list[str]:
+    return list(dict.fromkeys(below.name for below in walk(node) if isinstance(below, Variable)))
+
+
+def kind_of_node(node: Node, kinds: Mapping[str, Kind]) -> Kind:
+    match node:
+        case Variable(name):
+            return kinds[name]
+        case Apply(function, (argument,)) if function == IDENTITY:
+            return kind_of_node(argument, kinds)
+        case Apply(Function(logical=True)) | Compare():
+            return "boolean"
+    return "number"
 
 
 @dataclass(frozen=True)
@@ -106,182 +111,170 @@ class Factor:
     """Whether it stands in `C()`."""
     base: str | None = None
 
-    @property
+    @cached_property
     def variables(self) -> list[str]:
-        return [node.name for node in walk(self.node) if isinstance(node, Variable)]
+        return variables_of(self.node)
+
+    @cached_property
+    def skips_gaps(self) -> bool:
+        """Whether it can have a value in a row where one of its columns has none."""
+        return any(
+            node.function.skips_gaps if isinstance(node, Apply) else node.symbol == "%in%"
+            for node in walk(self.node)
+            if isinstance(node, Apply | Compare)
+        )
 
     def kind(self, kinds: Mapping[str, Kind]) -> Kind:
-        if self.wrapped:
-            return "label"
-        node = self.node
-        while isinstance(node, Apply) and node.function is np.positive:
-            node = node.arguments[0]
-        if isinstance(node, Variable):
-            return kinds[node.name]
-        return "boolean" if isinstance(node, Apply) and node.logical else "number"
+        return "label" if self.wrapped else kind_of_node(self.node, kinds)
 
 
-def _arguments(call: ast.Call) -> list[ast.expr]:
-    return [*call.args, *(keyword.value for keyword in call.keywords)]
-
-
-class _Reader:
-    """Turns Python syntax into nodes, refusing all that is not on the lists above."""
-
-    def __init__(self, code: str) -> None:
-        self.code = code
-        self._quoted: dict[str, str] = {}
-        try:
-            self.tree = ast.parse(QUOTED.sub(self._alias, code).strip(), mode="eval").body
-        except SyntaxError as error:
-            raise ValueError(
-                f"cannot read the term {code}: {error.msg}; put a name with spaces or signs in"
-                " backticks, as in `floor area`"
-            ) from None
-
-    def _alias(self, match: re.Match[str]) -> str:
-        if not match[0].startswith("`"):
-            return match[0]
-        alias = f"_quoted_{len(self._quoted)}_"
-        self._quoted[alias] = match[0][1:-1]
-        return alias
-
-    def _spelling(self, tree: ast.expr) -> str:
-        text = ast.unparse(tree)
-        return re.sub(r"_quoted_\d+_", lambda m: f"`{self._quoted.get(m[0], m[0])}`", text)
-
-    def _literal(self, tree: ast.expr) -> Any:
-        try:
-            return ast.literal_eval(tree)
-        except (ValueError, TypeError):
-            raise ValueError(f"in {self.code}, {self._spelling(tree)} must be a constant") from None
-
-    def factor(self) -> Factor:
-        tree, name = self.tree, self._spelling(self.tree)
-        if not (isinstance(tree, ast.Call) and ast.unparse(tree.func) == "C" and tree.args):
-            return Factor(name, self._node(tree, outermost=True))
-        contrasts = _arguments(tree)[1:]
-        base = self._base_level(contrasts) if contrasts else None
-        return Factor(name, self._node(tree.args[0]), True, base)
-
-    def _base_level(self, contrasts: list[ast.expr]) -> str:
-        match contrasts:
-            case [ast.Call() as call] if ast.unparse(call.func) in _TREATMENTS:
-                if len(given := _arguments(call)) == 1:
-                    return Labels.name(self._literal(given[0]))
-        raise ValueError(f"in {self.code}, C takes only a base level, as in C(x, Treatment('b'))")
-
-    def _node(self, tree: ast.expr, *, outermost: bool = False) -> Node:
-        operator: type = type(None)
-        operands: list[ast.expr] = []
-        match tree:
-            case ast.Constant(value=str(text)):
-                return text
-            case ast.Constant(value=int(number) | float(number)):
-                return float(number)
-            case ast.Name(id=name):
-                return Variable(self._quoted.get(name, name))
-            case ast.Attribute() if re.fullmatch(r"[\w.]+", name := ast.unparse(tree)):
-                return np.pi if name == "np.pi" else Variable(name)
-            case ast.Call():
-                return self._call(tree, outermost)
-            case ast.BinOp(left=left, op=op, right=right):
-                operator, operands = type(op), [left, right]
-            case ast.UnaryOp(op=sign, operand=operand):
-                operator, operands = type(sign), [operand]
-            case ast.Compare(left=left, ops=[test], comparators=[right]):
-                operator, operands = type(test), [left, right]
-        if operator not in _ARITHMETIC and operator not in _LOGIC:
-            raise ValueError(
-                f"{self._spelling(tree)} is not allowed in a formula; it may hold columns, numbers,"
-                " arithmetic, single comparisons, & | ~ and the listed functions"
-            )
-        if operator in (ast.BitAnd, ast.BitOr) and any(
-            isinstance(o, ast.Constant) for o in operands
-        ):
-            raise ValueError(f"in {self.code}, put each comparison in brackets: (a > 1) & (b < 2)")
-        function = (_ARITHMETIC | _LOGIC)[operator]
-        return Apply(function, tuple(map(self._node, operands)), operator in _LOGIC)
-
-    def _call(self, tree: ast.Call, outermost: bool) -> Node:
-        name = re.sub(r"^(np|numpy)\.", "", self._spelling(tree.func))
-        if name == "Q" and len(tree.args) == 1:
-            return Variable(str(self._literal(tree.args[0])))
-        if name in TRANSFORMS and tree.args:
-            options = {str(keyword.arg): self._literal(keyword.value) for keyword in tree.keywords}
-            try:
-                transform = TRANSFORMS[name](*map(self._literal, tree.args[1:]), **options)
-            except TypeError as error:
-                problem = str(error).partition("() ")[2] or str(error)
-                raise ValueError(f"in {self.code}, {name} {problem}") from None
-            if transform.is_wide and not outermost:
-                raise ValueError(
-                    f"in {self.code}, {name} gives several columns, so it must stand alone"
-                )
-            return Expand(transform, self._node(tree.args[0]), self._spelling(tree))
-        if name not in FUNCTIONS:
-            raise ValueError(
-                f"a formula cannot call {name} as in {self.code}; its functions are"
-                f" {', '.join(['C', 'Q', *FUNCTIONS, *TRANSFORMS])}"
-            )
-        count = FUNCTIONS[name].nin
-        if len(tree.args) != count or tree.keywords:
-            raise ValueError(f"in {self.code}, {name} takes {count} argument{'s' * (count > 1)}")
-        return Apply(FUNCTIONS[name], tuple(map(self._node, tree.args)))
-
-
-def read_factor(code: str) -> Factor:
-    factor = _Reader(code).factor()
+def read_factor(tree: Tree, grammar: Grammar = GRAMMAR) -> Factor:
+    if isinstance(tree, Name):
+        return Factor(tree.text, Variable(tree.text))
+    if isinstance(tree, Call) and tree.operator == ("{", 1):  # formulaic's way to write I().
+        tree = tree.arguments[0]
+    name = spell(tree, grammar.precedence)
+    try:
+        if isinstance(tree, Call) and tree.function == "C" and tree.arguments:
+            factor = Factor(name, _node(tree.arguments[0], grammar), True, _base_level(tree))
+        else:
+            factor = Factor(name, _node(tree, grammar, alone=True))
+    except (LookupError, ValueError) as error:
+        raise ValueError(f"in {name}, {error}") from None
     if not factor.variables:
-        raise ValueError(f"the term {code} uses no column")
+        raise ValueError(f"the term {name} uses no column")
     return factor
 
 
-def _compare_text(node: Apply, column: Any, text: str, flipped: bool) -> Any:
-    """A label against a level, or a date against one written as text."""
-    other: Any = text
-    codes: Any = slice(None)
-    if isinstance(column, Labels):
-        codes, column = column.codes, np.array([*column.names, ""])
+def _all_arguments(call: Call) -> list[Tree]:
+    return [*call.arguments, *(value for _, value in call.keywords)]
+
+
+def _base_level(call: Call) -> str | None:
+    match _all_arguments(call)[1:]:
+        case []:
+            return None
+        case [Call("Treatment" | "contr.treatment") as contrast]:
+            if len(given := _all_arguments(contrast)) == 1:
+                return Labels.name(constant(given[0]))
+    raise ValueError("C takes only a base level, as in C(x, Treatment('b'))")
+
+
+def _node(tree: Tree, grammar: Grammar, *, alone: bool = False) -> Node:
+    """Refuses all that is not in the grammar's tables."""
+    if isinstance(tree, str):
+        raise ValueError(f"{tree!r} is text; to name a column, use backticks: `{tree}`")
+    if isinstance(tree, Name):
+        known = not tree.quoted and tree.text in grammar.constants
+        return grammar.constants[tree.text] if known else Variable(tree.text)
+    if not isinstance(tree, Call):
+        return float(min(tree, 1e308))
+    name, arguments = re.sub(r"^(np|numpy)\.", "", tree.function), tree.arguments
+    if name == "Q" and len(arguments) == 1:
+        return Variable(str(constant(arguments[0])))
+    if name in grammar.transforms and arguments:
+        options = {keyword: constant(value) for keyword, value in tree.keywords}
+        try:
+            transform = grammar.transforms[name](*map(constant, arguments[1:]), **options)
+        except TypeError as error:
+            raise ValueError(f"{name} {str(error).partition('() ')[2] or error}") from None
+        if transform.is_wide and not alone:
+            raise ValueError(f"{name} gives several columns, so it must stand alone")
+        return Expand(transform, (_node(arguments[0], grammar),), spell(tree, grammar.precedence))
+    if name in (*COMPARISONS, "%in%") and (comparison := _comparison(tree, grammar)):
+        return comparison
+    if (function := grammar.functions.get((name, len(arguments)))) and not tree.keywords:
+        return Apply(function, tuple([_node(argument, grammar) for argument in arguments]))
+    if not is_name(name):
+        raise ValueError(f"{spell(tree)} is not allowed")
+    counts = {known: count for known, count in grammar.functions if is_name(known)}
+    if name in counts:
+        raise ValueError(f"{name} takes {counts[name]} argument{'s' * (counts[name] > 1)}")
+    raise ValueError(
+        f"a formula cannot call {name}; its functions are"
+        f" {', '.join(['C', 'Q', *counts, *grammar.transforms])}"
+    )
+
+
+def _comparison(tree: Call, grammar: Grammar) -> Compare | None:
+    """None for a comparison of numbers, which is a function like any other."""
+    symbol, (left, right) = tree.function, tree.arguments
+    negated = isinstance(left, Call) and left.operator == ("~", 1)
+    if negated and symbol in _MIRRORED and grammar is GRAMMAR:
+        raise ValueError("~ binds before the comparison; write ~(x > 0) or !(x > 0)")
+    if symbol == "%in%":
+        values = constant(Call("c", (right,)))
+        if None in values or len({isinstance(value, str) for value in values}) != 1:
+            raise ValueError("%in% takes a list of numbers or of texts, as in c('a', 'b')")
+    elif isinstance(left, str):
+        symbol, left, values = _MIRRORED.get(symbol, symbol), right, (left,)
+    elif isinstance(right, str):
+        values = (right,)
     else:
-        if not re.match(r"\d{4}-\d\d", text):
-            raise ValueError(f"cannot compare numbers with {text!r}; write a date as '2024-01-31'")
-        other = (np.datetime64(text) - np.datetime64(0, "D")) / np.timedelta64(1, "D")
-    return (node.function(other, column) if flipped else node.function(column, other))[codes]
+        return None
+    return Compare(symbol, (_node(left, grammar),), values, spell(tree, grammar.precedence))
+
+
+def _days(text: str, zone: str | None) -> float:
+    """A date as days since 1970. Without an offset of its own, it is read on the zone's clock."""
+    moment = pd.to_datetime(text, format="ISO8601", errors="coerce")
+    if pd.isna(moment) or not re.match(r"\d{4}-\d\d", text):
+        raise ValueError(f"cannot compare numbers with {text!r}; write a date as '2024-01-31'")
+    if zone and moment.tzinfo is None:
+        moment = moment.tz_localize(zone, ambiguous=True, nonexistent="shift_forward")
+    return float((moment.to_datetime64() - np.datetime64(0, "D")) / np.timedelta64(1, "D"))
+
+
+def _compare(node: Compare, batch: Records, learned: Mapping[str, Any]) -> Any:
+    (argument,), values, state = node.arguments, node.values, learned.get(node.key)
+    is_text = isinstance(values[0], str)
+    column = (evaluate if is_text else evaluate_numbers)(argument, batch, learned)
+    if not isinstance(column, Labels):
+        values = tuple(_days(text, state) for text in values) if is_text else values
+        if node.symbol == "%in%":
+            return np.isin(column, values).astype(np.float64)
+        return FUNCTIONS[node.symbol, 2].apply(column, values[0])
+    # Each level is tested once. A missing value's code, -1, picks the entry appended for it.
+    levels: list[Any] = column.names
+    if node.symbol == "%in%":
+        return np.append(np.isin(levels, values), 0.0)[column.codes]
+    if state:
+        rank = {level: place for place, level in enumerate(state)}
+        present = [levels[code] for code in np.unique(column.codes) if code >= 0]
+        if strange := [level for level in [*values, *present] if level not in rank]:
+            raise ValueError(f"in {node.key}, {strange[0]!r} is not among {listed(state)}")
+        levels, values = [rank.get(level, -1) for level in levels], (rank[values[0]],)
+    holds = TESTS[node.symbol, 2](np.array(levels, object), values[0])
+    return np.append(holds, np.nan)[column.codes]
 
 
 def evaluate(node: Node, batch: Records, learned: Mapping[str, Any]) -> Any:
-    """A node's column, labels or constant. Rows with a missing input may get any value."""
-    if isinstance(node, Variable):
-        return batch.columns[node.name]
-    if isinstance(node, Expand):
-        x = evaluate_numbers(node.argument, batch, learned)
-        try:
-            return node.transform.apply(x, learned[node.key])
-        except ValueError as error:
-            raise ValueError(f"{node.key}: {error}") from error
-    if not isinstance(node, Apply):
-        return node
-    first, last = node.arguments[0], node.arguments[-1]
-    if node.function is np.positive:
-        return evaluate(first, batch, learned)
-    if node.logical and isinstance(first, str) != isinstance(last, str):
-        column, text = (last, first) if isinstance(first, str) else (first, last)
-        result = _compare_text(node, evaluate(column, batch, learned), str(text), text is first)
-    else:
-        with np.errstate(all="ignore"):
-            result = node.function(*(evaluate_numbers(a, batch, learned) for a in node.arguments))
-    return np.asarray(result, np.float64)
+    """A node's column, labels or constant. A missing input gives NaN, or a code of -1."""
+    match node:
+        case Variable(name):
+            return batch.columns[name]
+        case Compare():
+            return _compare(node, batch, learned)
+        case Expand(transform, (argument,), key):
+            x = evaluate_numbers(argument, batch, learned)
+            try:
+                return transform.apply(x, learned[key])
+            except ValueError as error:
+                raise ValueError(f"{key}: {error}") from error
+        case Apply(function, arguments):
+            if function == IDENTITY:
+                return evaluate(arguments[0], batch, learned)
+            columns = [evaluate_numbers(argument, batch, learned) for argument in arguments]
+            with np.errstate(all="ignore"):
+                return np.asarray(function.apply(*columns), np.float64)
+    return node
 
 
 def evaluate_numbers(node: Node, batch: Records, learned: Mapping[str, Any]) -> Any:
     """The same as float64, refusing text."""
     value = evaluate(node, batch, learned)
-    if isinstance(value, str):
-        raise ValueError(f"{value!r} is text; to name a column, use backticks: `{value}`")
     if isinstance(value, Labels):
-        name = next(below.name for below in walk(node) if isinstance(below, Variable))
-        word = first_word(value)
+        name, word = variables_of(node)[0], first_word(value)
         example = f", such as {word[1]!r} in {batch.place.row(word[0])}," if word else ""
         raise ValueError(f"column {name!r} holds text{example} where the formula needs numbers")
     return np.asarray(value, np.float64)

@@ -6,7 +6,7 @@ import unicodedata
 from collections import defaultdict
 
 from gramian._errors import listed
-from gramian._formula.sums import Levels
+from gramian._formula.levels import Levels
 from gramian._readers.source import Source
 
 # With fewer rows, a level for each is more likely a toy example than an identifier.

@@ -20,8 +20,8 @@ from gramian._data.labels import Codes, Labels, combinations, is_text, recoded, 
 from gramian._errors import warn
 from gramian._fitting.settings import Settings
 from gramian._formula.fitting import check_bare_levels
+from gramian._formula.levels import Cells, Levels
 from gramian._formula.recipe import Recipe, Rows
-from gramian._formula.sums import Cells, Levels
 from gramian._models.groups import GroupFits, fit_labelled
 from gramian._models.many import fit_options
 from gramian._readers.frames import FrameSource

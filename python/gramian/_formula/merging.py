@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from gramian._errors import listed
+from gramian._formula.coding import name_of
+from gramian._formula.expression import Compare, Expand
+from gramian._formula.levels import Levels
 from gramian._formula.recipe import Recipe
 from gramian._formula.sums import Sums
 
 
 def _terms(recipe: Recipe) -> set[str]:
     formula = recipe.formula
-    names = {":".join(factor.name for factor in term) for term in formula.terms}
+    names = set(map(name_of, formula.terms))
     return names | {"Intercept"} if formula.intercept else names
+
+
+def _codings(recipe: Recipe) -> dict[tuple[str, ...], tuple[bool, ...]]:
+    return {block.names: block.reduced for block in recipe.blocks}
 
 
 def _difference(ours: Recipe, theirs: Recipe) -> str | None:
@@ -21,7 +26,7 @@ def _difference(ours: Recipe, theirs: Recipe) -> str | None:
         return f"one explains {responses[0]} and the other {responses[1]}"
     if terms := _terms(ours) ^ _terms(theirs):
         return f"only one of them has {listed(sorted(terms))}"
-    if {block.names for block in ours.blocks} != {block.names for block in theirs.blocks}:
+    if _codings(ours).keys() != _codings(theirs).keys():
         return "their interactions are coded differently; write the terms in the same order"
     if ours.weights != theirs.weights:
         return f"one has weights={ours.weights!r} and the other weights={theirs.weights!r}"
@@ -30,12 +35,19 @@ def _difference(ours: Recipe, theirs: Recipe) -> str | None:
             return (
                 f"{name!r} holds {ours.kinds[name]}s in one and {theirs.kinds[name]}s in the other"
             )
-    for key, state in ours.learned.items():
-        if theirs.learned[key] != state:
+    transforms = {node.key: node.transform for node in theirs.formula.expansions}
+    for node in ours.formula.nodes:
+        if isinstance(node, Expand) and node.transform != transforms[node.key]:
+            return f"{node.key} meant something else in the version that saved one of them"
+        if isinstance(node, Expand) and ours.learned[node.key] != theirs.learned[node.key]:
             return (
-                f"{key} was learned from different rows in each; add rows with partial_fit, or"
+                f"{node.key} was learned from different rows in each; add rows with partial_fit, or"
                 " write the term with fixed numbers"
             )
+        if isinstance(node, Compare) and ours.learned.get(node.key) != theirs.learned.get(node.key):
+            return f"{node.key} has another time zone or order of levels in each; use partial_fit"
+    if ours.bases != theirs.bases or (ours.bases and _codings(ours) != _codings(theirs)):
+        return "one is too wide to change its base levels; add rows with partial_fit"
     return None
 
 
@@ -46,5 +58,5 @@ def aligned(sums: Sums, recipe: Recipe) -> Sums:
     if difference := _difference(recipe, levels.recipe):
         raise ValueError(f"cannot merge these models: {difference}")
     cells = dict(zip((block.names for block in levels.recipe.blocks), levels.cells, strict=True))
-    moved = replace(levels, recipe=recipe, cells=[cells[block.names] for block in recipe.blocks])
-    return Sums(moved, sums.accumulator.select(levels.positions(recipe, moved.cells)))
+    moved = Levels(recipe, [cells[block.names] for block in recipe.blocks], levels.orderings)
+    return Sums(moved, sums.accumulator.select(levels.positions(recipe, moved.summed)))

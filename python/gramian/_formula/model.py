@@ -11,9 +11,9 @@ from gramian._fitting import storage
 from gramian._fitting.migrations import pickled_as
 from gramian._fitting.state import Fit, state_of
 from gramian._formula import saving
-from gramian._formula.estimate import Estimate, sum_source, summary_of
+from gramian._formula.estimate import Estimate, summary_of
 from gramian._formula.merging import aligned
-from gramian._formula.sums import Sums
+from gramian._formula.sums import Sums, sum_source
 from gramian._inference.summary import Summary
 from gramian._models import base
 from gramian._readers.opening import open_source

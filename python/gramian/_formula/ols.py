@@ -58,11 +58,12 @@ def ols(
         )
     settings = checked(True, alpha, l1, positive, "drop", "drop", weight_kind, n_jobs)
     require_tables()
-    from gramian._formula.estimate import Estimate, sum_source
+    from gramian._formula.estimate import Estimate
     from gramian._formula.fitting import check_bare_levels
     from gramian._formula.grouping import fit_by
     from gramian._formula.model import FormulaModel
     from gramian._formula.planning import plan
+    from gramian._formula.sums import sum_source
     from gramian._inference.covariances import cov_type, robust_covariances
     from gramian._inference.factoring import penalty_of
     from gramian._readers.opening import open_source
@@ -88,12 +89,12 @@ def ols(
         return fit_by(recipe, source, settings)
 
     # One pass sums a column for every level. The solve then leaves out the base levels.
-    sums = sum_source(recipe, source)
+    sums = sum_source(recipe, source, may_settle_bases=True)
     check_bare_levels(sums.levels, sums.accumulator.rows, source)
     estimate = Estimate.of(sums, settings)
 
     # Robust errors need each row's residual, and so a second pass.
     if robust:
         (covariance,) = robust_covariances(estimate.fit, estimate.rows(source, recipe), cov)
-        estimate = Estimate(sums, estimate.fit, cov, covariance)
+        estimate = Estimate(estimate.sums, estimate.fit, cov, covariance)
     return FormulaModel(estimate, source)

@@ -1,221 +1,266 @@
-"""From a formula's text to its response and terms.
-
-formulaic supplies the tokens, the algebra of terms and the choice of which dummies to keep. It sees
-only placeholders for the factors, because its parser evaluates parts of a formula as Python.
-"""
+"""From a formula's text to its response and terms, by R's algebra of terms."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import Any, NamedTuple
+from functools import cached_property, lru_cache
+from typing import TypeAlias
 
-import formulaic
-import pandas as pd
-from formulaic.errors import FormulaicError
-from formulaic.parser import DefaultFormulaParser
-from formulaic.parser.algos.tokenize import tokenize
-from formulaic.parser.types import ASTNode, Token
-
-from gramian._formula.expression import QUOTED, Expand, Factor, Variable, read_factor, walk
+from gramian._formula.coding import MAX_COLUMNS, TOO_WIDE, Subterm, Term, subterms
+from gramian._formula.expression import GRAMMAR, Expand, Factor, Grammar, Node, read_factor, walk
+from gramian._formula.syntax import BACKTICKS, Call, Name, Tree, is_name, read, spell, tokenize
 from gramian._readers.records import Kind, fold
 
-_MAX_POWER = 5
-_LONG_SUM = re.compile(r"(?<= \+ )f\d+( \+ f\d+){20,}(?= [-+)]|\)|$)")
+_Terms: TypeAlias = dict[frozenset[str], tuple[str, ...]]
+"""Terms in order. a:b and b:a are one term, which keeps its factors' names as first written."""
+
+_DOT = Name(".")
+# Pairs of terms that one operator may multiply: far more than any model that fits needs.
+_MAX_PAIRS = 64 * MAX_COLUMNS
 
 
-class Subterm(NamedTuple):
-    """Columns that are products of these factors' columns."""
-
-    factors: tuple[Factor, ...]
-    reduced: tuple[bool, ...]
-    """For each factor, whether its base level is left out."""
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        return tuple(factor.name for factor in self.factors)
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Formula:
     text: str
     dot: tuple[str, ...]
     """The columns that `.` stands for."""
     response: Factor
-    terms: tuple[tuple[Factor, ...], ...]
+    terms: tuple[Term, ...]
     intercept: bool
+    grammar: int
+    """The version of the grammar that the text was read by."""
 
-    @property
+    @cached_property
     def factors(self) -> list[Factor]:
         """Those of the right-hand side, once each."""
         return list({factor.name: factor for term in self.terms for factor in term}.values())
 
-    @property
+    @cached_property
     def variables(self) -> list[str]:
         """The columns in use, the response's first."""
         return list(dict.fromkeys(n for f in [self.response, *self.factors] for n in f.variables))
 
+    @cached_property
+    def nodes(self) -> list[Node]:
+        """Every part of every factor, innermost first."""
+        return [node for factor in [self.response, *self.factors] for node in walk(factor.node)]
+
     @property
     def expansions(self) -> list[Expand]:
-        """What has to learn from the data, innermost first."""
-        nodes = (node for f in [self.response, *self.factors] for node in walk(f.node))
-        return list({node.key: node for node in nodes if isinstance(node, Expand)}.values())
+        """What has to learn from the data."""
+        return [node for node in self.nodes if isinstance(node, Expand)]
 
     def blocks(self, kinds: Mapping[str, Kind]) -> tuple[Subterm, ...]:
         """The terms, with just the base levels left out that would make them collinear."""
-        factors = self.factors
-        place = {factor.name: i for i, factor in enumerate(factors)}
-        structure = _structure(
-            tuple(tuple(place[factor.name] for factor in term) for term in self.terms),
-            tuple(factor.kind(kinds) in ("label", "boolean") for factor in factors),
-            self.intercept,
-        )
-        return tuple(
-            Subterm(tuple(factors[i] for i, _ in block), tuple(reduced for _, reduced in block))
-            for block in structure
-        )
+        categorical = {f.name for f in self.factors if f.kind(kinds) in ("label", "boolean")}
+        return subterms(self.terms, categorical, self.intercept)
 
 
-@lru_cache(maxsize=64)
-def _structure(
-    terms: tuple[tuple[int, ...], ...], categorical: tuple[bool, ...], intercept: bool
-) -> list[list[tuple[int, bool]]]:
-    blocks = {term: [[(i, False) for i in term]] for term in terms}
-    # Only terms with a categorical factor, and their numeric parts, bear on each other's coding.
-    numeric = {term: frozenset(i for i in term if not categorical[i]) for term in terms}
-    mixed = {part for term, part in numeric.items() if len(part) < len(term)}
-    if coded := [term for term in terms if numeric[term] in mixed]:
-        used = {i for term in coded for i in term}
-        specimen = {f"f{i}": pd.Categorical([0, 1]) if categorical[i] else [0, 1] for i in used}
-        spelled = ["1"] * intercept + [":".join(f"f{i}" for i in term) for term in coded]
-        matrix = formulaic.Formula(spelled).get_model_matrix(pd.DataFrame(specimen), output="numpy")
-        for term, found in zip(coded, matrix.model_spec.structure[intercept:], strict=True):
-            blocks[term] = [
-                [(int(scoped.factor.expr[1:]), scoped.reduced) for scoped in block.factors]
-                for block in found.scoped_terms
-                if block.factors
-            ]
-    return [block for term in terms for block in blocks[term]]
+def _is_factor(tree: Tree) -> bool:
+    if isinstance(tree, Call):
+        return is_name(tree.function) or tree.function == "{"
+    return isinstance(tree, Name) and tree != _DOT
+
+
+def _interactions(left: _Terms, right: _Terms) -> _Terms:
+    """Each term on the left with each on the right. It stops as soon as they are too many."""
+    terms: _Terms = {}
+    for ours, first in left.items():
+        for theirs, second in right.items():
+            if (both := ours | theirs) not in terms:
+                terms[both] = tuple(dict.fromkeys(first + second))
+        if len(terms) > MAX_COLUMNS or len(left) * len(right) > _MAX_PAIRS:
+            raise ValueError(TOO_WIDE)
+    return terms
+
+
+def _add(terms: _Terms, more: _Terms) -> _Terms:
+    for key, names in more.items():
+        terms.setdefault(key, names)
+    if len(terms) > MAX_COLUMNS:
+        raise ValueError(TOO_WIDE)
+    return terms
+
+
+def _all_at_once(terms: _Terms) -> _Terms:
+    """The one term that holds all their factors."""
+    names = tuple(dict.fromkeys(name for term in terms.values() for name in term))
+    return {frozenset(names): names}
+
+
+class _Algebra:
+    """Expands a right-hand side. As in R, a 0 or a 1 is no term: wherever it stands, it switches
+    the whole model's intercept off or on, and the other way round behind a minus."""
+
+    def __init__(self, dot: Sequence[str], grammar: Grammar) -> None:
+        self._dot = dot
+        self._grammar = grammar
+        self._strict = grammar is GRAMMAR
+        self._has_dot = False
+        self.factors: dict[str, Factor] = {}
+        self.intercept = True
+
+    def terms(self, tree: Tree, adding: bool = True) -> _Terms:
+        if _is_factor(tree):
+            return self._term(tree)
+        match tree:
+            case Name():
+                self._has_dot = True
+                return {k: v for name in self._dot for k, v in self._term(Name(name)).items()}
+            case 0 | 1:
+                self.intercept = bool(tree) == adding
+                return {}
+            case Call("+" | "-"):
+                return self._sum(tree, adding)
+            case Call(":" | "*" | "/" | "%in%" | "**"):
+                return self._product(tree, adding)
+            case Call("|"):
+                raise ValueError(
+                    "a formula has no | part; write fixed effects as terms: y ~ x + C(firm)"
+                )
+            case str():
+                raise ValueError(f"to name a column, use backticks: `{tree}`")
+            case Call():
+                raise ValueError(f"{spell(tree)} is not a term; for an expression, write I(...)")
+        raise ValueError(f"{tree} is not a term; write I(x + {tree}), or `{tree}` for a column")
+
+    def _term(self, tree: Tree) -> _Terms:
+        factor = read_factor(tree, self._grammar)
+        known = self.factors.setdefault(factor.name, factor)
+        if self._strict and known.variables != factor.variables:
+            raise ValueError(
+                f"{factor.name} names a column and an expression; write Q({factor.name!r})"
+                " for the column"
+            )
+        return {frozenset([factor.name]): (factor.name,)}
+
+    def _sum(self, tree: Tree, adding: bool) -> _Terms:
+        parts = []
+        while isinstance(tree, Call) and tree.function in ("+", "-"):  # Too long to recurse on.
+            parts.append((tree.function, tree.arguments[-1]))
+            if len(tree.arguments) == 1:
+                break
+            tree = tree.arguments[0]
+        else:
+            parts.append(("+", tree))
+        terms: _Terms = {}
+        for sign, part in reversed(parts):
+            if sign == "+":
+                _add(terms, self.terms(part, adding))
+                continue
+            for key, names in self.terms(part, not adding).items():
+                if terms.pop(key, None) is None and self._strict and not self._left_out(names):
+                    raise ValueError(
+                        f"cannot remove {':'.join(names)}, which is not among the terms just"
+                        " before the -; for a difference, write I(a - b)"
+                    )
+        return terms
+
+    def _left_out(self, names: Sequence[str]) -> bool:
+        """Whether a term is absent because `.` passed over one of its columns."""
+        columns = [name for name in names if self.factors[name].variables == [name]]
+        return self._has_dot and any(name not in self._dot for name in columns)
+
+    def _product(self, tree: Call, adding: bool) -> _Terms:
+        symbol, (first, second) = tree.function, tree.arguments
+        if symbol == "**":
+            arithmetic = _is_factor(first)
+        else:
+            has_number = isinstance(first, int | float) or isinstance(second, int | float)
+            arithmetic = has_number or (_is_factor(first) and first == second)
+        if arithmetic and self._strict:
+            written = spell(tree).replace(f" {symbol} ", symbol)
+            raise ValueError(
+                f"{written} is not arithmetic in a formula; write I({written.replace(':', '*')})"
+            )
+        left = self.terms(first, adding)
+        if symbol == "**":
+            if not isinstance(second, int) or second < 1:
+                raise ValueError(f"in {spell(tree)}, the power must be a whole number from 1 up")
+            terms = left
+            for _ in range(min(second, len(left)) - 1):
+                terms = _interactions(left, terms)
+            return terms
+        right = self.terms(second, adding)
+        if self._strict and not (left and right):
+            raise ValueError(f"in {spell(tree)}, {symbol} needs a term on each side")
+        if symbol == ":":
+            return _interactions(left, right)
+        if symbol == "%in%":
+            return _interactions(left, _all_at_once(right))
+        if symbol == "/":
+            return _add(left, _interactions(_all_at_once(left), right))
+        return _add(_add(dict(left), right), _interactions(left, right))
 
 
 @contextmanager
 def _explaining(text: str) -> Iterator[None]:
     try:
         yield
-    except (FormulaicError, RecursionError) as error:
-        reason = str(error).splitlines()[0].rstrip(".")
-        reason = re.sub(r" between `.*", " between two terms", reason.partition(". (tip")[0])
-        raise ValueError(
-            f"cannot read the formula {text!r}: {reason[:1].lower()}{reason[1:]};"
-            " put a name with spaces or signs in backticks, as in `floor area`"
-        ) from None
+    except (SyntaxError, RecursionError) as error:
+        reason = error.msg if isinstance(error, SyntaxError) else "it is nested too deeply"
+        raise ValueError(f"cannot read the formula {text!r}: {reason}") from None
 
 
-def _tokens(text: str) -> list[Factor | str]:
-    """Factors, and the operators and numbers between them. As in R, ^ is a power."""
-    pieces = QUOTED.split(text)
-    pieces[::2] = [piece.replace("^", "**") for piece in pieces[::2]]
-    tokens: list[Factor | str] = []
-    with _explaining(text):
-        for token in tokenize("".join(pieces)):
-            if token.kind is Token.Kind.PYTHON:
-                tokens.append(read_factor(token.token))
-            elif token.kind is Token.Kind.NAME and token.token != ".":
-                tokens.append(Factor(token.token, Variable(token.token)))
-            elif token.token[0] in "'\"":
-                raise ValueError(f"to name a column, use backticks: `{token.token[1:-1]}`")
-            else:
-                tokens.append(token.token)
-    signs = "".join(token for token in tokens if isinstance(token, str))
-    if (
-        signs.count("~") != 1
-        or not isinstance(tokens[0], Factor)
-        or not str(tokens[1]).startswith("~")
-    ):
-        raise ValueError(
-            f"{text!r} needs exactly one response before a ~, as in 'y ~ x' or 'I(y - z) ~ x';"
-            " put a name with spaces or signs in backticks, as in `floor area`"
-        )
-    if str(tokens[-1]).endswith("~"):
+def _sides(text: str, tokens: Sequence[str], grammar: Grammar) -> tuple[Factor, Tree]:
+    if tokens[-1:] == ["~"]:
         raise ValueError(f"{text!r} has nothing after the ~; 'y ~ .' uses all other columns")
-    if "|" in signs:
-        raise ValueError("a formula has no | part; write fixed effects as terms: y ~ x + C(firm)")
-    return tokens
+    match read(tokens, grammar.precedence):
+        case Call("~", (left, right)) if _is_factor(left):
+            return read_factor(left, grammar), right
+    raise ValueError(
+        f"{text!r} needs exactly one response before a ~, as in 'y ~ x' or 'I(y - z) ~ x';"
+        f" {BACKTICKS}"
+    )
 
 
-def variables(text: str) -> list[str]:
+@lru_cache(maxsize=64)
+def _mentions(text: str) -> tuple[Factor, tuple[str, ...], bool]:
+    """The response, all the columns named, removed ones too, and whether there is a `.`."""
+    with _explaining(text):
+        response, right = _sides(text, tokenize(text), GRAMMAR)
+        names, waiting, has_dot = list(response.variables), [right], False
+        while waiting:
+            if _is_factor(tree := waiting.pop()):
+                names += read_factor(tree).variables
+            elif isinstance(tree, Call):
+                waiting += reversed(tree.arguments)
+            has_dot |= tree == _DOT
+    return response, tuple(dict.fromkeys(names)), has_dot
+
+
+def variables(text: str) -> tuple[str, ...]:
     """The columns that a formula names, the response's first."""
-    factors = [token for token in _tokens(text) if isinstance(token, Factor)]
-    return list(dict.fromkeys(name for factor in factors for name in factor.variables))
+    return _mentions(text)[1]
 
 
 def other_columns(text: str, header: Sequence[str], taken: Sequence[str]) -> tuple[str, ...]:
     """What `.` stands for, if it is used: all columns but the response's and the `taken` ones."""
-    response, *tokens = _tokens(text)
-    assert isinstance(response, Factor)
-    if "." not in tokens:
+    response, named, has_dot = _mentions(text)
+    if not has_dot:
         return ()
     # A column that the formula names in another letter case takes the formula's spelling.
-    spelling = {fold(name): name for name in [*variables(text), *taken] if name not in header}
+    spelling = {fold(name): name for name in [*named, *taken] if name not in header}
     names = [spelling.get(fold(name), name) for name in header if name]
     return tuple(name for name in names if name not in [*response.variables, *taken])
 
 
-def _check_arithmetic(node: Any, factors: Mapping[str, Factor]) -> None:
-    """Refuse what looks like arithmetic but, between terms, would silently mean something else."""
-    if not isinstance(node, ASTNode):
-        return
-    symbol = node.operator.symbol
-    leaves = [argument.token for argument in node.args if isinstance(argument, Token)]
-    numbers = [leaf for leaf in leaves if leaf not in factors]
-    if symbol == "**":
-        wrong = isinstance(node.args[0], Token)
-        if not wrong and numbers and float(numbers[0]) > _MAX_POWER:
-            raise ValueError(f"(a + b)**k crosses at most {_MAX_POWER} terms at a time")
-    else:
-        wrong = symbol in "*:/" and (bool(numbers) or len(set(leaves)) < len(leaves))
-    if wrong:
-        names = [factors[leaf].name if leaf in factors else leaf for leaf in leaves]
-        names = [*["(...)"] * (2 - len(names)), *names]
-        raise ValueError(
-            f"{symbol.join(names)} is not arithmetic in a formula;"
-            f" write I({symbol.replace(':', '*').join(names)})"
-        )
-    for argument in node.args:
-        _check_arithmetic(argument, factors)
-
-
-def _balanced(terms: Sequence[str]) -> str:
-    """A sum as a shallow tree, since formulaic recurses once for each level."""
-    half = len(terms) // 2
-    return f"({_balanced(terms[:half])} + {_balanced(terms[half:])})" if half else terms[0]
+def formula_of(text: str, tokens: Sequence[str], dot: tuple[str, ...], grammar: Grammar) -> Formula:
+    algebra = _Algebra(dot, grammar)
+    with _explaining(text):
+        response, right = _sides(text, tokens, grammar)
+        found = sorted(algebra.terms(right).values(), key=len)  # Main effects, then pairs, ...
+    if (response.name,) in found:
+        raise ValueError(f"{response.name} stands on both sides of the formula")
+    terms = tuple(tuple(algebra.factors[name] for name in names) for names in found)
+    return Formula(text, dot, response, terms, algebra.intercept, grammar.version)
 
 
 @lru_cache(maxsize=64)
 def parse(text: str, dot: tuple[str, ...] = ()) -> Formula:
-    placeholders: dict[str, str] = {}
-    factors: dict[str, Factor] = {}
-
-    def spell(token: Factor | str) -> str:
-        if token == ".":
-            return f"({' + '.join(spell(Factor(name, Variable(name))) for name in dot) or 1})"
-        if isinstance(token, str):
-            return token
-        placeholder = placeholders.setdefault(token.name, f"f{len(placeholders)}")
-        factors[placeholder] = token
-        return placeholder
-
-    spelled = " ".join(map(spell, _tokens(text)))
-    spelled = _LONG_SUM.sub(lambda run: _balanced(run[0].split(" + ")), spelled)
-    with _explaining(text):
-        _check_arithmetic(DefaultFormulaParser().get_ast(spelled), factors)
-        right = formulaic.Formula(spelled).rhs
-    terms = [tuple(factors[f.expr] for f in term.factors) for term in right if term.degree]
-    if (factors["f0"],) in terms:
-        raise ValueError(f"{factors['f0'].name} stands on both sides of the formula")
-    if not len(right):
+    formula = formula_of(text, tokenize(text), dot, GRAMMAR)
+    if not (formula.terms or formula.intercept):
         raise ValueError(f"the formula {text!r} has no term to fit")
-    return Formula(text, dot, factors["f0"], tuple(terms), len(terms) < len(right))
+    return formula

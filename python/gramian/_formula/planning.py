@@ -9,7 +9,17 @@ from typing import Any
 import numpy as np
 
 from gramian._data.design import Floats
-from gramian._formula.expression import Expand, Variable, evaluate_numbers
+from gramian._data.labels import Labels
+from gramian._formula.coding import name_of
+from gramian._formula.expression import (
+    Compare,
+    Expand,
+    Variable,
+    evaluate,
+    evaluate_numbers,
+    kind_of_node,
+    variables_of,
+)
 from gramian._formula.parse import Formula, other_columns, parse, variables
 from gramian._formula.recipe import Recipe
 from gramian._readers.records import Kind, Records, find_column
@@ -25,25 +35,62 @@ def _reduce_argument(
     merge: Callable[[Any, Any], Any],
 ) -> Any:
     def of_batch(batch: Records) -> Any:
-        x = evaluate_numbers(node.argument, batch, learned)
+        x = evaluate_numbers(node.arguments[0], batch, learned)
         return summarise(x[np.isfinite(x)])
 
     return source.reduce(kinds, of_batch, merge)
 
 
-def _learn(formula: Formula, kinds: Mapping[str, Kind], source: Source) -> dict[str, Any]:
-    """Make the passes that centring, polynomials and splines need."""
-    for node in formula.expansions:
-        if node.transform.needs_pass:
-            source.check_repeatable(node.key)
+def _own_order(node: Compare, kinds: Mapping[str, Kind], source: Source) -> list[str] | None:
+    """The order that a column's type gives its levels, where that is not the order of their text.
+    It is kept, since the rows to predict may hold the levels as plain text."""
+    source.check_repeatable(node.key)
+    for batch in source.batches(kinds):
+        labels = evaluate(node.arguments[0], batch, {})
+        assert isinstance(labels, Labels)
+        if names := labels.names:
+            return names if labels.ordered and names != sorted(names) else None
+    return None
+
+
+def _learn(
+    formula: Formula, kinds: Mapping[str, Kind], zones: Mapping[str, str], source: Source
+) -> dict[str, Any]:
+    """What comparisons need to know of their columns' types, and the passes that centring,
+    polynomials and splines need."""
     learned: dict[str, Any] = {}
-    for node in formula.expansions:
-        one_pass = partial(_reduce_argument, source, kinds, node, dict(learned))
-        try:
-            learned[node.key] = node.transform.learn(one_pass, in_memory=source.in_memory)
-        except (ValueError, TypeError) as error:
-            raise ValueError(f"{node.key}: {error}") from error
+    for node in formula.nodes:
+        if isinstance(node, Compare):
+            if kind_of_node(node.arguments[0], kinds) != "label":
+                learned[node.key] = next(filter(None, map(zones.get, variables_of(node))), None)
+            elif node.symbol in ("<", "<=", ">", ">="):
+                learned[node.key] = _own_order(node, kinds, source)
+        elif isinstance(node, Expand) and node.key not in learned:
+            if node.transform.needs_pass:
+                source.check_repeatable(node.key)
+            one_pass = partial(_reduce_argument, source, kinds, node, dict(learned))
+            try:
+                learned[node.key] = node.transform.learn(one_pass, in_memory=source.in_memory)
+            except (ValueError, TypeError) as error:
+                raise ValueError(f"{node.key}: {error}") from error
     return learned
+
+
+def _check_names(recipe: Recipe) -> None:
+    """Refuse a column whose own name is, or may be, that of another coefficient."""
+    formula = recipe.formula
+    bare = [f.name for f in formula.factors if isinstance(f.node, Variable)]
+    taken = {name_of(term) for term in formula.terms if len(term) > 1}
+    taken |= {"Intercept"} if formula.intercept else set()
+    expanded = {
+        f.name for f in formula.factors if recipe.is_categorical(f) or isinstance(f.node, Expand)
+    }
+    for name in bare:
+        if name not in expanded and (name in taken or name.rpartition("[")[0] in expanded):
+            raise ValueError(
+                f"the column {name!r} has the name of another coefficient; write Q({name!r}) in"
+                " its place, or rename it"
+            )
 
 
 def plan(text: str, source: Source, weights: str | None, keys: tuple[str, ...]) -> Recipe:
@@ -68,4 +115,9 @@ def plan(text: str, source: Source, weights: str | None, keys: tuple[str, ...]) 
     kinds |= source.kinds(list(dict.fromkeys([*valued, *weighing])))
     for name in named:
         find_column(name, header, source.name)
-    return Recipe(formula, kinds, weights, _learn(formula, kinds, source), keys)
+    dates = [name for name in formula.variables if kinds[name] == "date"]
+    zones = source.zones(dates) if dates else {}
+    learned = _learn(formula, kinds, zones, source)
+    recipe = Recipe(formula, kinds, weights, learned, keys, zones=zones)
+    _check_names(recipe)
+    return recipe

@@ -10,25 +10,26 @@ from functools import cached_property, partial, reduce
 from typing import Any, TypeAlias
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from gramian._data.design import Array, Design, Indicator, Part
 from gramian._data.labels import Labels, cross, labels_of
+from gramian._formula.coding import MAX_COLUMNS, Subterm
 from gramian._formula.expression import (
     Expand,
     Factor,
     Variable,
     evaluate,
     evaluate_numbers,
+    kind_of_node,
 )
-from gramian._formula.parse import Formula, Subterm
+from gramian._formula.parse import Formula
 from gramian._readers.records import Kind, Place, Records, first_word, number_like
 
 Cell: TypeAlias = tuple[str, ...]
 """One level of each categorical factor of a block."""
 
-# The sums of this many columns take 0.5 GB.
-MAX_COLUMNS = 8192
 # A text column with more levels than this is taken for an identifier, unless it stands in C().
 MAX_BARE_LEVELS = 1000
 
@@ -108,6 +109,22 @@ def _check_stray_word(factor: Factor, labels: Labels, place: Place) -> None:
         )
 
 
+def _on_clock(days: Any, zone: str) -> Array:
+    """Days since 1970 UTC, from what a zone's clock shows. An hour that repeats is the first."""
+    shown = pd.DatetimeIndex(np.rint(days * 86400e6).astype("datetime64[us]"))
+    moments = shown.tz_localize(zone, np.ones(len(shown), bool), "shift_forward").tz_convert(None)
+    return np.asarray((moments.to_numpy() - np.datetime64(0, "D")) / np.timedelta64(1, "D"))
+
+
+def _present(batch: Records, names: Iterable[str]) -> Array:
+    """The rows with a value in each of these columns."""
+    present = np.ones(batch.rows, bool)
+    for name in names:
+        column = batch.columns[name]
+        present &= column.codes >= 0 if isinstance(column, Labels) else ~np.isnan(column)
+    return present
+
+
 @dataclass(frozen=True)
 class Recipe:
     formula: Formula
@@ -117,6 +134,10 @@ class Recipe:
     learned: Mapping[str, Any] = field(default_factory=dict)
     keys: tuple[str, ...] = ()
     """The columns of clusters or groups."""
+    bases: Mapping[str, str] = field(default_factory=dict)
+    """Base levels that were settled before summing, so that their columns need no sums."""
+    zones: Mapping[str, str] = field(default_factory=dict)
+    """The time zones of the fitted columns that had one."""
 
     @cached_property
     def blocks(self) -> tuple[Subterm, ...]:
@@ -155,10 +176,10 @@ class Recipe:
 
     def rows(self, batch: Records, *, fitting: bool = True) -> Rows:
         """Evaluate the factors; when `fitting`, the response and the weights too."""
-        complete = np.ones(batch.rows, bool)
-        for name in self.kinds if fitting else self.predictors:
-            column = batch.columns[name]
-            complete &= column.codes >= 0 if isinstance(column, Labels) else ~np.isnan(column)
+        if naive := batch.naive & self.zones.keys():
+            moved = {name: _on_clock(batch.columns[name], self.zones[name]) for name in naive}
+            batch = replace(batch, columns={**batch.columns, **moved})
+        complete = self._complete(batch, fitting=fitting)
         used, weights, y = complete, None, None
         if fitting and self.weights is not None:
             weights = evaluate_numbers(Variable(self.weights), batch, {})
@@ -174,6 +195,18 @@ class Recipe:
             y = self._finite(response, self._numbers(response, batch), batch, used)
             y = y if complete.all() else np.where(complete, y, np.nan)
         return Rows(values, y, weights, used, batch.place)
+
+    def _complete(self, batch: Records, *, fitting: bool) -> Array:
+        """The rows that have all they need. `a | b` does not need b where a holds."""
+        needed = {self.weights, *self.keys} if fitting else set()
+        complete = np.ones(batch.rows, bool)
+        for factor in [self.formula.response] * fitting + self.formula.factors:
+            if not factor.skips_gaps:
+                needed.update(factor.variables)
+            elif not (present := _present(batch, factor.variables)).all():
+                value = evaluate_numbers(factor.node, batch, self.learned)
+                complete &= present | ~np.isnan(value).reshape(batch.rows, -1).any(axis=1)
+        return complete & _present(batch, filter(needed.__contains__, self.kinds))
 
     def _numbers(self, factor: Factor, batch: Records) -> Array:
         """A bare column keeps its type, since rank depends on the input's rounding."""
@@ -193,7 +226,7 @@ class Recipe:
                 _check_stray_word(factor, value, batch.place)
             return value
         value = self._finite(factor, value, batch, used)
-        if replace(factor, wrapped=False).kind(self.kinds) == "boolean":
+        if kind_of_node(factor.node, self.kinds) == "boolean":
             return Labels(np.where(used, value, -1).astype(np.int8), _TRUTH, ordered=True)
         return labels_of(value)
 
@@ -204,7 +237,7 @@ class Recipe:
             return value
         if len(bad := np.flatnonzero(used & ~finite.reshape(batch.rows, -1).all(axis=1))):
             row = bad[0]
-            inputs = [(name, batch.columns[name]) for name in dict.fromkeys(factor.variables)]
+            inputs = [(name, batch.columns[name]) for name in factor.variables]
             cause = ", ".join(f"{n} is {c[row]:g}" for n, c in inputs if not isinstance(c, Labels))
             state = "undefined" if np.isnan(value[row]).any() else "infinite"
             cause = "" if isinstance(factor.node, Variable) else f", where {cause}"

@@ -10,9 +10,12 @@ import numpy as np
 from gramian import _core
 from gramian._fitting.state import Fit
 from gramian._formula.estimate import Estimate, summary_of
+from gramian._formula.expression import GRAMMAR
+from gramian._formula.levels import Levels, Ordering
+from gramian._formula.migration import parse_version_1
 from gramian._formula.parse import parse
 from gramian._formula.recipe import Recipe
-from gramian._formula.sums import Levels, Ordering, Sums
+from gramian._formula.sums import Sums
 from gramian._readers.records import Kind
 
 
@@ -22,11 +25,15 @@ def describe(estimate: Estimate) -> dict[str, Any]:
     recipe = levels.recipe.without_keys()
     return {
         "text": recipe.formula.text,
+        "grammar": recipe.formula.grammar,
         "dot": recipe.formula.dot,
         "kinds": list(recipe.kinds.items()),
         "weights": recipe.weights,
         "learned": list(recipe.learned.items()),
+        "zones": list(recipe.zones.items()),
+        "bases": list(recipe.bases.items()),
         "cells": levels.cells,
+        "contrasted": sorted(levels.contrasted),
         "orderings": [
             {"factor": name, **order._asdict(), "declared": sorted(order.declared)}
             for name, order in levels.orderings.items()
@@ -39,15 +46,26 @@ def describe(estimate: Estimate) -> dict[str, Any]:
 
 def restore(fit: Fit, described: Mapping[str, Any]) -> Estimate:
     """The formula is parsed afresh, so it can hold only what any formula may."""
-    formula = parse(described["text"], tuple(described["dot"]))
+    text, dot, grammar = described["text"], tuple(described["dot"]), described.get("grammar", 1)
+    if grammar not in (1, GRAMMAR.version):
+        raise ValueError(f"it has version {grammar} of the grammar; upgrade gramian")
+    intercept = fit.settings.fit_intercept
+    formula = parse_version_1(text, dot, intercept) if grammar == 1 else parse(text, dot)
     recipe = Recipe(
-        formula, dict(described["kinds"]), described["weights"], dict(described["learned"])
+        formula,
+        dict(described["kinds"]),
+        described["weights"],
+        dict(described["learned"]),
+        bases=dict(described.get("bases", ())),
+        zones=dict(described.get("zones", ())),
     )
     orderings = {
         o["factor"]: Ordering(frozenset(map(tuple, o["declared"])), o["numeric"], o["real"])
         for o in described["orderings"]
     }
-    levels = Levels(recipe, [list(map(tuple, cells)) for cells in described["cells"]], orderings)
+    cells = [list(map(tuple, block)) for block in described["cells"]]
+    contrasted = frozenset(map(tuple, described.get("contrasted", ())))
+    levels = Levels(recipe, cells, orderings, contrasted)
     sums = Sums(levels, _core.Accumulator.from_state(described["sums"]))
     state = described["covariance"]
     covariance = None if state is None else _core.Covariance.from_state(tuple(state))

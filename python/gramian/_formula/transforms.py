@@ -3,16 +3,17 @@ splines. They learn in passes over batches, so files and frames give the same an
 
 from __future__ import annotations
 
+import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY, asdict, dataclass
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
-from formulaic.transforms import basis_spline
 
 from gramian._data.design import Floats
+from gramian._errors import listed
 
 Reduce: TypeAlias = Callable[[Callable[[Floats], Any], Callable[[Any, Any], Any]], Any]
 """One pass over a column's finite values: how to summarise a batch, how to merge summaries."""
@@ -21,6 +22,7 @@ _MAX_DEGREE = 20
 _MAX_SPLINE_COLUMNS = 200
 # Knots are exact quantiles, so the column is held in memory; from files, at most this much of it.
 _MAX_SPLINE_VALUES = 4_000_000
+_EXTRAPOLATIONS = ("raise", "extend", "clip", "zero", "na")
 
 
 class Transform(ABC):
@@ -71,27 +73,38 @@ def _learn_recurrence(reduce: Reduce, degree: int) -> dict[str, list[float]]:
 
 
 @dataclass(frozen=True)
-class Center(Transform):
-    is_wide = False
-
-    def learn(self, reduce: Reduce, *, in_memory: bool) -> Any:
-        return _learn_recurrence(reduce, 0)
-
-    def apply(self, x: Floats, state: Any) -> Floats:
-        return x - float(state["means"][0])
-
-
-@dataclass(frozen=True)
 class Scale(Transform):
+    """As R's: (x - center) / scale. True stands for the mean, and for the root mean square of
+    x - center, which about the mean is the standard deviation."""
+
     is_wide = False
+    center: bool | float = True
+    scale: bool | float = True
+    _: KW_ONLY
     ddof: float = 1
 
+    def __post_init__(self) -> None:
+        if not all(isinstance(n, int | float) for n in (self.center, self.scale, self.ddof)):
+            raise TypeError("takes TRUE, FALSE or a number as center and scale")
+        object.__setattr__(self, "needs_pass", self.center is True or self.scale is True)
+
     def learn(self, reduce: Reduce, *, in_memory: bool) -> Any:
-        return _learn_recurrence(reduce, 1)
+        if self.center is True:
+            return _learn_recurrence(reduce, int(self.scale is True))
+        if self.scale is not True:
+            return {}
+        sums = reduce(lambda x: np.array([len(x), np.square(x - self.center).sum()]), np.add)
+        return {"norms": sums.tolist()}
 
     def apply(self, x: Floats, state: Any) -> Floats:
-        count, squares = state["norms"]
-        return (x - float(state["means"][0])) / float(np.sqrt(squares / (count - self.ddof)))
+        centered = x - float(state["means"][0] if self.center is True else self.center)
+        if self.scale is False:
+            return centered
+        with np.errstate(all="ignore"):  # What is not finite is refused by its row.
+            if self.scale is not True:
+                return centered / self.scale
+            count, squares = state["norms"]
+            return centered / float(np.sqrt(np.divide(squares, count - self.ddof)))
 
 
 @dataclass(frozen=True)
@@ -126,10 +139,27 @@ def _gather(limit: float, first: list[Floats], second: list[Floats]) -> list[Flo
     return first + second
 
 
+def _b_splines(x: Floats, knots: Sequence[float], degree: int, *, extend: bool) -> list[Floats]:
+    """The recurrence of Cox and de Boor, from the indicators of the intervals between knots t:
+
+        B[i, d] = w[i] B[i, d-1] + (1 - w[i+1]) B[i+1, d-1],  w[i] = (x - t[i]) / (t[i+d] - t[i])
+
+    To `extend` is to let the outer polynomials run on beyond the bounds."""
+    edges = list(knots)
+    edges[: degree + 1] = [-np.inf if extend else knots[0]] * (degree + 1)
+    edges[-degree - 1 :] = [np.inf if extend else np.nextafter(knots[-1], np.inf)] * (degree + 1)
+    columns = [((x >= a) & (x < b)).astype(np.float64) for a, b in itertools.pairwise(edges)]
+    for d in range(1, degree + 1):
+        ramps = ((x - a) / (b - a) if b != a else 0 for a, b in zip(knots, knots[d:], strict=False))
+        pairs = zip(itertools.pairwise(ramps), itertools.pairwise(columns), strict=True)
+        columns = [up * left + (1 - down) * right for (up, down), (left, right) in pairs]
+    return columns
+
+
 @dataclass(frozen=True)
 class BSpline(Transform):
     df: int | None = None
-    knots: Sequence[float] | None = None
+    knots: Sequence[float] | float | None = None
     degree: int = 3
     _: KW_ONLY
     lower_bound: float | None = None
@@ -137,40 +167,59 @@ class BSpline(Transform):
     extrapolation: str = "raise"
 
     def __post_init__(self) -> None:
-        sizes = (self.df or 0, self.degree)
+        sizes = (self.df or 0, self.degree, np.size(self.knots or ()))
         if not all(isinstance(size, int) and 0 <= size <= _MAX_SPLINE_COLUMNS for size in sizes):
-            raise TypeError(f"takes whole numbers up to {_MAX_SPLINE_COLUMNS} as df and degree")
+            raise TypeError(f"takes df, a degree and a number of knots up to {_MAX_SPLINE_COLUMNS}")
+        if self.df is not None and (self.knots is not None or 0 < self.df < self.degree):
+            raise TypeError("takes either knots, or a df no less than its degree")
+        if self.extrapolation not in _EXTRAPOLATIONS:
+            raise TypeError(f"takes one of {listed(_EXTRAPOLATIONS)} as extrapolation")
         fixed = None not in (self.lower_bound, self.upper_bound) and self.df is None
         object.__setattr__(self, "needs_pass", not fixed)
-
-    def _columns(self, x: Floats, state: Any) -> dict[int, Floats]:
-        return dict(basis_spline(x, **asdict(self), _state=state))
 
     def learn(self, reduce: Reduce, *, in_memory: bool) -> Any:
         x = np.array([self.lower_bound, self.upper_bound], float)
         if self.needs_pass:
             limit = np.inf if in_memory else _MAX_SPLINE_VALUES
             x = np.concatenate(reduce(lambda values: [values], partial(_gather, limit)))
-            lower = x.min() if self.lower_bound is None else self.lower_bound
-            upper = x.max() if self.upper_bound is None else self.upper_bound
-            # These few quantiles lead formulaic to the knots of all values, and cost little.
-            intervals = max((self.df or 0) - self.degree, 0) + 1
-            x = np.quantile(x[(x >= lower) & (x <= upper)], np.linspace(0, 1, intervals + 1))
-        state: dict[str, Any] = {}
-        self._columns(x, state)
-        return state
+        lower = float(x.min(initial=np.inf) if self.lower_bound is None else self.lower_bound)
+        upper = float(x.max(initial=-np.inf) if self.upper_bound is None else self.upper_bound)
+        if not (lower < upper and len(x := x[(x >= lower) & (x <= upper)])):
+            raise ValueError("it needs values between two different bounds")
+        inner = np.sort(np.array(() if self.knots is None else self.knots, float).ravel())
+        if self.df:
+            inner = np.quantile(x, np.linspace(0, 1, self.df - self.degree + 2))[1:-1]
+            # Ties can put quantiles on a bound. As in R, they move 1/8 of the way to the next.
+            for bound, end in (lower, 0), (upper, -1):
+                if len(others := inner[inner != bound]):
+                    inner[inner == bound] += (others[end] - bound) / 8
+        if ((inner < lower) | (inner > upper)).any():
+            raise ValueError(
+                f"its knots must lie from {lower:g} to {upper:g}; give lower_bound or upper_bound"
+            )
+        knots = np.pad([lower, *inner, upper], self.degree, "edge").tolist()
+        return {"lower_bound": lower, "upper_bound": upper, "knots": knots}
 
     def apply(self, x: Floats, state: Any) -> Floats:
-        finite = np.isfinite(x)
-        columns = self._columns(np.where(finite, x, state["lower_bound"]), dict(state))
-        return np.where(finite, np.array(list(columns.values())), np.nan).T
+        lower, upper, mode = state["lower_bound"], state["upper_bound"], self.extrapolation
+        defined = np.isfinite(x)
+        x = np.where(defined, x, lower)
+        outside = (x < lower) | (x > upper)
+        if mode == "raise" and outside.any():
+            raise ValueError(
+                f"{x[outside][0]:g} lies beyond its bounds, {lower:g} and {upper:g};"
+                " fit with wider bounds, or with extrapolation='extend'"
+            )
+        x = np.clip(x, lower, upper) if mode == "clip" else x
+        columns = _b_splines(x, state["knots"], self.degree, extend=mode == "extend")[1:]
+        return np.where(defined & ~outside if mode == "na" else defined, columns, np.nan).T
 
     def suffixes(self, state: Any) -> list[str]:
-        return [f"[{k}]" for k in self._columns(np.array([state["lower_bound"]]), dict(state))]
+        return [f"[{k}]" for k in range(1, len(state["knots"]) - self.degree - 1)]
 
 
-TRANSFORMS: dict[str, type[Transform]] = {
-    "center": Center,
+TRANSFORMS: dict[str, Callable[..., Transform]] = {
+    "center": lambda: Scale(scale=False),
     "scale": Scale,
     "poly": Poly,
     "bs": BSpline,

@@ -191,7 +191,6 @@ def test_categories_are_never_expanded():
         ("price ~ C(district, Sum)", "only a base level"),
         ("price ~ poly(rooms, 4)", "more than 4 distinct"),
         ("price ~ log(poly(area, 2))", "must stand alone"),
-        ("price ~ I(area > 900 & garden)", "in brackets"),
         ("poly(price, 2) ~ area", "one column of numbers"),
         ("price ~ lag(area)", "cannot call lag"),
         ("price ~ I(area - area.mean())", "cannot call area.mean"),

@@ -1,0 +1,71 @@
+"""What the functions and operators of an expression do to whole columns.
+
+A condition is 1 where it holds, 0 where it does not, and NaN where a missing value leaves it open.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class Function(NamedTuple):
+    apply: Callable[..., Any]
+    logical: bool = False
+    """Whether it gives a condition."""
+    skips_gaps: bool = False
+    """Whether it can have a value in a row where an argument is missing."""
+
+
+def _condition(test: np.ufunc, *columns: Any) -> Any:
+    """R's logic of three values: NA > 0 and NA & TRUE are open, but NA & FALSE is false."""
+    result = np.asarray(test(*columns), np.float64)
+    if not (unknown := reduce(np.logical_or, map(np.isnan, columns))).any():
+        return result
+    if test in (np.logical_and, np.logical_or):  # NaN counted as true; now try it as false.
+        unknown &= result != test(*map(np.nan_to_num, columns))
+    return np.where(unknown, np.nan, result)
+
+
+IDENTITY = Function(np.positive)
+
+TESTS: dict[tuple[str, int], np.ufunc] = {
+    ("==", 2): np.equal,
+    ("!=", 2): np.not_equal,
+    ("<", 2): np.less,
+    ("<=", 2): np.less_equal,
+    (">", 2): np.greater,
+    (">=", 2): np.greater_equal,
+    ("&", 2): np.logical_and,
+    ("|", 2): np.logical_or,
+    ("!", 1): np.logical_not,
+    ("~", 1): np.logical_not,
+}
+_ARITHMETIC: dict[str, np.ufunc] = {
+    "+": np.add,
+    "-": np.subtract,
+    "*": np.multiply,
+    "/": np.divide,
+    "//": np.floor_divide,
+    "%/%": np.floor_divide,
+    "%": np.mod,
+    "%%": np.mod,
+    "**": np.power,
+}
+_FROM_NUMPY = (
+    *("log", "log2", "log10", "log1p", "exp", "expm1", "sqrt", "square", "power", "abs", "sign"),
+    *("floor", "ceil", "sin", "cos", "tan", "tanh", "arcsinh", "minimum", "maximum"),
+)
+
+# By name or symbol, and number of arguments.
+FUNCTIONS: dict[tuple[str, int], Function] = {
+    ("I", 1): IDENTITY,
+    ("+", 1): IDENTITY,
+    ("-", 1): Function(np.negative),
+    **{(name, getattr(np, name).nin): Function(getattr(np, name)) for name in _FROM_NUMPY},
+    **{(symbol, 2): Function(ufunc) for symbol, ufunc in _ARITHMETIC.items()},
+    **{key: Function(partial(_condition, t), True, key[0] in "&|") for key, t in TESTS.items()},
+}

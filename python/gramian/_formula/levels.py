@@ -1,0 +1,239 @@
+"""The levels that a formula's categorical factors have shown, and the columns that they make."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import operator
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from gramian import _core
+from gramian._data.labels import Labels
+from gramian._data.schema import Schema
+from gramian._errors import listed
+from gramian._formula.coding import MAX_COLUMNS, Subterm
+from gramian._formula.expression import Factor
+from gramian._formula.recipe import Cell, Recipe, Rows, check_levels
+
+Cells = Sequence[Sequence[Cell]]
+"""For each block, the cells that have columns."""
+
+
+class Ordering(NamedTuple):
+    """What the data has shown of how one factor's levels sort and print."""
+
+    declared: frozenset[tuple[str, ...]] = frozenset()
+    numeric: bool = True
+    real: bool = True
+    """Whether they were floats, which print as 2.0."""
+
+    @staticmethod
+    def of(labels: Labels) -> Ordering:
+        declared = frozenset([tuple(labels.names)] if labels.ordered else [])
+        if not len(labels.values):
+            return Ordering()
+        return Ordering(declared, labels.numeric, pa.types.is_floating(labels.values.type))
+
+    def merged(self, other: Ordering) -> Ordering:
+        declared = self.declared | other.declared
+        return Ordering(declared, self.numeric and other.numeric, self.real and other.real)
+
+    def sort(self, levels: Iterable[str]) -> list[str]:
+        """In a declared order that covers them all; else by value, else by text."""
+        present = set(levels)
+        if covering := [order for order in self.declared if present <= set(order)]:
+            return [level for level in min(covering) if level in present]
+        if self.numeric:
+            try:
+                return sorted(sorted(present), key=lambda level: float(level.replace(",", ".")))
+            except ValueError:  # Thousands separators.
+                pass
+        return sorted(present)
+
+    def show(self, level: str) -> str:
+        if self.real:
+            return str(float(level))
+        return re.sub(r"[\x00-\x1f\x7f]", lambda control: repr(control[0])[1:-1], level)
+
+
+def _keys(recipe: Recipe, cells: Cells) -> list[tuple[tuple[str, ...], int, Cell]]:
+    """What identifies each column of `Rows.design`."""
+    return [
+        (block.names, product, cell)
+        for block, width, kept in zip(recipe.blocks, recipe.widths, cells, strict=True)
+        for product in range(width)
+        for cell in kept
+    ]
+
+
+class TooWideError(ValueError):
+    """More columns than a model may have."""
+
+
+def _check_width(recipe: Recipe, counts: Sequence[int]) -> None:
+    sizes = [width * count for width, count in zip(recipe.widths, counts, strict=True)]
+    if sum(sizes) > MAX_COLUMNS:
+        widest = ":".join(recipe.blocks[sizes.index(max(sizes))].names)
+        raise TooWideError(
+            f"the formula needs at least {sum(sizes):,} columns, {max(sizes):,} of them for"
+            f" {widest}, and a model has at most {MAX_COLUMNS:,}"
+        )
+
+
+@dataclass(frozen=True)
+class Levels:
+    """The categories that some rows hold."""
+
+    recipe: Recipe
+    cells: Cells
+    """For each block, the cells that some row is in."""
+    orderings: Mapping[str, Ordering]
+    contrasted: frozenset[tuple[int, int]] = frozenset()
+    """Blocks, and factors within them, that lose a chosen base level since it is aliased."""
+
+    def __post_init__(self) -> None:
+        for factor, levels in self.seen.values():
+            check_levels(factor, len(levels))
+        _check_width(self.recipe, list(map(len, self.summed)))
+
+    @staticmethod
+    def of(recipe: Recipe, rows: Rows) -> Levels:
+        orderings = {n: Ordering.of(v) for n, v in rows.values.items() if isinstance(v, Labels)}
+        return Levels(recipe, [rows.cells(block) for block in recipe.blocks], orderings)
+
+    def merged(self, other: Levels) -> Levels:
+        cells = [sorted({*a, *b}) for a, b in zip(self.cells, other.cells, strict=True)]
+        orderings = {name: o.merged(other.orderings[name]) for name, o in self.orderings.items()}
+        return Levels(self.recipe, cells, orderings)
+
+    @cached_property
+    def blocks(self) -> list[Subterm]:
+        """The recipe's, as they are fitted."""
+        blocks = list(self.recipe.blocks)
+        for b, f in self.contrasted:
+            reduced = blocks[b].reduced
+            blocks[b] = blocks[b]._replace(reduced=(*reduced[:f], True, *reduced[f + 1 :]))
+        return blocks
+
+    @cached_property
+    def summed(self) -> Cells:
+        """The cells that have sums: all that were seen, but for those of settled base levels."""
+        if not (bases := self.recipe.bases):
+            return self.cells
+        summed = []
+        for block, cells in zip(self.recipe.blocks, self.cells, strict=True):
+            coding = zip(block.names, block.reduced, strict=True)
+            omitted = [
+                bases[name] if reduced else None for name, reduced in coding if name in bases
+            ]
+            summed.append([cell for cell in cells if not any(map(operator.eq, cell, omitted))])
+        return summed
+
+    @cached_property
+    def seen(self) -> dict[str, tuple[Factor, set[str]]]:
+        seen: dict[str, tuple[Factor, set[str]]] = {}
+        for block, cells in zip(self.recipe.blocks, self.cells, strict=True):
+            for i, factor in enumerate(filter(self.recipe.is_categorical, block.factors)):
+                seen.setdefault(factor.name, (factor, set()))[1].update(cell[i] for cell in cells)
+        return seen
+
+    @cached_property
+    def ordered(self) -> dict[str, list[str]]:
+        """Each categorical factor's levels, the base first."""
+        ordered = {}
+        for name, (factor, seen) in self.seen.items():
+            levels = self.orderings[name].sort(seen)
+            if (base := self.recipe.bases.get(name, factor.base)) is not None:
+                if base not in seen:
+                    raise ValueError(f"{name} has no level {base!r}, only {listed(levels)}")
+                levels.insert(0, levels.pop(levels.index(base)))
+            ordered[name] = levels
+        return ordered
+
+    @cached_property
+    def fitted(self) -> Cells:
+        """The cells that get coefficients. The first factor varies fastest, as in R."""
+        choices = [
+            [
+                self.ordered[factor.name][reduced:]
+                for factor, reduced in zip(block.factors, block.reduced, strict=True)
+                if factor.name in self.ordered
+            ]
+            for block in self.blocks
+        ]
+        _check_width(self.recipe, [math.prod(map(len, levels)) for levels in choices])
+        return [[cell[::-1] for cell in itertools.product(*levels[::-1])] for levels in choices]
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The coefficients' names, without the intercept."""
+        names = []
+        for block, cells in zip(self.blocks, self.fitted, strict=True):
+            numeric = [self.recipe.suffixes(f) for f in block.factors if f.name not in self.ordered]
+            for product, cell in itertools.product(itertools.product(*numeric[::-1]), cells):
+                suffixes, levels = reversed(product), iter(cell)
+                names.append(
+                    ":".join(
+                        f"{f.name}[{'T.' * reduced}{self.orderings[f.name].show(next(levels))}]"
+                        if f.name in self.ordered
+                        else f.name + next(suffixes)
+                        for f, reduced in zip(block.factors, block.reduced, strict=True)
+                    )
+                )
+        return names
+
+    @property
+    def terms(self) -> list[str]:
+        """The term that each of `names` belongs to."""
+        blocks = zip(self.blocks, self.recipe.widths, self.fitted, strict=True)
+        return [block.term for block, width, cells in blocks for _ in range(width * len(cells))]
+
+    @property
+    def schema(self) -> Schema:
+        response = self.recipe.formula.response.name
+        return Schema(len(self.names), names=tuple(self.names), target_names=(response,))
+
+    @property
+    def keys(self) -> list[tuple[tuple[str, ...], int, Cell]]:
+        return _keys(self.recipe, self.summed)
+
+    def positions(self, recipe: Recipe, cells: Cells) -> list[int]:
+        """Where another design's columns are among these levels'; -1 where they are not."""
+        position = {key: j for j, key in enumerate(self.keys)}
+        return [position.get(key, -1) for key in _keys(recipe, cells)]
+
+    @contextmanager
+    def naming_errors(self) -> Iterator[None]:
+        """Word what the core refuses by its term. `Recipe.rows` has caught all but overflow."""
+        try:
+            yield
+        except _core.BadValue as error:
+            name = (
+                self.recipe.formula.response.name if error.operand == "y" else self.recipe.weights
+            )
+            if error.operand == "X":
+                name = ":".join(self.keys[error.column][0])
+            size = "small" if error.fault == "too_small" else "large"
+            raise ValueError(f"{name} is too {size} to square; rescale it") from None
+
+    def check_seen(self, rows: Rows) -> None:
+        """Refuse rows with a level, or a combination of levels, that has no estimate."""
+        for block, cells in zip(self.recipe.blocks, self.cells, strict=True):
+            codes, present = rows.cross(block.factors) or (None, {})
+            if unseen := present.keys() - set(cells):
+                row, cell = min(
+                    (int((rows.used & (codes == present[c])).argmax()), c) for c in unseen
+                )
+                names = [f.name for f in block.factors if f.name in self.ordered]
+                found = " with ".join(f"{n} = {v!r}" for n, v in zip(names, cell, strict=True))
+                known = f"; its levels are {listed(self.ordered[names[0]])}" * (len(names) == 1)
+                raise ValueError(
+                    f"{rows.place.row(row)} has {found}, which the fit never saw{known}"
+                )
