@@ -154,7 +154,7 @@ bool keeps_promise(const PlainSums& sums, const std::vector<Residual>& residuals
   const double inverse_norm = factor.inverse_norm();
   const bool sound = std::all_of(residuals.begin(), residuals.end(), [&](const Residual& residual) {
     const Index j = residual.column();
-    return j >= size - targets || factor.row(j)[j] * factor.row(j)[j] >= sound_pivot;
+    return factor.row(j)[j] * factor.row(j)[j] >= sound_pivot;
   });
   const double effect = sound ? 0 : least_effect_if_unsound * std::sqrt(inverse_norm);
   return inverse_norm <= safe_inverse_norm &&
