@@ -126,6 +126,9 @@ def _add_predict(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_merge(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--allow-repeats", action="store_true", help="let a model's rows count more than once"
+    )
     parser.add_argument("models", nargs="+", metavar="MODEL", help="saved fits of one formula")
     parser.add_argument(
         "-o",

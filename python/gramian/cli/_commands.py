@@ -13,11 +13,11 @@ import numpy as np
 import gramian
 from gramian._data.batches import Batch, by_row
 from gramian._data.design import Design, Floats
-from gramian._errors import require
 from gramian._fitting.state import Fit
+from gramian._fitting.storage import check_replaceable
 from gramian._formula import require_tables
 from gramian._inference.diagnostics import intervals
-from gramian.cli._output import print_groups, print_rows, print_summary
+from gramian.cli._output import check_picture, print_groups, print_rows, print_summary
 
 
 def _data(options: Namespace) -> list[str]:
@@ -36,10 +36,12 @@ def fit(options: Namespace) -> None:
     """Fit a formula to files and print the regression table."""
     if options.by and (options.save or options.plot):
         raise ValueError("--by gives many fits, so it cannot take --save or --plot")
+    if options.save:
+        check_replaceable(options.save)
     if options.plot:
-        formats = require("matplotlib.backend_bases", "plot").FigureCanvasBase.filetypes
-        if options.plot.suffix[1:].lower() not in formats:
-            raise ValueError(f"cannot draw {options.plot}; end its name in .png, .svg or .pdf")
+        check_picture(options.plot)
+    if options.save and options.plot and options.save.resolve() == options.plot.resolve():
+        raise ValueError(f"--save and --plot both name {options.plot}; give them a file each")
     names = ("weights", "weight_kind", "cov", "cluster", "by", "alpha", "l1", "positive", "totals")
     model = gramian.ols(options.formula, _data(options), **_keywords(options, *names))
     if options.by:
@@ -89,14 +91,17 @@ def predict(options: Namespace) -> None:
 
 def merge(options: Namespace) -> None:
     """Combine saved models into the fit of all their rows."""
+    check_replaceable(options.output)
     first, *others = options.models
     model = gramian.load(first)
-    for path in others:
+    for count, path in enumerate(others, 1):
         other = gramian.load(path)
         try:
-            model.merge(other)
+            model.merge(other, allow_repeats=options.allow_repeats)
         except (ValueError, TypeError) as error:
-            raise ValueError(f"{first} and {path}: {error}") from error
+            reason = str(error).replace("allow_repeats=True", "--allow-repeats")
+            earlier = first if count == 1 else f"the first {count} models"
+            raise ValueError(f"{earlier} and {path}: {reason}") from error
     model.save(options.output)
     print_summary(model, options)
 

@@ -1,25 +1,56 @@
-"""Results as text, CSV and JSON."""
+"""Results as text, CSV, JSON and pictures."""
 
 from __future__ import annotations
 
-import csv
 import io
 import json
 import math
+import re
 import sys
 from argparse import Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
+from pathlib import Path
 from typing import Any
 
 from gramian._data.design import Floats
+from gramian._errors import require
 from gramian._models.groups import GroupFits
+from gramian._text import printable
+
+# What a spreadsheet would run. Text that has its own ' gets one more, so that keys stay distinct.
+_FORMULA = re.compile(r"'*([\t\r]|\s*[-+=@－＋＝＠])")
+# Spreadsheets split at semicolons and tabs too, and some readers end lines at other characters.
+_SEPARATORS = re.compile(r'[,;"\x00-\x1f\x85\u2028\u2029]')
+# Bounds the memory of a table's text.
+_ROWS_AT_ONCE = 100_000
 
 _STATISTICS = (
     *("target", "cov_type", "clusters", "level", "n", "n_dropped", "df_resid", "sigma", "r2"),
     *("adj_r2", "f_value", "f_p_value", "log_likelihood", "aic", "bic", "aliased", "notes"),
     *("names", "coef", "std_err", "t", "p_value"),
 )
+# How matplotlib's files begin: PNG, SVG, PDF, PostScript, PGF, JPEG, TIFF, WebP and GIF.
+_PICTURES = (
+    *(b"\x89PNG", b"<?xml", b"<svg", b"%PDF", b"%!PS", b"%% Creator"),
+    *(b"\xff\xd8\xff", b"II*\0", b"MM\0*", b"RIFF", b"GIF8"),
+)
+
+
+def check_picture(path: Path) -> None:
+    """Refuses to draw in an unknown format, or over anything but a picture. Judging a file by its
+    content protects an input however it is reached: by a glob, a link or standard input."""
+    formats = require("matplotlib.backend_bases", "plot").FigureCanvasBase.filetypes
+    if path.suffix[1:].lower() not in formats:
+        raise ValueError(f"cannot draw {path}; end its name in .png, .svg or .pdf")
+    if path.is_file():
+        with path.open("rb") as file:
+            start = file.read(16)
+        if start and not start.startswith(_PICTURES):
+            raise ValueError(
+                f"{path} exists and is not a picture, so it is not replaced; "
+                "choose another name, or remove it first"
+            )
 
 
 def _plain(value: Any) -> Any:
@@ -52,9 +83,23 @@ def print_summary(model: Any, options: Namespace) -> None:
     _print_json(reports if isinstance(found, list) else reports[0])
 
 
-def _as_text(cell: Any) -> Any:
-    """Keep a spreadsheet from running a key or a term's name as a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell
+def _cell(value: Any) -> str:
+    """One CSV cell. Python's writer would leave a carriage return, and so a new row, unquoted."""
+    text = str(value)
+    if isinstance(value, str) and _FORMULA.match(text):
+        text = f"'{text}"
+    return '"' + text.replace('"', '""') + '"' if _SEPARATORS.search(text) else text
+
+
+def _cells(column: Any) -> list[str]:
+    text = column.astype(str) if column.dtype.kind in "fiubmM" else column.map(_cell).astype(object)
+    return list(text.mask(column.isna(), "NaN"))
+
+
+def _print_csv(rows: Iterable[Iterable[str]]) -> None:
+    if sys.stdout.isatty():
+        rows = (map(printable, row) for row in rows)
+    sys.stdout.writelines(",".join(row) + "\n" for row in rows)
 
 
 def print_groups(fits: GroupFits, options: Namespace) -> None:
@@ -62,11 +107,10 @@ def print_groups(fits: GroupFits, options: Namespace) -> None:
     if options.json:
         _print_json(frame.to_dict("records"))
         return
-    for name in frame.columns[: len(fits.key_names) + 1]:
-        frame[name] = frame[name].map(_as_text)
-    frame.rename(columns=_as_text).to_csv(
-        sys.stdout, index=False, na_rep="NaN", lineterminator="\n"
-    )
+    _print_csv([map(_cell, frame.columns)])
+    for first in range(0, len(frame), _ROWS_AT_ONCE):
+        rows = frame.iloc[first : first + _ROWS_AT_ONCE]
+        _print_csv(zip(*(_cells(column) for _, column in rows.items()), strict=True))
 
 
 def print_rows(header: Sequence[str], pieces: Iterator[Floats], options: Namespace) -> None:
@@ -76,7 +120,7 @@ def print_rows(header: Sequence[str], pieces: Iterator[Floats], options: Namespa
 
     first = list(islice(pieces, 1))
     if not options.json:
-        csv.writer(sys.stdout, lineterminator="\n").writerow(header)
+        _print_csv([map(_cell, header)])
     for piece in chain(first, pieces):
         if options.json:
             rows = (dict(zip(header, row, strict=True)) for row in _plain(piece))

@@ -1,3 +1,4 @@
+import csv
 import gzip
 import io
 import json
@@ -111,10 +112,71 @@ def test_by_prints_csv_in_which_keys_stay_text(run):
     assert records[0]["heating"] == "=1+1"
 
 
+def cells(text):
+    return list(csv.reader(io.StringIO(text, newline="")))
+
+
+@pytest.mark.parametrize(
+    ("key", "shown"),
+    [
+        *((key, key) for key in ["b\r=1", "b\n=1", 'b",=1', "b;=1", "b\t=1", "'b", "größe"]),
+        *((key, f"'{key}") for key in [" =1", "\n@a", "\rb", "'=1", "-1+a"]),
+    ],
+)
+def test_keys_and_names_stay_in_their_cells(key, shown, run):
+    frame = HOUSES.assign(**{key: HOUSES.heating.replace({"gas": key})})
+    frame.to_parquet("t.parquet")
+    out = run("fit", "price ~ area", "t.parquet", f"--by={key}")
+    rows = cells(out)
+    assert sorted(row[0] for row in rows) == sorted([shown] * 3 + ["oil"] * 2)
+    assert len(set(map(len, rows))) == 1
+    assert out.startswith('"') == any(separator in key for separator in ",;\t\r\n")
+
+    targets = pd.DataFrame({key: HOUSES.price, "rent": HOUSES.area})
+    gramian.Regressor().fit(HOUSES[["rooms"]], targets).save("model")
+    header, *rows = cells(run("predict", "model", "houses.csv"))
+    assert (header, len(rows)) == ([f"prediction of {key}", "prediction of rent"], 120)
+
+
 @pytest.mark.parametrize("formula", ["price ~ area", FORMULA])
 def test_plot_writes_a_picture(formula, run):
     run("fit", formula, "houses.csv", "--plot", "fit.png")
     assert Path("fit.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("name", ["fit.png", "fit.svg", "fit.pdf"])
+def test_a_picture_and_a_model_replace_earlier_ones(name, run):
+    for formula in ["price ~ rooms", "price ~ area"]:
+        run("fit", formula, "houses.csv", "--plot", name, "--save", "model")
+    assert gramian.load("model").formula == "price ~ area"
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["fit", FORMULA, "houses.csv", "--save", "houses.csv"],
+        ["fit", FORMULA, "nothing.csv", "--save", "houses.csv"],
+        ["fit", FORMULA, "*.csv", "--save", "link.png"],
+        ["fit", FORMULA, "*.csv", "--plot", "link.png"],
+        ["merge", "nothing", "-o", "houses.csv"],
+    ],
+)
+def test_data_is_never_replaced_and_that_is_said_before_the_work(arguments, run):
+    before = Path("houses.csv").read_bytes()
+    os.link("houses.csv", "link.png")
+    assert "so it is not replaced" in run(*arguments, fails=True)
+    assert Path("houses.csv").read_bytes() == Path("link.png").read_bytes() == before
+
+
+def test_no_model_is_merged_twice(run):
+    for name in "ab":
+        run("fit", FORMULA, "houses.csv", "--save", name)
+    Path("copy").write_bytes(Path("a").read_bytes())
+    assert "n = 240" in run("merge", "a", "b", "-o", "both")
+    for models in [["a", "./a"], ["a", "b", "copy"], ["both", "b"]]:
+        assert "pass --allow-repeats" in run("merge", *models, "-o", "both", fails=True)
+    assert gramian.load("both").summary().n == 240
+    assert "n = 360" in run("merge", "both", "b", "-o", "both", "--allow-repeats")
 
 
 @pytest.mark.parametrize(
@@ -130,6 +192,7 @@ def test_plot_writes_a_picture(formula, run):
         (["fit", FORMULA, "houses.csv", "--save", "no/where"], "folder that does not exist"),
         (["fit", FORMULA, "houses.csv", "--plot", "fit.xyz"], "end its name in .png"),
         (["fit", FORMULA, "houses.csv", "--by", "rooms", "--save", "m"], "cannot take --save"),
+        (["fit", FORMULA, "houses.csv", "--save", "m.png", "--plot", "./m.png"], "a file each"),
         (["predict", "houses.csv", "houses.csv"], "not a gramian model"),
         (["predict", "nothing", "houses.csv"], "nothing: No such file"),
     ],
