@@ -61,6 +61,12 @@ class Estimator:
         return self
 
 
+def penalty_name(*, ridge: bool, lasso: bool) -> str | None:
+    if ridge:
+        return "elasticnet" if lasso else "l2"
+    return "l1" if lasso else None
+
+
 def not_fitted(message: str) -> Exception:
     """A NotFittedError that is also scikit-learn's, if a caller could be catching that one."""
     if "sklearn.exceptions" not in sys.modules:

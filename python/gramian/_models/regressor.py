@@ -10,6 +10,7 @@ from gramian._fitting.settings import Settings, checked
 from gramian._fitting.state import Fit
 from gramian._models.array_model import ArrayModel
 from gramian._models.base import merging
+from gramian._models.estimator import penalty_name
 
 
 @restorable
@@ -89,6 +90,11 @@ class Regressor(ArrayModel):
                 rows = fit.extended(rows, fit.origins_with(rows, allow_repeats))
             self._fit = rows
         return self
+
+    @property
+    def penalty(self) -> str | None:
+        """The kind of penalty in scikit-learn's words, by which `SelectFromModel` knows a lasso."""
+        return penalty_name(ridge=self.alpha != 0, lasso=self.l1 != 0)
 
     def set_partial_fit_request(self, **aliases: bool | str | None) -> Regressor:
         """Asks scikit-learn's metadata routing for `partial_fit`'s `sample_weight`."""

@@ -11,6 +11,7 @@ from gramian._fitting.migrations import restorable
 from gramian._fitting.search import Search, checked_grids
 from gramian._fitting.settings import checked
 from gramian._models.array_model import ArrayModel
+from gramian._models.estimator import penalty_name
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -92,6 +93,14 @@ class RegressorCV(ArrayModel):
         from gramian._report.path_plot import draw_path
 
         return draw_path(self._searched())
+
+    @property
+    def penalty(self) -> str | None:
+        """As `Regressor.penalty`: of those searched, less a ridge that was chosen to be 0."""
+        if self.l1s is None:
+            return "l2"
+        ridge = self.alphas is not None and (self._fit is None or self.alpha_ != 0)
+        return penalty_name(ridge=ridge, lasso=True)
 
     @property
     def alpha_(self) -> float:

@@ -8,7 +8,7 @@ from typing import Any
 
 from sklearn import exceptions, get_config
 from sklearn.utils import InputTags, RegressorTags, Tags, TargetTags
-from sklearn.utils.metadata_routing import MetadataRequest
+from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_object
 
 from gramian import _errors
 
@@ -27,6 +27,18 @@ def regressor_tags(allow_nan: bool) -> Any:
 
 
 def metadata_request(estimator: Any) -> Any:
+    """What the estimator asks for. Unless it was told, it wants `groups` if its splitter does."""
+    request, cv = _own_request(estimator), getattr(estimator, "cv", None)
+    undecided = request.fit.requests.get("groups", False) is None
+    # A splitter that knows nothing of routing may want them too, so the user has to say.
+    silent = hasattr(cv, "split") and not hasattr(cv, "get_metadata_routing")
+    if undecided and not silent:
+        wanted = get_routing_for_object(cv).split.requests.get("groups", False)
+        request.fit.add_request(param="groups", alias=wanted)
+    return request
+
+
+def _own_request(estimator: Any) -> Any:
     """What was requested, or else every argument beside X and y, each still undecided."""
     if hasattr(estimator, "_metadata_request"):
         return copy.deepcopy(estimator._metadata_request)
@@ -41,7 +53,7 @@ def metadata_request(estimator: Any) -> Any:
 def amended_request(estimator: Any, method: str, aliases: dict[str, Any]) -> Any:
     if not get_config()["enable_metadata_routing"]:
         raise RuntimeError("first call sklearn.set_config(enable_metadata_routing=True)")
-    request = metadata_request(estimator)
+    request = _own_request(estimator)
     of_method = getattr(request, method)
     for name, alias in aliases.items():
         if name not in of_method.requests:
