@@ -1,4 +1,4 @@
-"""pandas, polars and Arrow frames, read column by column where they lie."""
+"""pandas, polars, Arrow and xarray inputs, read column by column where they lie."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from gramian._data.arrays import read_array
 from gramian._data.design import Array, Chunked, Dense, Design, Nullable
+from gramian._data.pairing import is_xarray
 
 # Up to a megabyte, copying a frame takes less time than asking for each of its columns.
 _MAX_COPIED_CELLS = 2**17
@@ -17,6 +18,11 @@ _MAX_COPIED_CELLS = 2**17
 
 def read_frame(data: Any, role: str) -> tuple[Design, bool] | None:
     """A frame or a series as a design, and whether it was a series. None for anything else."""
+    if is_xarray(data) and data.ndim == 2 and data.dims[1] in data.indexes:
+        # The columns' coordinate is checked as a frame's labels are. It names only targets.
+        coordinate = tuple(map(str, data.indexes[data.dims[1]]))
+        targets = coordinate if role == "y" else None
+        return Design([read_array(data, role)], targets, labels=coordinate), False
     frame = nw.from_native(data, allow_series=True, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         raise TypeError(f"{role} is a lazy frame; collect it first, or stream it with gramian.ols")

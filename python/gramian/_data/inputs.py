@@ -11,6 +11,7 @@ import numpy as np
 from gramian._data.arrays import numeric, read_array
 from gramian._data.batches import Batch
 from gramian._data.design import Design, Sparse
+from gramian._data.pairing import check_paired
 from gramian._data.schema import Schema
 from gramian._engines import require_in_memory
 
@@ -26,7 +27,7 @@ def read_batch(X: Any, y: Any, sample_weight: Any = None) -> Batch:
         raise ValueError(f"y has no columns (shape={target.shape})")
     _check_length("y", target.rows, x.rows)
     inputs = {"X": X, "y": y}
-    _check_indexes(inputs)
+    check_paired(inputs)
     weights = read_weights(sample_weight, inputs, x.rows)
     schema = Schema(x.cols, target.cols, flat, x.names, target.names, x.labels)
     return Batch(x, target, weights, schema)
@@ -50,7 +51,7 @@ def read_weights(sample_weight: Any, inputs: Mapping[str, Any], rows: int) -> De
     if weights.cols != 1:
         raise ValueError(f"sample_weight must be one column, but has shape {weights.shape}")
     _check_length("sample_weight", weights.rows, rows)
-    _check_indexes({**inputs, "sample_weight": sample_weight})
+    check_paired({**inputs, "sample_weight": sample_weight})
     return weights
 
 
@@ -90,26 +91,12 @@ def check_beside(inputs: Mapping[str, Any], rows: int, role: str, *columns: Any)
     named = {role if len(columns) == 1 else f"{role}[{j}]": c for j, c in enumerate(columns)}
     for name, column in named.items():
         _check_length(name, len(column), rows)
-    _check_indexes({**inputs, **named})
+    check_paired({**inputs, **named})
 
 
 def _check_length(role: str, length: int, rows: int) -> None:
     if length != rows:
         raise ValueError(f"X has {rows} rows, but {role} has {length}")
-
-
-def _check_indexes(inputs: Mapping[str, Any]) -> None:
-    pandas = sys.modules.get("pandas")
-    if pandas is None:
-        return
-    kinds = (pandas.DataFrame, pandas.Series)
-    indexed = [role for role, data in inputs.items() if isinstance(data, kinds)]
-    for role in indexed[1:]:
-        if not inputs[first := indexed[0]].index.equals(inputs[role].index):
-            raise ValueError(
-                f"{first} and {role} have different pandas indexes; pair them by label with "
-                f"{role}.loc[{first}.index], or by position with {role}.to_numpy()"
-            )
 
 
 def _read_sparse(matrix: Any, role: str) -> tuple[Design, bool]:

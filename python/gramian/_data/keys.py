@@ -12,6 +12,7 @@ import numpy as np
 from gramian._data.design import Array
 from gramian._data.label_table import to_numpy, to_objects
 from gramian._data.labels import Codes, Labels, Values, is_text
+from gramian._data.pairing import is_xarray
 
 
 def key_columns(keys: Any, rows: int, role: str) -> list[tuple[str, Any]]:
@@ -21,6 +22,9 @@ def key_columns(keys: Any, rows: int, role: str) -> list[tuple[str, Any]]:
         if is_columns(keys, rows):
             return [column for item in keys for column in key_columns(item, -1, role)]
         return [("", key_array(keys))]
+    if is_xarray(keys) and keys.ndim in (1, 2) and keys.dims[0] in keys.indexes:
+        # As pandas series, the columns keep the index by which their rows are checked.
+        return [("", column) for _, column in key_columns(keys.to_pandas(), rows, role)]
     arrow = sys.modules.get("pyarrow")
     if arrow is not None and isinstance(keys, arrow.Array):
         return [("", keys)]

@@ -10,6 +10,7 @@ import narwhals as nw
 import pandas as pd
 import pyarrow as pa
 
+from gramian._data.pairing import check_paired, is_xarray
 from gramian._engines import remote_engine
 from gramian._readers.frames import FrameSource, QuerySource, StreamSource
 from gramian._readers.options import ReadOptions
@@ -33,6 +34,8 @@ def _open(data: Any, options: ReadOptions, threads: int) -> Source:
     if isinstance(data, list) and all(isinstance(row, Mapping) for row in data):
         data = pd.DataFrame(data)
     elif isinstance(data, Mapping | pd.Series):  # Columns, or the values of one row.
+        if any(is_xarray(v) for _, v in data.items()):  # pandas aligns only its own series.
+            check_paired({k: v for k, v in data.items() if getattr(v, "ndim", 0)})
         data = pd.DataFrame({k: [v] if pd.api.types.is_scalar(v) else v for k, v in data.items()})
     elif isinstance(data, pa.RecordBatch):
         data = pa.table(data)
