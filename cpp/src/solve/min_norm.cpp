@@ -2,7 +2,7 @@
 // kept coefficients b. The norm is least at t = inv(I + C'C) C'b = C' inv(I + C C') b.
 //
 // That equality holds only to within rounding, which a large t magnifies. So the RSS is checked,
-// and the columns that would raise it stay at 0.
+// and the columns that would change it stay at 0.
 #include "solve/min_norm.hpp"
 
 #include <algorithm>
@@ -124,20 +124,17 @@ void minimise_norm(const System& system, const Ldlt& factor, std::vector<DDVecto
     if (execution.poll) execution.poll();
   }
   const double share = std::clamp(rounding_margin * system.coarsest, least_share, most_share);
-  // Least norm in raw units can make terms so large that the sums no longer tell the RSS.
-  const auto worst_rss = [&](Index t, const DDVector& coef) {
-    return system.rss(t, coef) + system.rss_noise(t, coef);
+  const auto same_fit = [&](Index t, const DDVector& least) {
+    const double rss = system.rss(t, coefs[t]);
+    const double allowed = share * std::sqrt(rss) * std::sqrt(system.tss(t, true).high) +
+                           system.negligible_squares(t) + system.rss_noise(t, coefs[t]);
+    // Least norm in raw units can make terms so large that the sums no longer tell the RSS.
+    return std::abs(system.rss(t, least) - rss) + system.rss_noise(t, least) <= allowed;
   };
-  std::vector<double> most_rss;
-  for (Index t = 0; t < system.targets; ++t) {
-    const double rss = worst_rss(t, coefs[t]);
-    most_rss.push_back(rss + share * std::sqrt(rss) * std::sqrt(system.tss(t, true).high) +
-                       system.negligible_squares(t));
-  }
   while (!sharing.aliased.empty()) {
     Rows least = sharing.share(coefs, execution);
     Index t = 0;
-    while (t < system.targets && worst_rss(t, least[t]) <= most_rss[t]) ++t;
+    while (t < system.targets && same_fit(t, least[t])) ++t;
     if (t == system.targets) return coefs.swap(least);
     sharing.hold_harmful(system, least[t]);
   }

@@ -10,9 +10,10 @@
 namespace gramian::detail {
 namespace {
 
-/// Pure rounding passes for signal at most this often; for one column, fifty times less often.
-/// Less would let more signal go.
-constexpr double false_alarms = 1e-4;
+/// Bounds on how often pure rounding passes for signal, in a column's last bits and otherwise. The
+/// true rates are 10 to 50 times lower. Less would let more signal go.
+constexpr double false_alarms_in_last_bits = 1e-4;
+constexpr double false_alarms = 1e-2;
 /// Rounding errors are largest in the largest rows. Where the noise is too, as with amounts of
 /// money, chance explains more than the F test allows: up to this many residual variances.
 constexpr double uneven_noise = 300;
@@ -33,6 +34,10 @@ std::shared_ptr<const Ldlt> factor_without(const System& system, const std::vect
   for (const Index j : aliased) resolution[j] = HUGE_VAL;
   return std::make_shared<const Ldlt>(system.gram.from(), system.features, 0, resolution,
                                       execution);
+}
+
+double df_resid(const System& system, Index rank) {
+  return static_cast<double>(system.rows - rank - (system.intercept ? 1 : 0));
 }
 
 bool is_doubtful(const System& system, const Ldlt& factor, Index j) {
@@ -81,9 +86,12 @@ std::vector<Doubtful> find_doubtful(const System& system, const Ldlt& factor,
   return doubtful;
 }
 
-/// The fewest leading doubtful columns that leave the others only what chance explains. With the
-/// doubtful columns after the kept ones, and z = inv(L) X'y, column k lowers the RSS by z_k^2 /
-/// D_k.
+/// How many of the doubtful columns to keep: none, if chance explains what they add together.
+/// Otherwise their type has hidden real signal, and the last few may go only if they add no more
+/// than one column of noise might.
+///
+/// With the doubtful columns after the kept ones, and z = inv(L) X'y, column k lowers the RSS by
+/// z_k^2 / D_k.
 Index count_needed(const System& system, const Ldlt& factor, const std::vector<Doubtful>& doubtful,
                    const Execution& execution) {
   std::vector<Index> order = factor.kept();
@@ -110,8 +118,12 @@ Index count_needed(const System& system, const Ldlt& factor, const std::vector<D
         loss.columns += 1;
         loss.last_bits = loss.last_bits && doubtful[k - kept].last_bits;
       }
+      const bool all = k == kept;
+      Loss judged = loss;
+      if (!all) judged.columns = 1;
       // Columns that others span exactly are left to float64's rule, which finds true null vectors.
-      if (loss.columns == 0 || !chance_explains(system, t, loss)) enough[k - kept] = false;
+      const bool testable = loss.columns > 0 && (all || df_resid(system, rank) > 0);
+      if (!testable || !chance_explains(system, t, judged)) enough[k - kept] = false;
     }
   }
   return std::find(enough.begin(), enough.end(), true) - enough.begin();
@@ -126,7 +138,7 @@ bool in_last_bits(const System& system, Index j, double residual_length) {
 
 bool chance_explains(const System& system, Index target, const Loss& loss) {
   if (loss.squares <= system.negligible_squares(target)) return true;
-  const auto df = static_cast<double>(system.rows - loss.rank - (system.intercept ? 1 : 0));
+  const double df = df_resid(system, loss.rank);
   if (df <= 0) return loss.last_bits;
   if (loss.last_bits && loss.squares * std::max(1.0, df / uneven_noise) <= loss.rss) return true;
   // The F test. For d columns of noise, the share x = loss / (loss + rss) has a beta distribution
@@ -137,7 +149,8 @@ bool chance_explains(const System& system, Index target, const Loss& loss) {
   const double variance = (loss.squares + loss.rss) / (d + df);
   const double surprise =
       d * std::log(variance * d / loss.squares) + df * std::log(variance * df / loss.rss);
-  return surprise <= -2 * std::log(false_alarms / static_cast<double>(system.targets));
+  const double rate = loss.last_bits ? false_alarms_in_last_bits : false_alarms;
+  return surprise <= -2 * std::log(rate / static_cast<double>(system.targets));
 }
 
 std::shared_ptr<const Ldlt> factor_with_rank(const System& system, double ridge,
