@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -47,7 +48,7 @@ _JUDGED, _JUDGED_DATES = 500, 9
 _REMEMBERED_LABELS = 10_000
 # Among such labels, NA may well be North America or Namibia.
 _REGION_CODE = "^([A-Z]{2}|EMEA|APAC|LATAM)$"
-_ZEROS = "[.,]0+$"
+_NEAR_DAYS = 100 * 365
 _IF_CATEGORIES = "wrap the column in C() if it holds categories"
 
 
@@ -112,8 +113,8 @@ def without_marks(array: pa.Array, na: Sequence[str] | None, decimal: str = ".")
 class _Habits:
     """What the cells so far have shown of how one column is written."""
 
-    is_plain: bool = True
-    """Whether Arrow has read its numbers as they stand."""
+    failures: int = 0
+    """How many of the quick ways to read numbers have failed."""
     orders: Sequence[str] = ("dm", "md")
     """Those of day and month that fit."""
     labels: pa.Array = field(default_factory=lambda: pa.array([], pa.string()))
@@ -152,9 +153,10 @@ class Cells:
             return None
         spread = pa.array(distinct[:: len(distinct) // _JUDGED_DATES + 1])
         if spelling := self._options.date_format:
-            # 20240131 may be a date, but 1 is no year and 123456 only happens to fit.
-            fits = np.isfinite(formatted_days(spread, spelling))
-            if _is_most(fits) and (fits.all() or not is_number(distinct[0])):
+            days = formatted_days(spread, spelling)
+            # 20240131 is a date, but 1999 or 123456 only happens to fit.
+            is_near = "%m" in spelling and len(distinct[0]) > 5 and all(abs(days) < _NEAR_DAYS)
+            if is_near if is_number(distinct[0]) else _is_most(np.isfinite(days)):
                 return "date"
         if _is_most(map(is_number, distinct)) or _is_most(map(is_number, values)):
             return "number"
@@ -185,7 +187,10 @@ class Cells:
         return np.take(np.append(values, np.nan), distinct.codes)
 
     def _clean(self, text: pa.Array) -> pa.Array:
-        return _without(pc.utf8_trim_whitespace(text), pa.array(self._marks))
+        return self._unmarked(pc.utf8_trim_whitespace(text))
+
+    def _unmarked(self, text: pa.Array) -> pa.Array:
+        return _without(text, pa.array(self._marks))
 
     def _numbers(self, column: _ColumnAt, habits: _Habits) -> pa.Array:
         text = column.text
@@ -201,22 +206,21 @@ class Cells:
                     f" pass {option('decimal', '.')} or {option('decimal', ',')}",
                 )
         decimal = self._decimal or "."
-        if habits.is_plain and decimal == ".":
-            with suppress(pa.ArrowInvalid):
-                return text.cast(pa.float64())
-        habits.is_plain = False
-        text = self._clean(text)
         if decimal == "." or not pc.match_substring(text, ".").true_count:
-            with suppress(pa.ArrowInvalid):
-                pointed = text if decimal == "." else pc.replace_substring(text, ",", ".")
-                pointed[:_JUDGED].cast(pa.float64())  # Failing on every value takes long.
-                return pointed.cast(pa.float64())
+            # Arrow is quicker at plain numbers. Tidy the cells no more than this column has needed.
+            for tidy in [pa.Array.slice, self._unmarked, self._clean][habits.failures :]:
+                plain = tidy(text) if decimal == "." else pc.replace_substring(tidy(text), ",", ".")
+                with suppress(pa.ArrowInvalid):
+                    plain[:_JUDGED].cast(pa.float64())  # Failing on every value takes long.
+                    return plain.cast(pa.float64())
+                habits.failures = min(habits.failures + 1, 2)
+        text = self._clean(text)
         numbers = _parse(text, decimal)
         if bad := text.filter(numbers.is_null()).drop_null():
             first, other = bad[0].as_py(), ".,".replace(decimal, "")
             if is_number(first):
                 cure = f"if {other!r} is the decimal mark, pass {option('decimal', other)}"
-            elif re.search(r"\d", first) and first != "#DIV/0!":
+            elif _is_quantity(first):
                 cure = f"write it as a plain number, or {_IF_CATEGORIES}"
             else:
                 how = "add it to na" if self._options.na else f"pass {option('na', first)}"
@@ -249,9 +253,10 @@ class Cells:
                 )
             elif either:
                 habits.orders = list(fitting)
+        wanted = f"the format {spelling}" if spelling else "a known spelling with a 4-digit year"
         column.refuse_any(
             text.filter(np.isnan(days)),
-            f"is not a date {f'in the format {spelling}' if spelling else 'with one reading'};"
+            f"is not a date in {wanted}; correct it, or"
             f" pass its format, as in {option('date_format', '%d/%m/%y')} for 31/01/24,"
             f" or {_IF_CATEGORIES}",
         )
@@ -283,18 +288,20 @@ class Cells:
             )
         numeric = all(map(is_number, first))
         if numeric and is_first:
-            printed = r"-?\d+([.,]0+)?", r"-?\d+(\.0|\.\d*[1-9])?"
+            printed = r"-?\d+([.,]00?)?", r"-?\d+(\.0|\.\d*[1-9])?"
             habits.drops_zeros = any(all(re.fullmatch(p, v) for v in first) for p in printed)
-        if habits.drops_zeros and (fractions := known.filter(_matches(known, _ZEROS))):
-            bare = pc.replace_substring_regex(fractions, _ZEROS, "")
-            if twice := bare.filter(pc.is_in(bare, known))[:1]:
-                other = fractions[bare.index(twice[0]).as_py()]
+        if numeric and first:
+            mark = f"[{self._decimal or '.'}]"
+            bare = pc.replace_substring_regex(known, rf"{mark}0+$|({mark}\d*[1-9])0+$", r"\1")
+            if len(bare.unique()) < len(bare):
+                alike = known.filter(pc.equal(bare, Counter(bare.to_pylist()).most_common(1)[0][0]))
                 column.refuse_any(
-                    pa.array([twice[0], other]),
-                    f"is one of two spellings, {twice[0]} and {other}; write them alike or, if they"
-                    " differ, pass a frame that holds the column as text",
+                    alike[1:],
+                    f"is also spelled {alike[0].as_py()!r}; write them alike or, if they differ,"
+                    " pass a frame that holds the column as text",
                 )
-            values = pc.replace_substring_regex(values, _ZEROS, "")
+            if habits.drops_zeros:
+                values = pc.replace_substring_regex(values, "[.,]00?$", "")
         elif all(value.lower() in ("true", "false") for value in first):
             truths = _matches(values, "(?i)^(true|false)$")
             values = pc.if_else(truths, pc.utf8_capitalize(values), values)

@@ -75,4 +75,6 @@ def recognised_days(text: pa.Array, order: str) -> Numbers:
         if not len(left) or not (spelling := _spelling(text[left[0]].as_py(), order)):
             break
         days[left] = formatted_days(text.take(left), spelling)
+        if np.isnan(days[left[0]]):
+            break
     return days

@@ -91,6 +91,13 @@ SAME = {
     "dates with dots": text(date_format="%d.%m.%Y"),
     "month names": text(date_format="%d %b %Y"),
     "year first with slashes": text(date_format="%Y/%m/%d"),
+    "twelve-hour clock": text(date_format="%m/%d/%Y 12:00 AM"),
+    "months in capitals": text(date_format="%d-%b-%Y").replace("Jan", "JAN"),
+    "dollars": text(float_format=lambda value: f"${value:,.2f}"),
+    "euros": text(sep=";", float_format=lambda value: f"{value:.2f} €".replace(".", ",")),
+    "a stray trailing separator": text().replace("\n9,", ",\n9,"),
+    "quotes after spaces": text().replace(",north", ', "north"'),
+    "signs for units": with_line(1, "-,$,m²,-,,,,,,"),
     "times with an offset": text(date_format="%Y-%m-%dT02:00:00+02:00"),
 }
 
@@ -109,6 +116,10 @@ SETTLED = {
     "long preamble": ("a note\n" * 150 + text(), "--skip", {"skip": 150}),
     "labelled totals": (totals("Total"), "--totals", {"totals": "drop"}),
     "unlabelled totals": (totals(""), "'price' is the sum.*--totals", {"totals": "drop"}),
+    "two-digit year": (text(date_format="%m/%d/%y"), "--date-format", {"date_format": "%m/%d/%y"}),
+    "Stata's dates": (text(date_format="%d%b%Y"), "--date-format", {"date_format": "%d%b%Y"}),
+    "separator beyond ASCII": (text(sep="§"), "--sep", {"sep": "§"}),
+    "spreadsheet's error": (text() + "61,#DIV/0!,1,3,north,,,,,\n", "--na", {"na": "#DIV/0!"}),
     "odd missing marker": (text() + "61,?,1,3,north,,,,,\n", "--na", {"na": "?"}),
 }
 

@@ -22,7 +22,7 @@ _MAX_SUBHEADINGS = 3
 _COMPARED_ROWS = 20
 
 _is_marked_note = re.compile(r"# |(sources?|notes?)\s?:", re.IGNORECASE).match
-_is_prose = re.compile(r"^[#*(©]|:\s|(\S+\s+){2}\S").search
+_is_prose = re.compile(r"^[#*(©`]|:\s|(\S+\s+){2}\S").search
 
 
 def split(lines: Iterable[str], sep: str) -> Iterator[list[str]]:
@@ -33,7 +33,7 @@ def split(lines: Iterable[str], sep: str) -> Iterator[list[str]]:
 
 def _is_figure(cell: str) -> bool:
     """A number, a date or time in digits, or the start of one."""
-    return bool(is_number(cell.strip()) or re.fullmatch(r"\s*[-+$\d][-\d\s/.,:+TZe]*", cell))
+    return bool(is_number(cell.strip()) or re.fullmatch(r"\W*\d[\d\WTZe]*", cell))
 
 
 def _is_filled(cell: str) -> bool:
@@ -91,7 +91,7 @@ class TableShape:
         first, alone = cells[0].strip(), not any(map(_is_filled, cells[1:]))
         if _is_marked_note(first) and not any(map(_is_marked_note, self.column(0)[:1])):
             return True
-        if self.width == 1 or first in self.marks[1:] or _is_figure(first):
+        if self.width == 1 or first in (*self.marks[1:], *"-+$.") or _is_figure(first):
             return False
         if self.fits(cells) and (not alone or (every_row and not self.has_figures(0))):
             return False

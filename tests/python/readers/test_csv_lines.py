@@ -1,0 +1,133 @@
+"""Every line of a CSV file is the header, a row, blank or a note, and totals are no rows."""
+
+import ast
+import csv
+import io
+import re
+
+import numpy as np
+import pytest
+
+from gramian import ols
+from gramian._readers.csv import file, splitting
+from gramian._readers.opening import open_source
+
+RNG = np.random.default_rng(3)
+STOCK, SALES = RNG.integers(10, 99, (2, 48)).tolist()
+HEADER = "shop,stock,sales\n"
+LINES = [f"s{i},{a},{b}\n" for i, (a, b) in enumerate(zip(STOCK, SALES, strict=True))]
+ROWS, EARLY, LATE = "".join(LINES), "".join(LINES[:20]), "".join(LINES[20:])
+
+
+def total(label, rows=slice(None)):
+    return f"{label},{sum(STOCK[rows])},{sum(SALES[rows])}\n"
+
+
+@pytest.fixture(params=[None, 97], ids=["whole", "in chunks"])
+def read(request, tmp_path, monkeypatch):
+    """Gives the sales in a file and the number of lines skipped."""
+    if request.param:
+        monkeypatch.setattr(file, "_MAX_CHUNK", request.param)
+        monkeypatch.setattr(splitting, "_MIN_CHUNK", request.param)
+
+    def read(text, **options):
+        (tmp_path / "a.csv").write_bytes(text.encode())
+        kinds = {"stock": "number", "sales": "number"}
+        batches = list(open_source(tmp_path / "a.csv", options).batches(kinds))
+        sales = np.concatenate([batch.columns["sales"] for batch in batches])
+        return sales.tolist(), sum(batch.skipped for batch in batches)
+
+    return read
+
+
+NOTES = {
+    "none": (HEADER + ROWS, 0),
+    "title with an open quote": ('"Shops, 2021\n\n' + HEADER + ROWS, 1),
+    "title and rows that end differently": ("Shops\r" + (HEADER + ROWS).replace("\n", "\r\n"), 1),
+    "header of two lines": ('"the\r\nshop",stock,sales\n' + ROWS, 0),
+    "questions and units": (HEADER + "Which?,How many?,How much?\n\n,boxes,kg\n" + ROWS, 2),
+    "footer": (HEADER + ROWS + "Figures are provisional.\n(48 rows)\n", 2),
+    "word below a gap": (HEADER + ROWS + "\nEnd\n", 1),
+    "padded footer": (HEADER + ROWS + ",,\n* not yet audited,,\n", 1),
+    "footer that splits like a row": (HEADER + ROWS + "Source: ledger, 2020, 2021\n", 1),
+    "footer of two lines": (HEADER + ROWS + '"Note: some shops\nwere shut",,\n', 1),
+    "row names": ('"stock" "sales"\n'.replace(" ", ",") + re.sub(r"(s\d+)", r'"\1"', ROWS), 0),
+    "blank lines": (HEADER + EARLY + "\n  \n,\n,,\n" + LATE, 0),
+    "header repeated": (HEADER + EARLY + "\ufeff" + HEADER + LATE, 0),
+}
+
+
+@pytest.mark.parametrize(("text", "notes"), NOTES.values(), ids=NOTES)
+def test_notes_are_skipped_and_counted(text, notes, read):
+    assert read(text) == (SALES, notes)
+
+
+CURED = {
+    "same header below a gap": (HEADER + ROWS + "\n" + HEADER + EARLY, "line 51 heads a second"),
+    "titled": (HEADER + ROWS + "Last year,,\n" + HEADER + EARLY, "line 51 heads a second"),
+    "another header": (HEADER + ROWS + ",,\ntown,men,women\n" + EARLY, "line 51 heads a second"),
+    "narrower": (HEADER + ROWS + "\ntown,men\n" + "a,1\n" * 40, "line 51 has fewer"),
+    "wider": (HEADER + ROWS + "\ntown,a,b,c\n" + "a,1,2,3\n" * 40, "line 51 has more"),
+    "cut in a number": (HEADER + ROWS + "s48,1", "line 50 has fewer"),
+    "cut in a label": (HEADER + ROWS + "s4", "line 50 has fewer"),
+    "rows above the header": (EARLY + HEADER + ROWS, "above the header on line 21"),
+    "total first": (HEADER + total("Total") + ROWS, "line 2 looks like totals"),
+    "unlabelled total first": (HEADER + total("All") + ROWS, "data row 1 looks like totals"),
+    "unlabelled total within": (HEADER + EARLY + total("World") + LATE, "data row 21 looks like"),
+    "total and a note": (HEADER + ROWS + total("") + "Source: ledger\n", "data row 49 looks like"),
+    "total and average": (HEADER + ROWS + total("TOTAL:") + "Average,5,5\n", "line 50 looks like"),
+    "subtotals": (
+        HEADER + EARLY + total("A Total", slice(20)) + LATE + total("B Total", slice(20, None)),
+        "line 22 looks like totals",
+    ),
+}
+
+
+@pytest.mark.parametrize(("text", "message"), CURED.values(), ids=CURED)
+def test_the_first_option_that_an_error_suggests_reads_the_table(text, message, read):
+    with pytest.raises(ValueError, match=message) as error:
+        read(text)
+    name, value = re.search(r"pass (\w+)=(\S+)", str(error.value)).groups()
+    assert read(text, **{name: ast.literal_eval(value)})[0] == SALES
+
+
+def test_a_subtotal_without_a_label_is_refused_unless_kept(read):
+    text = HEADER + EARLY + total("east", slice(20)) + LATE
+    for options in {}, {"totals": "drop"}:
+        with pytest.raises(ValueError, match=r"data row 21 looks like a subtotal.*'keep'"):
+            read(text, **options)
+    assert read(text, totals="keep")[0] == [*SALES[:20], sum(SALES[:20]), *SALES[20:]]
+
+
+@pytest.mark.parametrize(
+    "values",
+    [[1, 0, 1, 1, 2, 1, 1, 7], [100, 200, 100, 200, 600], [0.5] * 6 + [3], 2 ** np.arange(30)],
+    ids=["small counts", "round numbers", "halves", "doubling"],
+)
+def test_a_sum_by_chance_is_no_total(values, read):
+    text = "".join(f"Total Eclipse {i},{i},{value}\n" for i, value in enumerate(values))
+    assert read(HEADER + text) == (list(values), 0)
+
+
+@pytest.mark.parametrize("end", ["", 's,1,2,"b"\n'])
+def test_an_open_quote_in_an_unused_column_swallows_no_rows(end, read):
+    rows = ROWS.replace("\n", ",a\n").replace(",a\n", ',"a\n', 1)
+    with pytest.raises(ValueError, match=r"quote that is not closed.*'s0,"):
+        read("shop,stock,sales,remark\n" + rows + end)
+
+
+def test_whatever_python_writes_is_read_back(read):
+    rng, text = np.random.default_rng(1), io.StringIO()
+    remarks = ["".join(rng.choice(list('ab ,"\n'), rng.integers(40))) for _ in SALES]
+    csv.writer(text).writerows(
+        [("stock", "remark", "sales"), *zip(STOCK, remarks, SALES, strict=True)]
+    )
+    assert read(text.getvalue()) == (SALES, 0)
+
+
+def test_predictions_leave_out_notes_and_blank_lines(tmp_path):
+    model = ols("sales ~ stock", {"stock": [1, 2, 3], "sales": [2, 4, 6]})
+    (tmp_path / "a.csv").write_text(
+        "Shops\nshop,stock\na,5\n\n \nb,6,\nOld Town Hall,\n\nThe end\n"
+    )
+    np.testing.assert_allclose(model.predict(tmp_path / "a.csv"), [10, 12, np.nan])
