@@ -11,10 +11,11 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-import duckdb
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
+import pyarrow.csv
 import pyarrow.parquet as pq
 
 import gramian
@@ -119,13 +120,14 @@ def against_the_reader(flights, forms, folder, options):
         write_numbers(path, rows, options.seed)
         cases.append((f"{rows:,} × 9 numbers, {kind}", path, NUMERIC, "x0", 2, 1e-2))
 
-    connection = duckdb.connect()
+    def csv_scan(data, columns):
+        types = {name: pa.string() if name in COLUMNS[3:] else pa.float64() for name in columns}
+        parse = pyarrow.csv.ParseOptions(newlines_in_values=True)
+        convert = pyarrow.csv.ConvertOptions(include_columns=columns, column_types=types)
+        files = (pyarrow.csv.open_csv(path, None, parse, convert) for path in glob.glob(str(data)))
+        return sum(len(piece) for file in files for piece in file)
 
-    def duckdb_scan(data, columns):
-        query = connection.sql(f"SELECT {', '.join(columns)} FROM '{data}'")
-        return sum(map(len, query.to_arrow_reader(1 << 17)))
-
-    def arrow_scan(data, columns):
+    def parquet_scan(data, columns):
         files = [
             pq.ParquetFile(path, read_dictionary=set(columns) & set(COLUMNS[3:]))
             for path in glob.glob(str(data))
@@ -135,19 +137,13 @@ def against_the_reader(flights, forms, folder, options):
         )
 
     title = "A fit from files, beside a bare scan of the same columns"
-    row = table(title, "data", "gramian", "DuckDB's scan", "gramian ÷ DuckDB", "gramian ÷ Arrow")
+    row = table(title, "data", "gramian", "Arrow's scan", "gramian ÷ Arrow")
     for name, data, formula, term, expected, tolerance in cases:
         fit, columns = partial(gramian.ols, formula, data), re.findall(r"\w+", formula)
         np.testing.assert_allclose(fit().params[term], expected, rtol=tolerance)
-        ours, theirs = best_time(fit, 3, 2), best_time(partial(duckdb_scan, data, columns), 3, 2)
-        arrow = best_time(partial(arrow_scan, data, columns), 3) if "Parquet" in name else None
-        row(
-            name,
-            duration(ours),
-            duration(theirs),
-            times(ours / theirs),
-            times(ours / arrow) if arrow else "",
-        )
+        scan = partial(parquet_scan if "Parquet" in name else csv_scan, data, columns)
+        ours, theirs = best_time(fit, 3, 2), best_time(scan, 3, 2)
+        row(name, duration(ours), duration(theirs), times(ours / theirs))
 
 
 def peak_memory(formula, data, *arguments):

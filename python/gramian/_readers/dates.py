@@ -22,8 +22,8 @@ _MAX_SPELLINGS = 8
 
 def is_date(text: str) -> bool:
     """Whether text names a day, or a month of some year. "3/4" and "18-24" do not."""
-    if re.match(r"(\d\d?|\d{4})([-/.])\d\d?\2(\d\d|\d{4})(?![-/.\d])", text):
-        return True  # Even if no order of its parts makes sense.
+    if re.match(r"(\d\d?|\d{4})([-/.])\d\d?\2(\d\d|\d{4})(?![-/.\d])|\d\d[A-Z]{3}\d+:", text):
+        return True  # Even if no order of its parts makes sense, or as SAS writes a time.
     if not re.search(r"\d[-/. ]+\w|[^\W\d]{3}\W*\d|\d{8}T", text):
         return False
     try:  # A part that the text leaves out is taken from the default.
@@ -34,7 +34,7 @@ def is_date(text: str) -> bool:
     except (ValueError, ArithmeticError):
         return False
     has_year = a.year == b.year and (a.day == b.day or 1800 < a.year < 2200)
-    return a.month == b.month and (has_year or bool(re.fullmatch(r"[^\W\d]{3,}-\d\d", text)))
+    return a.month == b.month and (has_year or bool(re.search(r"[^\W\d]{3}", text)))
 
 
 def iso_days(text: pa.Array) -> Numbers | None:

@@ -89,9 +89,11 @@ def test_dates(spelling):
     np.testing.assert_allclose(read([f"{time:{spelling}}" for time in TIMES]), days, rtol=1e-14)
 
 
-@pytest.mark.parametrize("spelling", ["%y-%m-%d", "%d.%m.%y", "%d %b %y", "%b-%y", "%m/%Y"])
+@pytest.mark.parametrize(
+    "spelling", ["%y-%m-%d", "%d.%m.%y", "%d %b %y", "%b-%y", "%m/%Y", "%d%b%y:%H"]
+)
 def test_doubtful_dates_need_their_format(spelling):
-    cells = [f"{time:{spelling}}" for time in TIMES]
+    cells = [f"{time.date():{spelling}}".upper() for time in TIMES]
     with pytest.raises(ValueError, match="--date-format"):
         read(cells)
     days = [(datetime.strptime(cell, spelling) - datetime(1970, 1, 1)).days for cell in cells]

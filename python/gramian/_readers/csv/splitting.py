@@ -51,7 +51,7 @@ def _whole_rows(file: TextIO, size: int, sep: str) -> str:
                 raise _quote_error("".join(parts), closed)
             parts.append(line)
         parts.append(line)
-        last = '"' + line
+        last = '"\n' + line
     return "".join(parts)
 
 
