@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import partial
 
+import numpy as np
+
 from gramian import _core
 from gramian._data.batches import Batch, Batches
 from gramian._data.design import Design
@@ -26,6 +28,13 @@ class Estimate:
     """Of the same rows, without the base levels' columns."""
     cov_type: str = "classical"
     covariance: _core.Covariance | None = None
+    cluster_names: tuple[str, ...] = ()
+    lost_errors: str | None = None
+    """The `cov_type` that the model, or one merged into it, had before it gained rows."""
+
+    @property
+    def covariances(self) -> list[_core.Covariance]:
+        return [] if self.covariance is None else [self.covariance]
 
     @staticmethod
     def of(sums: Sums, settings: Settings, origins: tuple[str, ...] = ()) -> Estimate:
@@ -38,23 +47,39 @@ class Estimate:
         fit.solve()
         return Estimate(sums, fit)
 
-    def rows(self, source: Source, recipe: Recipe | None = None) -> Batches:
+    def rows(self, source: Source, recipe: Recipe | None = None, weighted: bool = False) -> Batches:
         """Any later pass: the source's rows in the fitted columns, with the keys of `recipe` as
-        their labels. Without one they are rows to predict, and need no response."""
+        their labels. Without one they are rows to predict, and need no response; if
+        `weighted`, they take their precision from the column of weights where they have it."""
         levels = self.sums.levels
         kinds = levels.recipe.predictors if recipe is None else recipe.kinds
+        mean_weight, name = None, levels.recipe.weights
+        weighted &= self.fit.settings.weight_kind == "precision"
+        if weighted and name is not None and name in source.header(list(kinds)):
+            kinds = {**kinds, name: levels.recipe.kinds[name]}
+            mean_weight = self.fit.sums.weight / self.fit.sums.rows
         scan = source.scan(kinds, every_row=recipe is None)
-        read, convert = scan.read, partial(_batch, levels, self.fit.schema, recipe)
+        read, convert = scan.read, partial(_batch, levels, self.fit.schema, recipe, mean_weight)
         return Batches(scan.engine, lambda partition: map(convert, read(partition)))
 
 
-def _batch(levels: Levels, schema: Schema, recipe: Recipe | None, records: Records) -> Batch:
+def _batch(
+    levels: Levels,
+    schema: Schema,
+    recipe: Recipe | None,
+    mean_weight: float | None,
+    records: Records,
+) -> Batch:
     rows = (recipe or levels.recipe).rows(records, fitting=recipe is not None)
     levels.check_seen(rows)
+    weights = rows.weights
+    if mean_weight is not None:
+        given = levels.recipe.weights_of(records)
+        weights = np.where(np.isnan(given), mean_weight, given)
     return Batch(
         rows.design(levels.recipe.blocks, levels.fitted),
         Design([] if rows.y is None else [rows.y], rows=records.rows),
-        None if rows.weights is None else Design([rows.weights]),
+        None if weights is None else Design([weights]),
         schema,
         tuple(map(records.labels, recipe.keys if recipe else ())),
         records.place.start,
@@ -64,10 +89,23 @@ def _batch(levels: Levels, schema: Schema, recipe: Recipe | None, records: Recor
 
 def summary_of(estimate: Estimate, level: float) -> Summary:
     """It also states the unit of dates, and names the factors that never vary."""
-    dates, factors = estimate.sums.levels.recipe.dates, estimate.sums.levels.ordered
+    levels = estimate.sums.levels
+    dates, factors = levels.recipe.dates, levels.ordered
     remarks = [f"{name} counts days (dates count from 1970-01-01)." for name in dates]
     remarks += [f"{n} is {v[0]!r} in every row." for n, v in factors.items() if len(v) == 1]
-    return Summary(estimate.fit, 0, level, estimate.covariance, estimate.cov_type, remarks)
-
-
-FormulaSummary = summary_of
+    if lost := estimate.lost_errors:
+        remarks.append(
+            f"The {'clustered' if lost == 'cluster' else lost} errors were lost when rows were "
+            "added or merged, so these are classical. Fit all the rows at once to get them."
+        )
+    return Summary(
+        estimate.fit,
+        0,
+        level,
+        estimate.covariance,
+        estimate.cov_type,
+        remarks,
+        cluster_names=estimate.cluster_names,
+        weights_name=levels.recipe.weights,
+        terms=levels.terms,
+    )

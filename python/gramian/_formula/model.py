@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from gramian._data.batches import Batches
-from gramian._errors import warn
+from gramian._errors import printable_errors, warn
 from gramian._fitting import storage
 from gramian._fitting.migrations import pickled_as
 from gramian._fitting.state import Fit, state_of
@@ -65,40 +66,47 @@ class FormulaModel(base.Model):
         """The regression table, with the errors that `ols` was asked for."""
         return summary_of(self._estimate, level)
 
+    @printable_errors
     def predict(self, data: Any, **csv: Any) -> Any:
         """One prediction for each row, NaN where it has a missing value. Lazy for a Dask frame."""
         estimate = self._estimate
         return base.predict(estimate.fit, estimate.rows(self._open(data, csv)))
 
+    @printable_errors
     def predict_interval(
         self, data: Any, level: float = 0.95, kind: str = "prediction", **csv: Any
     ) -> Any:
-        """Rows × 2, from the classical errors: for a new observation of weight 1, or with
-        "confidence" for its mean."""
+        """Rows × 2, from the model's own errors: for a new observation, or with "confidence" for
+        its mean. A row's weight comes from its data, or else is the mean weight."""
         estimate = self._estimate
-        rows = estimate.rows(self._open(data, csv))
-        return base.predict_interval(estimate.fit, rows, level, kind)
+        rows = estimate.rows(self._open(data, csv), weighted=kind == "prediction")
+        return base.predict_interval(estimate.fit, rows, level, kind, estimate.covariances)
 
+    @printable_errors
     def score(self, data: Any = None, **csv: Any) -> float:
         """R² of the predictions, as scikit-learn defines it: of the fitted rows, or of others."""
         return base.score(*self._known_rows(data, csv, "score"))
 
+    @printable_errors
     def diagnostics(self, data: Any = None, **csv: Any) -> Diagnostics:
         """Leverage, studentised residuals and Cook's distance of the fitted rows, and the VIFs."""
         return base.diagnostics(*self._known_rows(data, csv, "diagnostics"))
 
+    @printable_errors
     def plot(self, data: Any = None, **csv: Any) -> Figure:
         """As `Regressor.plot`, of the fitted rows unless others are given."""
         from gramian._formula.plotting import plot
 
         return plot(self._estimate, self._open(data, csv, "plot"))
 
+    @printable_errors
     def partial_fit(self, data: Any, *, progress: bool | None = None, **csv: Any) -> FormulaModel:
         """Adds rows, which may bring new levels. Centres and knots stay as they were learned."""
         estimate = self._estimate
         source = open_source(data, csv, progress, estimate.fit.settings.threads)
         return self._extend(sum_source(estimate.sums.levels.recipe.without_keys(), source))
 
+    @printable_errors
     def merge(self, other: FormulaModel, *, allow_repeats: bool = False) -> FormulaModel:
         """Adds the rows of another fit of the same formula, whatever levels it saw.
 
@@ -122,9 +130,13 @@ class FormulaModel(base.Model):
         with base.merging:
             earlier, fit = self._estimate, self._estimate.fit
             origins = fit.origins_with(other.fit, allow_repeats) if other else fit.origins
-            if earlier.covariance is not None or (other and other.covariance is not None):
+            parts = [earlier, other or earlier]
+            robust = [part.cov_type for part in parts if part.covariance is not None]
+            if robust:
                 warn("robust errors need all rows at once, so this model now has classical ones")
-            self._estimate = Estimate.of(earlier.sums.merged(sums), fit.settings, origins)
+            lost = next(filter(None, [*robust, *(part.lost_errors for part in parts)]), None)
+            merged = Estimate.of(earlier.sums.merged(sums), fit.settings, origins)
+            self._estimate = replace(merged, lost_errors=lost)
             self._source = None
         return self
 

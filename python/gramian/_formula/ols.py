@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from gramian._errors import printable_errors
 from gramian._fitting.settings import checked
 from gramian._formula import require_tables
 
@@ -18,6 +19,7 @@ def _column_names(option: str, value: object, most: int | None = None) -> tuple[
     return tuple(dict.fromkeys(map(str, names)))
 
 
+@printable_errors
 def ols(
     formula: str,
     data: Any,
@@ -96,5 +98,5 @@ def ols(
     # Robust errors need each row's residual, and so a second pass.
     if robust:
         (covariance,) = robust_covariances(estimate.fit, estimate.rows(source, recipe), cov)
-        estimate = Estimate(estimate.sums, estimate.fit, cov, covariance)
+        estimate = Estimate(estimate.sums, estimate.fit, cov, covariance, clusters)
     return FormulaModel(estimate, source)

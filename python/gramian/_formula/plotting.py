@@ -9,7 +9,7 @@ import numpy as np
 
 from gramian._data.batches import Batch
 from gramian._data.design import Array, Design, Indicator, Part
-from gramian._formula.estimate import Estimate, FormulaSummary
+from gramian._formula.estimate import Estimate, summary_of
 from gramian._readers.source import Source
 from gramian._report.plot import draw
 
@@ -76,7 +76,9 @@ def plot(estimate: Estimate, source: Source) -> Figure:
     x = Design(sample.parts(), rows=len(y))
     weighed = None if recipe.weights is None else Design([weights])
     rows = Batch(x, Design([y]), weighed, estimate.fit.schema)
-    figure = draw(estimate.fit, rows, summary=FormulaSummary(estimate, 0.95))
+    figure = draw(
+        estimate.fit, rows, summary=summary_of(estimate, 0.95), covariances=estimate.covariances
+    )
     if len(y) < sample.rows:
         figure.supxlabel(f"a random {len(y):,} of {sample.rows:,} rows", size="small")
     return figure

@@ -174,6 +174,16 @@ class Recipe:
             for block in self.blocks
         ]
 
+    def weights_of(self, batch: Records) -> Array:
+        assert self.weights is not None
+        weights: Array = evaluate_numbers(Variable(self.weights), batch, {})
+        if len(bad := np.flatnonzero((weights < 0) | np.isinf(weights))):
+            raise ValueError(
+                f"the weight {self.weights!r} is {weights[bad[0]]:g} in"
+                f" {batch.place.row(bad[0])}; weights must be finite and 0 or more"
+            )
+        return weights
+
     def rows(self, batch: Records, *, fitting: bool = True) -> Rows:
         """Evaluate the factors; when `fitting`, the response and the weights too."""
         if naive := batch.naive & self.zones.keys():
@@ -182,12 +192,7 @@ class Recipe:
         complete = self._complete(batch, fitting=fitting)
         used, weights, y = complete, None, None
         if fitting and self.weights is not None:
-            weights = evaluate_numbers(Variable(self.weights), batch, {})
-            if len(bad := np.flatnonzero((weights < 0) | np.isinf(weights))):
-                raise ValueError(
-                    f"the weight {self.weights!r} is {weights[bad[0]]:g} in"
-                    f" {batch.place.row(bad[0])}; weights must be finite and 0 or more"
-                )
+            weights = self.weights_of(batch)
             used = complete & (weights != 0)
         values = {f.name: self._evaluate(f, batch, used) for f in self.formula.factors}
         if fitting:

@@ -41,6 +41,8 @@ def describe(estimate: Estimate) -> dict[str, Any]:
         "sums": estimate.sums.accumulator.state(),
         "cov_type": estimate.cov_type,
         "covariance": None if covariance is None else covariance.state(),
+        "cluster_names": estimate.cluster_names,
+        "lost_errors": estimate.lost_errors,
     }
 
 
@@ -69,7 +71,8 @@ def restore(fit: Fit, described: Mapping[str, Any]) -> Estimate:
     sums = Sums(levels, _core.Accumulator.from_state(described["sums"]))
     state = described["covariance"]
     covariance = None if state is None else _core.Covariance.from_state(tuple(state))
-    estimate = Estimate(sums, fit, described["cov_type"], covariance)
+    names, lost = tuple(map(str, described.get("cluster_names", ()))), described.get("lost_errors")
+    estimate = Estimate(sums, fit, described["cov_type"], covariance, names, lost)
     _check_recipe(recipe)
     _check_agreement(estimate)
     return estimate
