@@ -20,12 +20,11 @@ constexpr double uneven_noise = 300;
 /// A residual in a column's last bits is below this share of its spread, which float16's is not.
 constexpr double last_bits_share = 1e-5;
 
-using Targets = std::vector<DDVector>;
-
 struct Doubtful {
   Index column;
   bool last_bits;
-  double gain = 0;  ///< The share of the RSS that it would remove, summed over the targets.
+  bool needed = false;  ///< Whether it would be kept if it were the only one.
+  double gain = 0;      ///< The share of the RSS that it would remove, summed over the targets.
 };
 
 std::shared_ptr<const Ldlt> factor_without(const System& system, const std::vector<Index>& aliased,
@@ -56,7 +55,7 @@ std::vector<Doubtful> find_doubtful(const System& system, const Ldlt& factor,
     if (!is_doubtful(system, factor, j)) continue;
     doubtful.push_back({j, in_last_bits(system, j, factor.residual_length(j))});
   }
-  if (doubtful.size() < 2) return doubtful;
+  if (doubtful.empty()) return doubtful;
 
   const auto regress = [&](Index j) {
     DDVector coef = system.products(j);
@@ -66,17 +65,26 @@ std::vector<Doubtful> find_doubtful(const System& system, const Ldlt& factor,
   const auto with_residual = [&](const DDVector& products, Index j, const DDVector& coef, Index i) {
     return (system(i, j) - kernels().dot(products.from(), coef.from(), size)).high;
   };
-  Targets coefs;
+  std::vector<DDVector> coefs;
   std::vector<double> rss;
   for (Index t = 0; t < system.targets; ++t) {
     rss.push_back(system.rss(t, coefs.emplace_back(regress(size + t))));
   }
-  for (auto& [j, last_bits, gain] : doubtful) {
+  const Index rank = size - static_cast<Index>(factor.aliased().size()) + 1;
+  for (auto& [j, last_bits, needed, gain] : doubtful) {
     const DDVector products = system.products(j);
-    const double squares = with_residual(products, j, regress(j), j);
-    for (Index t = 0; t < system.targets && squares > 0; ++t) {
+    const DDVector coef = regress(j);
+    const double squares = with_residual(products, j, coef, j);
+    const double bound = rank_tolerance(system.fine_resolution[j], coef.high.data(), size,
+                                        [&](Index i) { return system.fine_resolution[i]; });
+    const bool spanned = !(squares > bound * bound);
+    needed = spanned;  // See `testable` below.
+    for (Index t = 0; t < system.targets && !spanned; ++t) {
       const double shared = with_residual(products, size + t, coefs[t], j);
-      if (rss[t] > 0) gain += shared / squares * (shared / rss[t]);
+      const double removed = std::min(rss[t], shared / squares * shared);
+      if (rss[t] > 0) gain += removed / rss[t];
+      if (!chance_explains(system, t, {removed, 1, rss[t] - removed, rank, last_bits}))
+        needed = true;
     }
     if (execution.poll) execution.poll();
   }
@@ -94,6 +102,7 @@ std::vector<Doubtful> find_doubtful(const System& system, const Ldlt& factor,
 /// z_k^2 / D_k.
 Index count_needed(const System& system, const Ldlt& factor, const std::vector<Doubtful>& doubtful,
                    const Execution& execution) {
+  if (doubtful.size() == 1) return doubtful[0].needed ? 1 : 0;
   std::vector<Index> order = factor.kept();
   const auto kept = static_cast<Index>(order.size());
   for (const Doubtful& entry : doubtful) order.push_back(entry.column);
@@ -132,7 +141,7 @@ Index count_needed(const System& system, const Ldlt& factor, const std::vector<D
 }  // namespace
 
 bool in_last_bits(const System& system, Index j, double residual_length) {
-  const double spread = std::sqrt(std::abs(system.centered_squares.high[j]));
+  const double spread = std::sqrt(std::abs(system.centered_squares(j).high));
   return residual_length <= std::min(2 * system.resolution[j], last_bits_share * spread);
 }
 

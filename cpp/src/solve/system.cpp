@@ -42,7 +42,7 @@ System::System(const State& state, bool fit_intercept, const std::vector<double>
       gram(row_start(features + targets)),
       mean(features + targets),
       totals(intercept ? 0 : features),
-      centered_squares(features + targets),
+      about_means(intercept ? 0 : features + targets),
       noise(features + targets),
       resolution(features + targets),
       fine_resolution(features + targets) {
@@ -68,11 +68,11 @@ System::System(const State& state, bool fit_intercept, const std::vector<double>
     fine_resolution[i] = noise[i] * drift + length * relative_resolution(0);
     if (i < features) coarsest = std::max(coarsest, share);
     const DD offset = sum / weight;
-    centered_squares.set(i, (*this)(i, i) - offset * sum);
     if (intercept) {
       mean.set(i, offset + shift.high[i]);
       kernel.add_scaled(row, -offset, sums.from(), i + 1);
     } else {
+      about_means.set(i, (*this)(i, i) - offset * sum);
       const DD total = sum + weight * shift.high[i];
       if (i < features) totals.set(i, total);
       kernel.add_scaled(row, shift[i], sums.from(), i + 1);
@@ -89,14 +89,14 @@ System::System(const System& whole, const std::vector<Index>& columns, Index tar
       weight(whole.weight),
       gram(row_start(features + 1)),
       mean(features + 1),
-      centered_squares(features + 1),
+      about_means(intercept ? 0 : features + 1),
       coarsest(whole.coarsest) {
   std::vector<Index> source = columns;
   source.push_back(whole.features + target);
   for (Index i = 0; i <= features; ++i) {
     for (Index j = 0; j <= i; ++j) gram.set(row_start(i) + j, whole(source[i], source[j]));
     mean.set(i, whole.mean[source[i]]);
-    centered_squares.set(i, whole.centered_squares[source[i]]);
+    if (!intercept) about_means.set(i, whole.about_means[source[i]]);
     fine_resolution.push_back(whole.fine_resolution[source[i]]);
     noise.push_back(whole.noise[source[i]]);
     resolution.push_back(whole.resolution[source[i]]);
@@ -130,7 +130,7 @@ double System::rss(Index target, const DDVector& coef) const {
 
 DD System::tss(Index target, bool centered) const {
   const Index y = features + target;
-  const DD squares = centered && !intercept ? centered_squares[y] : (*this)(y, y);
+  const DD squares = centered ? centered_squares(y) : (*this)(y, y);
   return squares.high > noise[y] * noise[y] / 16 ? squares : DD{0, 0};
 }
 

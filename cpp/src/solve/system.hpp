@@ -30,6 +30,9 @@ struct System {
   System(const System& whole, const std::vector<Index>& columns, Index target);
 
   DD operator()(Index i, Index j) const { return gram[packed(i, j)]; }
+  [[nodiscard]] DD centered_squares(Index j) const {
+    return intercept ? (*this)(j, j) : about_means[j];
+  }
   /// X'y for one target.
   [[nodiscard]] DDVector right_side(Index target) const { return products(features + target); }
   /// X'z for column j of [X, Y].
@@ -60,9 +63,9 @@ struct System {
   std::int64_t rows;
   DD weight;
   DDVector gram;
-  DDVector mean;              ///< All zero without an intercept.
-  DDVector totals;            ///< X'1, about zero. Empty with an intercept.
-  DDVector centered_squares;  ///< Of each column about its mean, even without an intercept.
+  DDVector mean;         ///< All zero without an intercept.
+  DDVector totals;       ///< X'1, about zero. Empty with an intercept.
+  DDVector about_means;  ///< Each column's squares about its mean. Likewise.
   /// Each column's resolution (see rank_rule.hpp): that of the arithmetic alone, with the input's
   /// rounding as well, and as that would be if the input were float64.
   std::vector<double> noise;
