@@ -37,7 +37,7 @@ struct Rows {
 
 /// Results in NumPy's memory, which is neither cleared nor copied.
 struct Results {
-  Results(Index count, Index features, Index targets) {
+  Results(Index count, Index features, Index targets, const FitOptions& options) {
     out.coef = add<double>("coef", {count, targets, features});
     out.std_err = add<double>("std_err", {count, targets, features});
     out.intercept = add<double>("intercept", {count, targets});
@@ -49,6 +49,8 @@ struct Results {
     out.dropped = add<std::int64_t>("n_dropped", {count});
     out.rank = add<std::int32_t>("rank", {count});
     out.status = reinterpret_cast<Status*>(add<std::uint8_t>("status", {count}));
+    if (options.collinear == Collinear::drop)
+      out.aliased = add<std::uint8_t>("aliased", {count, features});
   }
 
   template <class T>
@@ -75,7 +77,7 @@ py::dict fit_labelled(py::handle x, py::handle y, py::handle labels, Index group
                       py::handle weights, bool drop, const FitOptions& options, int threads) {
   const Rows rows(x, y, weights, drop);
   const View codes = view_of(labels);
-  const Results results(groups, rows.x.cols(), rows.y.cols());
+  const Results results(groups, rows.x.cols(), rows.y.cols(), options);
   rows.read(threads, [&](const AddOptions& reading) {
     fit_groups(rows.x, rows.y, codes, groups, results.out, reading, options);
   });
@@ -98,7 +100,7 @@ void merge_sums(GroupSums& sums, const GroupSums& other, py::handle labels, py::
 }
 
 py::dict fit_summed(const GroupSums& sums, const FitOptions& options, int threads) {
-  const Results results(sums.groups(), sums.state().features, sums.state().targets);
+  const Results results(sums.groups(), sums.state().features, sums.state().targets, options);
   run(min_work_to_release, threads,
       [&](const Execution& execution) { sums.fit(results.out, options, execution); });
   return results.arrays;
@@ -118,7 +120,7 @@ GroupSums from_state(const py::tuple& fields) {
 py::dict fit_windows(py::handle x, py::handle y, const Windows& windows, py::handle weights,
                      bool drop, const FitOptions& options, int threads) {
   const Rows rows(x, y, weights, drop);
-  Results results(rows.x.rows(), rows.x.cols(), rows.y.cols());
+  Results results(rows.x.rows(), rows.x.cols(), rows.y.cols(), options);
   auto* predictions = results.add<double>("prediction", {rows.x.rows(), rows.y.cols()});
   rows.read(threads, [&](const AddOptions& reading) {
     fit_rolling(rows.x, rows.y, windows, results.out, predictions, reading, options);
@@ -172,9 +174,10 @@ Windows windows_of_time(const py::array_t<T, py::array::c_style>& times, T span)
   return Windows::of_time(times.data(), times.size(), span);
 }
 
-FitOptions fit_options(bool fit_intercept, bool min_norm, bool frequency_weights) {
+FitOptions fit_options(bool fit_intercept, bool min_norm, bool frequency_weights,
+                       bool identified_only) {
   return {fit_intercept, min_norm ? Collinear::min_norm : Collinear::drop,
-          frequency_weights ? WeightKind::frequency : WeightKind::precision};
+          frequency_weights ? WeightKind::frequency : WeightKind::precision, identified_only};
 }
 
 }  // namespace

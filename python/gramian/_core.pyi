@@ -103,7 +103,9 @@ class GroupSums:
     def fit(self, options: FitOptions, threads: int, /) -> dict[str, NDArray[Any]]: ...
 
 class FitOptions:
-    def __init__(self, fit_intercept: bool, min_norm: bool, frequency_weights: bool, /) -> None: ...
+    def __init__(
+        self, fit_intercept: bool, min_norm: bool, frequency_weights: bool, identified_only: bool, /
+    ) -> None: ...
 
 class Windows:
     min_rows: int | None

@@ -3,7 +3,7 @@ values in another type."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Sized
 from functools import cached_property
 from typing import Any
 
@@ -29,17 +29,18 @@ _FAMILIES = ("biuf", "M", "m", "U", "S")
 
 def union(parts: Sequence[Values]) -> tuple[Values, list[Codes]]:
     """The distinct values of all parts, and where each part's values are among them."""
-    labels = to_labels(_concatenated([part for part in parts if len(part)] or parts[:1]))
-    return labels.values, np.split(
-        labels.codes, np.cumsum([len(part) for part in parts[:-1]], dtype=int)
-    )
+    labels = stacked(parts)
+    return labels.values, split(labels.codes, parts)
 
 
-def stacked(parts: Sequence[Labels]) -> Labels:
-    """The rows of all parts, one part after another."""
-    values, places = union([part.values for part in parts])
-    codes = [recoded(part.codes, place) for part, place in zip(parts, places, strict=True)]
-    return Labels(np.concatenate(codes), values)
+def stacked(parts: Sequence[Values]) -> Labels:
+    """The labels of all parts' values, one part after another."""
+    return to_labels(_concatenated([part for part in parts if len(part)] or parts[:1]))
+
+
+def split(codes: Codes, parts: Sequence[Sized]) -> list[Codes]:
+    """Each part's share of the codes of all."""
+    return np.split(codes, np.cumsum([len(part) for part in parts[:-1]], dtype=int))
 
 
 class LabelTable:

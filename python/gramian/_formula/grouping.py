@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -15,8 +14,8 @@ from gramian import _core
 from gramian._data.batches import Batch
 from gramian._data.design import Design
 from gramian._data.keys import sorted_keys
-from gramian._data.label_table import stacked
-from gramian._data.labels import Codes, Labels, combinations, is_text, recoded, to_text
+from gramian._data.label_table import split, stacked
+from gramian._data.labels import Codes, Labels, Values, combinations, is_text, recoded, to_text
 from gramian._errors import warn
 from gramian._fitting.settings import Settings
 from gramian._formula.fitting import check_bare_levels
@@ -28,23 +27,27 @@ from gramian._readers.frames import FrameSource
 from gramian._readers.records import Records
 from gramian._readers.source import Source
 
+# Parts wait until they take this many times the room of the sums. More saves copying, and costs
+# memory.
+_WAITING = 3
+
 
 @dataclass(frozen=True)
 class _Part:
-    """The sums of some groups, or rows that are not yet summed."""
+    """The sums of some groups, or their rows with the number of each row's group."""
 
     levels: Levels
-    keys: Sequence[Labels]
-    """The key columns, with a row for each of the groups or rows."""
-    content: _core.GroupSums | Rows
+    keys: Sequence[Values]
+    """For each key column, its value in each group."""
+    content: _core.GroupSums | tuple[Rows, Codes]
+
+    def __len__(self) -> int:
+        return len(self.keys[0])
 
     @property
-    def size(self) -> int:
-        """About how many doubles it holds."""
-        columns = len(self.levels.keys) + 2
-        return len(self.keys[0]) * (
-            columns if isinstance(self.content, Rows) else columns * (columns + 1)
-        )
+    def summed_size(self) -> int:
+        """About how many doubles its sums take."""
+        return len(self) * (len(self.levels.keys) + 3) ** 2
 
 
 @dataclass(frozen=True)
@@ -52,24 +55,29 @@ class _Groups:
     """All groups get the same columns, so that their coefficients line up.
 
     A merge must leave its arguments alone, and copying every group's sums for each batch would
-    take quadratic time. So parts wait until they hold twice as much as the largest of them, and
-    are then summed together. Time follows the rows, and memory the groups.
+    take quadratic time. So parts wait until they take several times the room of any one's sums,
+    and are then summed together. Time follows the rows, and memory the groups.
     """
 
     levels: Levels
     parts: tuple[_Part, ...]
     size: int
+    """About how many doubles the parts take."""
     largest: int
+    """The greatest `summed_size` among them."""
     rows: int
     keyless: int
 
     @staticmethod
-    def of(recipe: Recipe, records: Records) -> _Groups:
-        rows, keys = recipe.rows(records), list(map(records.labels, recipe.keys))
-        part = _Part(Levels.of(recipe, rows), keys, rows)
-        keyless = np.logical_or.reduce([key.codes < 0 for key in keys])
-        counts = int(np.count_nonzero(rows.used)), int(np.count_nonzero(keyless))
-        return _Groups(part.levels, (part,), part.size, part.size, *counts)
+    def of(recipe: Recipe, threads: int, records: Records) -> _Groups:
+        """A batch is summed at once, unless its groups are so many that its rows take less room."""
+        rows = recipe.rows(records)
+        codes, cells = combinations(list(map(records.labels, recipe.keys)))
+        part = _Part(Levels.of(recipe, rows), _values(cells), (rows, codes))
+        counts = int(np.count_nonzero(rows.used)), int(np.count_nonzero(codes < 0))
+        size = records.rows * (len(part.levels.keys) + 3)
+        groups = _Groups(part.levels, (part,), size, part.summed_size, *counts)
+        return groups.summed(threads) if part.summed_size < size else groups
 
     def merged(self, other: _Groups, threads: int) -> _Groups:
         both = _Groups(
@@ -80,40 +88,36 @@ class _Groups:
             self.rows + other.rows,
             self.keyless + other.keyless,
         )
-        return both.summed(threads) if both.size >= 2 * both.largest else both
+        return both.summed(threads) if both.size >= _WAITING * both.largest else both
 
     def summed(self, threads: int) -> _Groups:
-        codes, keys = self.grouped()
-        sums = self.sums(codes, len(keys[0]), self.levels.cells, threads)
-        part = _Part(self.levels, keys, sums)
-        return replace(self, parts=(part,), size=part.size, largest=part.size)
+        codes, cells = self.grouped()
+        sums = self.sums(codes, len(cells[0]), self.levels.summed, threads)
+        part = _Part(self.levels, _values(cells), sums)
+        return replace(self, parts=(part,), size=part.summed_size, largest=part.summed_size)
 
     def grouped(self) -> tuple[Codes, list[Labels]]:
-        """The group of each row of the parts' keys, and the groups' keys."""
+        """The number of each part's groups among all, and the keys of all."""
         columns = zip(*(part.keys for part in self.parts), strict=True)
-        return combinations([stacked([key.used() for key in column]) for column in columns])
+        return combinations(list(map(stacked, columns)))
 
     def sums(self, codes: Codes, groups: int, cells: Cells, threads: int) -> _core.GroupSums:
         recipe = self.levels.recipe
         total = _core.GroupSums(groups, len(self.levels.positions(recipe, cells)), 1)
-        for part in self.parts:
-            own, codes = np.split(codes, [len(part.keys[0])])
-            if isinstance(rows := part.content, Rows):
-                assert rows.y is not None
-                with replace(self.levels, cells=cells).naming_errors():
-                    x = rows.design(recipe.blocks, cells)
-                    total.add(x, rows.y, own, rows.weights, True, threads)
-            else:
-                total.merge(rows, own, part.levels.positions(recipe, cells), threads)
+        for part, places in zip(self.parts, split(codes, self.parts), strict=True):
+            if isinstance(part.content, _core.GroupSums):
+                total.merge(part.content, places, part.levels.positions(recipe, cells), threads)
+                continue
+            rows, own = part.content
+            assert rows.y is not None
+            with replace(self.levels, cells=cells).naming_errors():
+                x = rows.design(recipe.blocks, cells)
+                total.add(x, rows.y, recoded(own, places), rows.weights, True, threads)
         return total
 
 
-def _summarise(recipe: Recipe, threads: int, records: Records) -> _Groups:
-    """A batch is summed at once, unless its groups are so many that its rows take less room."""
-    groups = _Groups.of(recipe, records)
-    keys = groups.parts[0].keys
-    most = min(math.prod(len(key.values) for key in keys), records.rows)
-    return groups.summed(threads) if most * (len(groups.levels.keys) + 3) < records.rows else groups
+def _values(cells: Sequence[Labels]) -> list[Values]:
+    return [cell.values.take(cell.codes) for cell in cells]
 
 
 def _as_numbers(key: Labels) -> Labels:
@@ -139,43 +143,45 @@ def _check_terms(recipe: Recipe) -> None:
             )
 
 
+def _check_rows(levels: Levels, rows: int, keyless: int, source: Source) -> None:
+    if not rows:
+        raise ValueError("there are no rows to fit: each has a missing value or a weight of 0")
+    check_bare_levels(levels, rows, source)
+    if keyless:
+        keys = " or ".join(levels.recipe.keys)
+        warn(f"{keyless:,} row{'s' * (keyless > 1)} without a value of {keys} fell in no group")
+
+
+def _fit_frame(
+    recipe: Recipe, source: FrameSource, settings: Settings, options: _core.FitOptions
+) -> GroupFits:
+    records = source.batch(recipe.kinds)
+    rows, keys = recipe.rows(records), list(map(records.labels, recipe.keys))
+    levels = Levels.of(recipe, rows)
+    keyless = np.logical_or.reduce([key.codes < 0 for key in keys])
+    _check_rows(levels, int(np.count_nonzero(rows.used)), int(np.count_nonzero(keyless)), source)
+    assert rows.y is not None
+    x = rows.design(recipe.blocks, levels.fitted)
+    weights = None if rows.weights is None else Design([rows.weights])
+    batch = Batch(x, Design([rows.y]), weights, levels.schema)
+    return fit_labelled(batch, keys, recipe.keys, settings, options)
+
+
 def fit_by(recipe: Recipe, source: Source, settings: Settings) -> GroupFits:
     _check_terms(recipe)
+    options = fit_options(settings, identified_only=True)
     if isinstance(source, FrameSource):
-        groups = _Groups.of(recipe, source.batch(recipe.kinds))
-    else:
-        threads = (settings.for_workers() if source.has_workers else settings).threads
-        summarise, merge = (
-            partial(_summarise, recipe, threads),
-            partial(_Groups.merged, threads=threads),
-        )
-        groups = source.reduce(recipe.kinds, summarise, merge)
+        return _fit_frame(recipe, source, settings, options)
+    threads = (settings.for_workers() if source.has_workers else settings).threads
+    merge = partial(_Groups.merged, threads=threads)
+    groups = source.reduce(recipe.kinds, partial(_Groups.of, recipe, threads), merge)
     levels = groups.levels
-    if not groups.rows:
-        raise ValueError("there are no rows to fit: each has a missing value or a weight of 0")
-    check_bare_levels(levels, groups.rows, source)
-    if keyless := groups.keyless:
-        names = " or ".join(recipe.keys)
-        warn(f"{keyless:,} row{'s' * (keyless > 1)} without a value of {names} fell in no group")
-
-    def typed(keys: Sequence[Labels]) -> list[Labels]:
-        return [
-            _as_numbers(key) if source.has_text_files or recipe.kinds[name] != "label" else key
-            for name, key in zip(recipe.keys, keys, strict=True)
-        ]
-
-    first = groups.parts[0]
-    if len(groups.parts) == 1 and isinstance(rows := first.content, Rows):
-        assert rows.y is not None
-        weights = None if rows.weights is None else Design([rows.weights])
-        x = rows.design(recipe.blocks, levels.fitted)
-        batch = Batch(x, Design([rows.y]), weights, levels.schema)
-        return fit_labelled(batch, typed(first.keys), recipe.keys, settings)
+    _check_rows(levels, groups.rows, groups.keyless, source)
     codes, cells = groups.grouped()
-    keys, places = sorted_keys(typed(cells))
+    keys, places = sorted_keys(list(map(_as_numbers, cells)) if source.has_text_files else cells)
     codes = codes if places is None else recoded(codes, places)
     sums = groups.sums(codes, len(keys), levels.fitted, settings.threads)
-    arrays = sums.fit(fit_options(settings), settings.threads)
+    arrays = sums.fit(options, settings.threads)
     fits = GroupFits(arrays, levels.schema, settings, keys, recipe.keys)
     fits._report_lost_digits()
     return fits

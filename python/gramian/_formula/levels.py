@@ -8,14 +8,14 @@ import operator
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from gramian import _core
-from gramian._data.labels import Labels
+from gramian._data.labels import Labels, is_text
 from gramian._data.schema import Schema
 from gramian._errors import listed
 from gramian._formula.coding import MAX_COLUMNS, Subterm
@@ -97,6 +97,8 @@ class Levels:
     orderings: Mapping[str, Ordering]
     contrasted: frozenset[tuple[int, int]] = frozenset()
     """Blocks, and factors within them, that lose a chosen base level since it is aliased."""
+    spellings: Mapping[tuple[str, Any], str] = field(default_factory=dict, compare=False)
+    """The name of each factor and value that is not text. It depends on the value's type."""
 
     def __post_init__(self) -> None:
         for factor, levels in self.seen.values():
@@ -105,13 +107,29 @@ class Levels:
 
     @staticmethod
     def of(recipe: Recipe, rows: Rows) -> Levels:
-        orderings = {n: Ordering.of(v) for n, v in rows.values.items() if isinstance(v, Labels)}
-        return Levels(recipe, [rows.cells(block) for block in recipe.blocks], orderings)
+        labels = {name: v for name, v in rows.values.items() if isinstance(v, Labels)}
+        orderings = {name: Ordering.of(column) for name, column in labels.items()}
+        spellings = {
+            (name, value): Labels.name(value)
+            for name, column in labels.items()
+            if not is_text(column.values)
+            for value in column.values.to_pylist()
+        }
+        cells = [rows.cells(block) for block in recipe.blocks]
+        return Levels(recipe, cells, orderings, spellings=spellings)
 
     def merged(self, other: Levels) -> Levels:
         cells = [sorted({*a, *b}) for a, b in zip(self.cells, other.cells, strict=True)]
         orderings = {name: o.merged(other.orderings[name]) for name, o in self.orderings.items()}
-        return Levels(self.recipe, cells, orderings)
+        for key, spelling in other.spellings.items():
+            if (own := self.spellings.get(key, spelling)) != spelling:
+                raise ValueError(
+                    f"{key[0]} has one value as {own!r} in some rows and as {spelling!r} in others;"
+                    " store the column in the same type, unit and time zone everywhere"
+                )
+        return Levels(
+            self.recipe, cells, orderings, spellings={**self.spellings, **other.spellings}
+        )
 
     @cached_property
     def blocks(self) -> list[Subterm]:

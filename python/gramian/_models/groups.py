@@ -66,11 +66,17 @@ def fit_groups(
     batch = read_batch(X, y, sample_weight)
     inputs = {"X": X, "y": y, "sample_weight": sample_weight}
     names, columns = _read_groups(groups, batch.x.rows, inputs)
-    return fit_labelled(batch, list(map(to_labels, columns)), names, settings)
+    return fit_labelled(
+        batch, list(map(to_labels, columns)), names, settings, fit_options(settings)
+    )
 
 
 def fit_labelled(
-    batch: Batch, columns: Sequence[Labels], names: tuple[str, ...], settings: Settings
+    batch: Batch,
+    columns: Sequence[Labels],
+    names: tuple[str, ...],
+    settings: Settings,
+    options: _core.FitOptions,
 ) -> GroupFits:
     """With all rows at hand no sums are kept, so a million groups cost little more than ten."""
     labels, cells = combinations(columns)
@@ -78,7 +84,7 @@ def fit_labelled(
         _refuse_keyless(labels, batch)
     keys, places = sorted_keys(cells)
     labels = labels if places is None else recoded(labels, places)
-    options, drop, threads = fit_options(settings), settings.drop, settings.threads
+    drop, threads = settings.drop, settings.threads
     arrays = batch.schema.call(
         _core.fit_groups, batch.x, batch.y, labels, len(keys), batch.weights, drop, options, threads
     )

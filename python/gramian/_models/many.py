@@ -26,11 +26,13 @@ def many_settings(
     return checked(fit_intercept, 0.0, 0.0, False, collinear, missing, weight_kind, n_jobs)
 
 
-def fit_options(settings: Settings) -> _core.FitOptions:
+def fit_options(settings: Settings, *, identified_only: bool = False) -> _core.FitOptions:
+    """With `identified_only`, dropping a column gives no errors to those that depend on it."""
     return _core.FitOptions(
         settings.fit_intercept,
         settings.collinear == "min_norm",
         settings.weight_kind == "frequency",
+        identified_only,
     )
 
 
@@ -42,7 +44,7 @@ class Fits:
     names : the features' names.
     coef, std_err : one a feature. The errors are the classical ones.
     intercept, intercept_std_err, sigma : as in a Regressor and its summary.
-    r2 : about y's mean; uncentred without an intercept, even if X has a constant column.
+    r2 : about y's mean; uncentred if there is no intercept and X's columns span no constant.
     n, n_dropped, df_resid : the rows fitted, those skipped for a missing value, and what is left.
     rank : the number of independent features; the intercept is not counted.
     """
@@ -80,14 +82,14 @@ class Fits:
         return np.asarray(np.array(_STATUSES, object)[self._arrays["status"]])
 
     def to_frame(self) -> Any:
-        """A pandas frame with one row for each fit, target and term, the intercept first."""
+        """A pandas frame with one row for each fit, target and term, the intercept first. A
+        column that was dropped has no estimate there, though `coef` holds 0."""
         from scipy.special import stdtr
 
         pandas, arrays, schema = require("pandas", "tables"), self._arrays, self._layout
         coef, std_err, terms = arrays["coef"], arrays["std_err"], self.names
-        if self._settings.collinear == "drop":  # A column that was left out has no estimate.
-            deficient = (self.rank < len(terms))[:, None, None]
-            coef = np.where(deficient & (coef == 0) & np.isnan(std_err), np.nan, coef)
+        if "aliased" in arrays:
+            coef = np.where(arrays["aliased"][:, None], np.nan, coef)
         if self._settings.fit_intercept:
             coef = np.dstack([arrays["intercept"], coef])
             std_err = np.dstack([arrays["intercept_std_err"], std_err])

@@ -44,6 +44,19 @@ def _intervals(stored: pa.Array) -> pa.Array:
     return pa.Array.from_buffers(pa.month_day_nano_interval(), len(stored), buffers)
 
 
+def _varied_columns(metadata: pq.FileMetaData) -> set[str]:
+    """Those that take more room than a small dictionary and 16-bit codes would. Arrow would build
+    their dictionaries anew for each piece, and on the one thread that reads."""
+    if not metadata.num_row_groups:
+        return set()
+    chunks = map(metadata.row_group(0).column, range(metadata.num_columns))
+    return {
+        c.path_in_schema
+        for c in chunks
+        if c.total_uncompressed_size > _BUFFER_BYTES + 2 * c.num_values
+    }
+
+
 class ParquetFile(_ArrowFile):
     """Arrow hands over a text column's dictionary without expanding it."""
 
@@ -63,9 +76,14 @@ class ParquetFile(_ArrowFile):
         labels = [column for column, kind in kinds.items() if kind == "label"]
         intervals = [column for column in kinds if pa.types.is_interval(self._type(column))]
         with self._opened() as file:
+            metadata = pq.read_metadata(file)
+            varied = {c for c in _varied_columns(metadata) if not self._is_category(c)}
             parquet = pq.ParquetFile(
                 file,
-                read_dictionary=[c for c in labels if not is_extension(self._type(c))],
+                metadata=metadata,
+                read_dictionary=[
+                    c for c in labels if c not in varied and not is_extension(self._type(c))
+                ],
                 buffer_size=_BUFFER_BYTES,
                 pre_buffer=False,
                 # In nanoseconds, the default, Spark's and Hive's dates wrap around after 2262.

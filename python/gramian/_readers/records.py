@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from gramian._data.labels import Labels, labels_of
+from gramian._data.labels import Labels, to_labels
 
 Kind: TypeAlias = Literal["number", "boolean", "date", "label"]
 Numbers: TypeAlias = NDArray[np.floating]
@@ -59,7 +59,7 @@ class Records:
 
     def labels(self, name: str) -> Labels:
         column = self.columns[name]
-        return column if isinstance(column, Labels) else labels_of(column)
+        return column if isinstance(column, Labels) else to_labels(column)
 
 
 def batch_rows(columns: int) -> int:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -33,6 +34,7 @@ Piece: TypeAlias = pa.RecordBatch | pa.Table
 
 # A text column is judged from this many values: more see further, fewer cost a small fit less.
 _SAMPLE_ROWS = 2000
+_MOST_DIGITS = 76  # Of Arrow's widest decimal.
 
 
 def is_text(dtype: pa.DataType) -> bool:
@@ -62,6 +64,8 @@ def from_pandas(column: pd.Series) -> pa.Array | pa.ChunkedArray:
         if not isinstance(array.type, pa.BaseExtensionType):
             return array
     except OverflowError:  # Python integers beyond 64 bits.
+        with suppress(pa.ArrowInvalid, pa.ArrowTypeError):
+            return pa.array(column, pa.decimal256(_MOST_DIGITS))
         return pa.array(column.astype(float))
     except pa.ArrowNotImplementedError:
         raise ValueError(
@@ -75,7 +79,23 @@ def from_pandas(column: pd.Series) -> pa.Array | pa.ChunkedArray:
             f"column {column.name!r} holds objects that have no name but their address;"
             " replace them with text"
         )
-    return text
+    return _spelled_alike(column, text)
+
+
+def _spelled_alike(column: pd.Series, text: pa.Array) -> pa.Array:
+    """Equal objects, such as 1 and 1.0, get one spelling. Unequal ones must not share one."""
+    try:
+        codes = to_labels(column).codes
+    except TypeError:  # Objects without a hash are known by their text alone.
+        return text
+    present, firsts = np.unique(codes, return_index=True)
+    names = text.take(firsts)
+    if len(shared := (counts := names.value_counts()).filter(pc.greater(counts.field(1), 1))):
+        raise ValueError(
+            f"column {column.name!r} holds different values that are all written"
+            f" {shared.field(0)[0].as_py()!r}; give them one type, as with .astype(str)"
+        )
+    return names.take(codes - present[0])
 
 
 def _named(array: pa.Array) -> pa.Array:

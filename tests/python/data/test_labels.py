@@ -12,8 +12,8 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from gramian._data.label_table import LabelTable, stacked, union
-from gramian._data.labels import combinations, to_labels
+from gramian._data.label_table import LabelTable, union
+from gramian._data.labels import combinations, recoded, to_labels
 
 BIG = 2**53
 DAY = datetime(2024, 1, 1)
@@ -130,7 +130,13 @@ def zoned(unit, zone):
 )
 def test_batches_of_different_types_meet_exactly(first, second, same):
     parts = to_labels(first), to_labels(second)
-    assert partition(stacked(parts).codes) == same
+    _, places = union([part.values for part in parts])
+    assert (
+        partition(
+            np.concatenate([recoded(p.codes, new) for p, new in zip(parts, places, strict=True)])
+        )
+        == same
+    )
     table = LabelTable.of(parts[0]).merged(LabelTable.of(parts[1]))
     assert partition(np.concatenate([table.codes(part) for part in parts])) == same
     known = LabelTable.of(parts[0]).codes(parts[1]) >= 0

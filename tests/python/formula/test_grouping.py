@@ -1,5 +1,7 @@
 """Keys of groups and clusters, over many batches and files."""
 
+from decimal import Decimal
+
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -8,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 import statsmodels.formula.api as smf
 
-from gramian import AccuracyWarning, Regressor, ols
+from gramian import AccuracyWarning, GramianWarning, Regressor, ols
 
 
 def panel(rng, rows, groups):
@@ -117,3 +119,56 @@ def test_no_term_learns_from_other_groups(rng, term, cure):
     assert cure in str(refusal.value)
     alone = ols(f"y ~ {cure}", frame[frame.g == 0]).summary().coef[1:]
     np.testing.assert_allclose(ols(f"y ~ {cure}", frame, by="g").coef[0], alone, 1e-8)
+
+
+@pytest.mark.parametrize("from_files", [False, True])
+def test_a_group_without_the_base_level_claims_no_contrast_with_it(tmp_path, rng, from_files):
+    frame = panel(rng, 60, 1).assign(g=np.repeat([0, 1], 30), size=list("abc" * 10 + "bc" * 15))
+    fits = ols("y ~ size + x", files(tmp_path, pieces(frame, 3)) if from_files else frame, by="g")
+    whole, lacking = (rows.set_index("term") for _, rows in fits.to_frame().groupby("g"))
+    assert whole[["coef", "p_value"]].notna().all(axis=None)
+    assert lacking.std_err.isna().tolist() == lacking.p_value.isna().tolist() == [1, 1, 1, 0]
+    assert lacking.coef.isna().tolist() == [0, 0, 1, 0] and fits.coef[1, 1] == 0
+    peer = smf.ols("y ~ size + I(x - 1e4)", frame[30:]).fit()
+    assert lacking.std_err["x"] == pytest.approx(peer.bse.iloc[-1])
+
+
+def test_a_file_without_any_key_adds_no_group(tmp_path, rng):
+    frame = panel(rng, 60, 3).astype({"g": str})
+    paths = files(tmp_path, [frame.assign(g=None), frame, frame.assign(g=None)])
+    with pytest.warns(GramianWarning, match="120 rows without a value of g"):
+        assert ols("y ~ x", paths, by="g").n.tolist() == frame.groupby("g").size().tolist()
+
+
+def test_objects_are_equal_in_a_formula_as_beside_arrays(rng):
+    frame = panel(rng, 200, 4)
+
+    def keyed(*values):
+        return frame.assign(g=np.array(values, object)[frame.g])
+
+    assert len(ols("y ~ x", keyed(1, 1.0, True, "a"), by="g")) == 2
+    assert len(ols("y ~ x", keyed(2**70, 2**70 + 1, 1, 2), by="g")) == 4
+    alike = keyed(1, "1", 2, 3)
+    with pytest.raises(ValueError, match=r"all written '1'.*astype\(str\)"):
+        ols("y ~ x", alike, by="g")
+    assert len(ols("y ~ x", alike.astype({"g": str}), by="g")) == 3
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (MOMENTS[:2], MOMENTS[:2].tz_convert("Asia/Tokyo")),
+        (np.array([False, True]), np.array([0, 1])),
+        (np.array([Decimal("1.5"), Decimal("2.5")]), np.array([Decimal("1.50"), Decimal("2.50")])),
+    ],
+)
+def test_a_level_is_never_doubled_by_its_type(tmp_path, rng, first, second):
+    frame = panel(rng, 40, 2)
+
+    def fit(*types):
+        frames = [frame.assign(g=keys[frame.g.to_numpy()]) for keys in types]
+        return ols("y ~ C(g)", files(tmp_path, frames))
+
+    with pytest.raises(ValueError, match="same type, unit and time zone"):
+        fit(first, second)
+    assert len(fit(second, second).summary().coef) == 2
