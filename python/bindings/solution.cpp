@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <cmath>
+
 #include "arrays.hpp"
 #include "execution.hpp"
 #include "gramian/errors.hpp"
@@ -81,6 +84,9 @@ Solution from_state(const py::dict& fields) {
     std::vector<double> values = vector_of<double>(fields[name]);
     if (static_cast<Index>(values.size()) != size) {
       throw py::value_error(std::string("the solution's ") + name + " has the wrong size");
+    }
+    if (!std::all_of(values.begin(), values.end(), [](double v) { return std::isfinite(v); })) {
+      throw py::value_error(std::string("the solution's ") + name + " is not finite");
     }
     return values;
   };

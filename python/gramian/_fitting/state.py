@@ -54,12 +54,13 @@ class Fit:
 
     def origins_with(self, other: Fit, allow_repeats: bool) -> tuple[str, ...]:
         """The origins of the two when merged. Refuses to count a model's rows twice."""
-        if not allow_repeats and not set(other.origins).isdisjoint(self.origins):
+        ours, theirs = self.origins, other.origins
+        if not allow_repeats and not set(theirs).isdisjoint(ours):
             raise ValueError(
                 "cannot merge a model with itself, a copy of it or one that it was merged into, "
                 "since rows would count twice; pass allow_repeats=True if they should"
             )
-        return (self.origins + other.origins)[-_MAX_ORIGINS:]
+        return (ours + theirs)[-_MAX_ORIGINS:]
 
     @property
     def solution(self) -> _core.Solution:
@@ -164,9 +165,6 @@ def fit_of(state: State) -> Fit:
 def _checked_solution(state: State, sums: _core.Accumulator) -> _core.Solution:
     if (state["features"], state["targets"]) != (sums.features, sums.targets):
         raise ValueError("its parts disagree on the number of columns")
-    for name in ("coef", "intercept", "center", "level", "rss", "tss"):
-        if not np.isfinite(state[name]).all():
-            raise ValueError(f"its solution's {name} is not finite")
     if not 0 <= state["rank"] <= sums.features:
         raise ValueError(f"its rank is {state['rank']}, with {sums.features} features")
     return _core.Solution.from_state(state)
@@ -175,16 +173,14 @@ def _checked_solution(state: State, sums: _core.Accumulator) -> _core.Solution:
 def _checked_schema(columns: State, sums: _core.Accumulator) -> Schema:
     fields: State = {k: tuple(v) if isinstance(v, list) else v for k, v in columns.items()}
     schema = Schema(**fields)
-    named = [(schema.names, sums.features), (schema.labels, sums.features)]
-    named += [(schema.target_names, sums.targets)]
-    if (
-        (schema.features, schema.targets) != (sums.features, sums.targets)
-        or (schema.flat and schema.targets != 1)
-        or any(names is not None and len(names) != count for names, count in named)
-    ):
+    if schema[:2] != (sums.features, sums.targets) or (schema.flat and schema.targets != 1):
         raise ValueError("its parts disagree on the number of columns")
-    if not all(isinstance(name, str) for names, _ in named for name in names or ()):
-        raise ValueError("the names of its columns are not text")
+    named = schema.names, schema.labels, schema.target_names
+    for names, count in zip(named, (schema.features, schema.features, schema.targets), strict=True):
+        if names is not None and len(names) != count:
+            raise ValueError("its parts disagree on the number of columns")
+        if names and not all(isinstance(name, str) for name in names):
+            raise ValueError("the names of its columns are not text")
     return schema
 
 
