@@ -92,7 +92,9 @@ class Fit:
         return solution
 
     def extended(self, other: Fit, origins: tuple[str, ...] = ()) -> Fit:
-        """The rows of both, under the other's settings. The caller has compared the schemas."""
+        """The rows of both, under the other's settings and by default with this one's origins.
+        The caller has compared the schemas."""
+        origins = origins or self._origins or self.origins
         if other.settings is not self.settings:
             self.check_weight_kind(other.settings)
         sums = self.sums.merged(other.sums)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping
 from typing import Any, get_args
 
@@ -84,8 +85,10 @@ def _check_recipe(recipe: Recipe) -> None:
             raise ValueError(f"it does not say what the column {name!r} holds")
     for node in recipe.formula.expansions:
         learned = recipe.learned[node.key]
+        json.dumps(learned, allow_nan=False)  # It refuses any number that is not finite.
+        typical = learned.get("means") or [learned.get("lower_bound", 0.0)]
         with np.errstate(all="ignore"):
-            value = node.transform.apply(np.array([learned.get("lower_bound", 0.0)]), learned)
+            value = node.transform.apply(np.array(typical[:1]), learned)
         if not np.isfinite(value).all() or value.size != len(node.transform.suffixes(learned)):
             raise ValueError(f"what {node.key} learned cannot be applied")
 

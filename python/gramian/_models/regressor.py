@@ -68,7 +68,7 @@ class Regressor(ArrayModel):
             fit = self._fit
             if fit is not None and batch.schema is not fit.schema:
                 fit.schema.check_rows(batch.schema, type(self).__name__)
-            self._fit = batch if fit is None else fit.extended(batch, fit.origins)
+            self._fit = batch if fit is None else fit.extended(batch)
         return self
 
     def merge(self, other: Regressor, *, allow_repeats: bool = False) -> Regressor:

@@ -216,6 +216,7 @@ def test_an_array_is_not_allocated_on_the_word_of_its_header(path):
         ("learned.0.1", None),
         ("learned.0.1.means.0", float("nan")),
         ("learned.0.1.norms.1", -1.0),
+        ("learned.0.1.norms.1", float("inf")),
         ("cells.1.0", []),
         ("orderings", []),
         ("sums.rows", 7),
