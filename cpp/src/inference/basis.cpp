@@ -54,9 +54,9 @@ DDVector congruence(const std::vector<DDVector>& rows,
   return products;
 }
 
-Basis::Basis(const State& state, const System& system, const Ldlt& factor, Collinear rule,
+Basis::Basis(const State& state, const System& system, const Ldlt& factor,
              const Execution& execution)
-    : sums(state), intercept(system.intercept), collinear(rule) {
+    : sums(state), intercept(system.intercept) {
   const Index features = sums.features;
   rank = size() - first() - static_cast<Index>(factor.aliased().size());
   std::vector<DDVector> slopes = inverse_rows(factor, 0, execution);
@@ -86,10 +86,7 @@ Basis::Basis(const State& state, const System& system, const Ldlt& factor, Colli
     column.low.insert(column.low.begin(), level.low);
     inverse_squares.set(1 + j, factor.inverse_pivot(j));
   }
-  find_constant(system, factor);
-}
 
-void Basis::find_constant(const System& system, const Ldlt& factor) {
   if (!spans_constant(system, factor)) return;
   constant = DDVector(size());
   constant.high[0] = intercept ? 1 : 0;
@@ -128,7 +125,7 @@ std::vector<DDVector> Basis::unit_coordinates(Collinear rule) const {
   return units;
 }
 
-DDVector Basis::spread(const DDVector& a) const {
+DDVector Basis::covariance_times(const DDVector& a) const {
   DDVector product(size());
   for (Index k = 0; k < size(); ++k) {
     if (a.high[k] != 0) product.set(k, a[k] * inverse_squares[k]);

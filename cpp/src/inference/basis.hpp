@@ -43,8 +43,7 @@ struct Basis : Bread {
   };
 
   /// `system` is that of `state`, and `factor` is its factor, which holds the decision on rank.
-  Basis(const State& state, const System& system, const Ldlt& factor, Collinear rule,
-        const Execution& execution);
+  Basis(const State& state, const System& system, const Ldlt& factor, const Execution& execution);
 
   [[nodiscard]] Index size() const { return 1 + sums.features; }
   /// The first basis column that is a part of the model.
@@ -55,30 +54,24 @@ struct Basis : Bread {
   /// admits: along its null vector or, where it is held at 0, with that coefficient itself.
   [[nodiscard]] DDVector coordinates(const std::vector<double>& combination, Collinear rule) const;
   [[nodiscard]] std::vector<DDVector> unit_coordinates(Collinear rule) const;
-  [[nodiscard]] std::vector<DDVector> unit_coordinates() const {
-    return unit_coordinates(collinear);
-  }
   /// The aliased columns that leave this combination without one value.
   [[nodiscard]] std::vector<Index> obstacles(const DDVector& a, Collinear rule) const;
-  [[nodiscard]] bool determined(const DDVector& a) const { return obstacles(a, collinear).empty(); }
 
   /// inv(D) a, and a' inv(D) a: the classical variance over sigma^2.
-  [[nodiscard]] DDVector spread(const DDVector& a) const;
-  [[nodiscard]] double variance(const DDVector& a) const { return dot(a, spread(a)).high; }
+  [[nodiscard]] DDVector covariance_times(const DDVector& a) const;
+  [[nodiscard]] double variance(const DDVector& a) const {
+    return dot(a, covariance_times(a)).high;
+  }
   [[nodiscard]] LinearCombination prediction(Index target) const;
   /// The weighted sum of products of two columns of [1, X, Y] about their means.
   [[nodiscard]] DD centered(Index i, Index j) const;
 
   State sums;
   bool intercept;
-  Collinear collinear;
   Index rank;  ///< The intercept included.
   std::vector<Aliased> aliased;
   std::vector<DDVector> fitted;  ///< Each target's coefficients on the basis.
   DDVector constant;             ///< Those of a constant. Empty if the basis does not span one.
-
- private:
-  void find_constant(const System& system, const Ldlt& factor);
 };
 
 }  // namespace gramian::detail

@@ -43,6 +43,13 @@ std::vector<double> square_of(const DDVector& triangle, Index size, double scale
   return square;
 }
 
+/// R V R' / sigma^2, packed, where V is the covariance of a Basis or of Errors.
+template <class Source>
+DDVector covariances(const Source& errors, const std::vector<DDVector>& rows,
+                     const Execution& execution) {
+  return congruence(rows, [&](const DDVector& a) { return errors.covariance_times(a); }, execution);
+}
+
 /// One target's errors under one covariance. Combinations are given in the basis's coordinates.
 class Errors {
  public:
@@ -65,9 +72,9 @@ class Errors {
   [[nodiscard]] bool robust() const { return !covariance_.high.empty() && sigma_ > 0; }
 
   /// The covariance, over sigma^2, times `a`.
-  [[nodiscard]] DDVector spread(const DDVector& a) const {
+  [[nodiscard]] DDVector covariance_times(const DDVector& a) const {
     return robust() ? multiply({covariance_.high.data(), covariance_.low.data()}, a)
-                    : basis_.spread(a);
+                    : basis_.covariance_times(a);
   }
 
   [[nodiscard]] Gap gap(const DDVector& a) const {
@@ -82,7 +89,7 @@ class Errors {
   /// The standard error, or why there is none.
   [[nodiscard]] std::pair<double, Gap> std_err(const DDVector& a) const {
     if (const Gap why = gap(a); why != Gap::none) return {nan, why};
-    const double variance = dot(a, spread(a)).high;
+    const double variance = dot(a, covariance_times(a)).high;
     if (robust() && variance <= least_variance * basis_.variance(a)) return {nan, Gap::no_variance};
     return {sigma_ * std::sqrt(variance), Gap::none};
   }
@@ -93,17 +100,16 @@ class Errors {
     for (const DDVector& a : rows) {
       if (const Gap why = gap(a); why != Gap::none) return {nan, count, df_, why};
     }
-    const auto plain = [&](const DDVector& a) { return basis_.spread(a); };
-    const Ldlt classical =
-        factor_restrictions(congruence(rows, plain, execution_), count, execution_);
+    const auto factor_of_rows = [&](const auto& errors) {
+      return factor_restrictions(covariances(errors, rows, execution_), count, execution_);
+    };
+    const Ldlt classical = factor_of_rows(basis_);
     if (!classical.aliased().empty()) {
       throw std::invalid_argument("restriction " + std::to_string(classical.aliased()[0] + 1) +
                                   " is empty, follows from earlier ones or contradicts them");
     }
     if (!robust()) return wald(classical, rows, values);
-    const auto sandwich = [&](const DDVector& a) { return spread(a); };
-    const Ldlt factor =
-        factor_restrictions(congruence(rows, sandwich, execution_), count, execution_);
+    const Ldlt factor = factor_of_rows(*this);
     for (Index i = 0; i < count; ++i) {
       const double inverse = factor.inverse_pivot(i).high;
       if (inverse == 0 || least_variance * inverse >= classical.inverse_pivot(i).high) {
@@ -186,9 +192,8 @@ Inference::Inference(const Accumulator& sums, Solution fit, const InferenceOptio
     : collinear_(options.collinear) {
   const System system(sums.state(), options.fit_intercept);
   require_solution_of(system, fit);
-  basis_ = std::make_shared<const Basis>(sums.state(), system,
-                                         *factor_of(system, fit, options.execution),
-                                         options.collinear, options.execution);
+  basis_ = std::make_shared<const Basis>(
+      sums.state(), system, *factor_of(system, fit, options.execution), options.execution);
   goodness_ = std::make_shared<const Goodness>(goodness(system, fit, basis_->constant.size() > 0));
   solution_ = std::make_shared<const Solution>(std::move(fit));
   std::vector<LinearCombination> residuals;
@@ -268,10 +273,9 @@ std::vector<double> Inference::matrix(Index target, const Covariance& covariance
                                       const Execution& execution) const {
   const Errors errors(*this, target, covariance, execution);
   const std::vector<DDVector> units = basis_->unit_coordinates(collinear_);
-  const auto spread = [&](const DDVector& a) { return errors.spread(a); };
   const Index size = coefficients();
   std::vector<double> square =
-      square_of(congruence(units, spread, execution), size, errors.sigma());
+      square_of(covariances(errors, units, execution), size, errors.sigma());
   for (Index i = 0; i < size; ++i) {
     if (errors.std_err(units[i]).second == Gap::none) continue;
     for (Index j = 0; j < size; ++j) square[i * size + j] = square[j * size + i] = nan;
@@ -311,13 +315,14 @@ std::vector<std::vector<Index>> Inference::dependencies() const {
 
 std::vector<double> Inference::variance_inflation() const {
   const Basis& basis = *basis_;
-  const std::vector<DDVector> units = basis.unit_coordinates(collinear_);
+  const std::vector<DDVector> units = basis.unit_coordinates(Collinear::min_norm);
   std::vector<double> factors;
   for (Index j = 1; j < basis.size(); ++j) {
     const DDVector& a = units[j - basis.first()];
     const double squares =
         basis.constant.size() > 0 ? basis.centered(j, j).high : raw_squares(basis.sums, j);
-    const double inverse = basis.obstacles(a, collinear_).empty() ? basis.variance(a) : HUGE_VAL;
+    const double inverse =
+        basis.obstacles(a, Collinear::min_norm).empty() ? basis.variance(a) : HUGE_VAL;
     factors.push_back(squares > 0 ? squares * inverse : nan);
   }
   return factors;
@@ -329,8 +334,7 @@ NormalEquation normal_equation(const Accumulator& sums, bool fit_intercept, doub
     throw std::invalid_argument("alpha must be finite and not negative");
   }
   const System system(sums.state(), fit_intercept);
-  const Basis basis(sums.state(), system, *factor_with_rank(system, alpha, execution),
-                    Collinear::drop, execution);
+  const Basis basis(sums.state(), system, *factor_with_rank(system, alpha, execution), execution);
   const Index columns = size_of(basis.sums);
   const State raw = shifted(basis.sums, std::vector<double>(columns));
   NormalEquation out;
@@ -339,8 +343,7 @@ NormalEquation normal_equation(const Accumulator& sums, bool fit_intercept, doub
       (j < basis.size() ? out.xtx : out.xty).push_back(entry(raw, i, j).high);
     }
   }
-  const auto spread = [&](const DDVector& a) { return basis.spread(a); };
-  out.inverse = square_of(congruence(basis.unit_coordinates(), spread, execution),
+  out.inverse = square_of(covariances(basis, basis.unit_coordinates(Collinear::drop), execution),
                           basis.size() - basis.first());
   for (Index j = 1; j < columns; ++j) {
     out.mean.push_back((entry(raw, j, 0) / entry(raw, 0, 0)).high);

@@ -101,10 +101,10 @@ Status Fitter::estimate(const Accumulator& sums, const Lane* next, Lane estimate
   for (Index j = 0; j < features_; ++j) estimates[EstimateLayout::error(j)] = nan;
   if (df_resid(static_cast<double>(sums.rows()), sums.weight(), rank) > 0) {
     const Collinear rule = options_.identified_only ? Collinear::min_norm : options_.collinear;
-    const Basis basis(sums.state(), *system, *factor, rule, execution);
+    const Basis basis(sums.state(), *system, *factor, execution);
     Index at = EstimateLayout::intercept_error + basis.first();
-    for (const DDVector& unit : basis.unit_coordinates()) {
-      estimates[at++] = basis.determined(unit) ? std::sqrt(basis.variance(unit)) : nan;
+    for (const DDVector& unit : basis.unit_coordinates(rule)) {
+      estimates[at++] = basis.obstacles(unit, rule).empty() ? std::sqrt(basis.variance(unit)) : nan;
     }
   }
   // As in the lanes, an error of 0 marks an aliased column.

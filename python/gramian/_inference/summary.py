@@ -182,8 +182,8 @@ class Summary:
                 'collinear="drop" leaves them out and gives the errors of the model without them.'
             )
         notes += [
-            f"These depend on each other, so the data cannot tell their effects apart and they "
-            f"have no errors: {self._named(columns)}."
+            f"These depend on each other, so the coefficients involved are not identified and have "
+            f"no errors: {self._named(columns)}."
             for columns in self._dependent_terms()
         ]
         for gap, reason in _REASONS.items():

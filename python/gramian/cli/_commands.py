@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 import gramian
+from gramian import _core
 from gramian._data.batches import Batch, by_row
 from gramian._data.design import Design, Floats
 from gramian._fitting.state import Fit
@@ -75,17 +76,20 @@ def predict(options: Namespace) -> None:
     header = ["prediction", "lower", "upper"] if options.interval else ["prediction"]
     if fit.schema.targets > 1:
         header = [f"{column} of {y}" for y in fit.schema.response_names() for column in header]
+    covariances: list[_core.Covariance] = []
+    if isinstance(model, gramian.Regressor):
+        batches = _regressor_rows(fit, options)
+    else:
+        estimate, source = model._estimate, model._open(_data(options), _keywords(options))
+        batches = iter(estimate.rows(source, weighted=options.interval == "prediction"))
+        covariances = estimate.covariances
     parts: list[Callable[[Batch], Floats]] = [fit.predict]
     if options.interval:
-        parts.append(intervals(fit, options.level, options.interval))
+        parts.append(intervals(fit, options.level, options.interval, covariances))
 
     def predicted(batch: Batch) -> Floats:
         return np.dstack([part(batch) for part in parts]).reshape(batch.x.rows, len(header))
 
-    if isinstance(model, gramian.Regressor):
-        batches = _regressor_rows(fit, options)
-    else:
-        batches = iter(model._estimate.rows(model._open(_data(options), _keywords(options))))
     print_rows(header, (batch.apply(partial(by_row, predicted)) for batch in batches), options)
 
 

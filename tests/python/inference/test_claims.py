@@ -43,6 +43,10 @@ def test_only_identified_coefficients_have_errors(panel, formula, errors):
     assert "C(firm)[" not in note
 
 
+def test_a_column_in_a_dependence_has_infinite_inflation(panel):
+    assert np.isinf(ols("y ~ x + w + I(2 * w)", panel).diagnostics().vif).tolist() == [0, 1, 1]
+
+
 def test_separate_dependences_have_separate_notes(panel):
     notes = ols("y ~ x + I(2 * x) + w + I(w / 3) + year", panel).summary().notes
     named = [note.split(": ")[-1] for note in notes if "depend on each other" in note]
@@ -117,6 +121,15 @@ def test_a_new_rows_weight_is_its_own_or_the_mean(panel):
         model.predict_interval({"x": 1, "w": -1})
     counted = ols("y ~ x", panel.assign(w=2), "w", weight_kind="frequency")
     close(counted.predict_interval(new), ols("y ~ x", pd.concat([panel] * 2)).predict_interval(new))
+
+
+def test_the_command_line_gives_the_models_intervals(panel, tmp_path, capsys):
+    model = ols("y ~ x", panel, "w", cluster="firm")
+    model.save(saved := tmp_path / "model.gram")
+    panel.to_csv(rows := tmp_path / "rows.csv", index=False)
+    assert main(["predict", str(saved), str(rows), "--interval", "prediction"]) == 0
+    printed = np.loadtxt(capsys.readouterr().out.splitlines()[1:], delimiter=",")
+    close(printed[:, 1:], model.predict_interval(panel))
 
 
 def test_a_plots_band_is_the_models(panel):
