@@ -61,7 +61,8 @@ class Apply:
 @dataclass(frozen=True)
 class Compare:
     """A column against a level or a date written as text, or `%in%` a list of values. What it
-    learned, under `key`, is the order of the column's levels or the time zone of its dates."""
+    learned, under `key`, is the time zone of the column's dates or the order of its levels:
+    None if they sort as text, and an empty list if a stream could not tell."""
 
     symbol: str
     arguments: tuple[Node]
@@ -228,16 +229,21 @@ def _days(text: str, zone: str | None) -> float:
 def _compare(node: Compare, batch: Records, learned: Mapping[str, Any]) -> Any:
     (argument,), values, state = node.arguments, node.values, learned.get(node.key)
     is_text = isinstance(values[0], str)
-    column = (evaluate if is_text else evaluate_numbers)(argument, batch, learned)
+    column = (evaluate if is_text else evaluate_stored)(argument, batch, learned)
     if not isinstance(column, Labels):
         values = tuple(_days(text, state) for text in values) if is_text else values
         if node.symbol == "%in%":
-            return np.isin(column, values).astype(np.float64)
+            return np.isin(column, np.array(values, column.dtype)).astype(np.float64)
         return FUNCTIONS[node.symbol, 2].apply(column, values[0])
     # Each level is tested once. A missing value's code, -1, picks the entry appended for it.
     levels: list[Any] = column.names
     if node.symbol == "%in%":
         return np.append(np.isin(levels, values), 0.0)[column.codes]
+    if state == [] and column.ordered and levels != sorted(levels):
+        raise ValueError(
+            f"{node.key} needs the order of its levels before any row is summed, which a stream"
+            " cannot give; fit a frame or a Parquet file"
+        )
     if state:
         rank = {level: place for place, level in enumerate(state)}
         present = [levels[code] for code in np.unique(column.codes) if code >= 0]
@@ -264,17 +270,23 @@ def evaluate(node: Node, batch: Records, learned: Mapping[str, Any]) -> Any:
         case Apply(function, arguments):
             if function == IDENTITY:
                 return evaluate(arguments[0], batch, learned)
-            columns = [evaluate_numbers(argument, batch, learned) for argument in arguments]
+            read = evaluate_stored if function.logical else evaluate_numbers
+            columns = [read(argument, batch, learned) for argument in arguments]
             with np.errstate(all="ignore"):
                 return np.asarray(function.apply(*columns), np.float64)
     return node
 
 
-def evaluate_numbers(node: Node, batch: Records, learned: Mapping[str, Any]) -> Any:
-    """The same as float64, refusing text."""
+def evaluate_stored(node: Node, batch: Records, learned: Mapping[str, Any]) -> Any:
+    """The same, refusing text. A bare column keeps its type, and so tells how it was rounded."""
     value = evaluate(node, batch, learned)
     if isinstance(value, Labels):
         name, word = variables_of(node)[0], first_word(value)
         example = f", such as {word[1]!r} in {batch.place.row(word[0])}," if word else ""
         raise ValueError(f"column {name!r} holds text{example} where the formula needs numbers")
-    return np.asarray(value, np.float64)
+    return np.asarray(value)
+
+
+def evaluate_numbers(node: Node, batch: Records, learned: Mapping[str, Any]) -> Any:
+    """The same as float64."""
+    return np.asarray(evaluate_stored(node, batch, learned), np.float64)

@@ -22,6 +22,9 @@ class Function(NamedTuple):
 
 def _condition(test: np.ufunc, *columns: Any) -> Any:
     """R's logic of three values: NA > 0 and NA & TRUE are open, but NA & FALSE is false."""
+    # A constant is rounded as its column was, so that a float32 0.1 equals 0.1.
+    dtype = next((column.dtype for column in columns if np.ndim(column)), np.float64)
+    columns = tuple(np.asarray(c, None if np.ndim(c) else dtype) for c in columns)
     result = np.asarray(test(*columns), np.float64)
     if not (unknown := reduce(np.logical_or, map(np.isnan, columns))).any():
         return result

@@ -20,6 +20,10 @@ def _codings(recipe: Recipe) -> dict[tuple[str, ...], tuple[bool, ...]]:
     return {block.names: block.reduced for block in recipe.blocks}
 
 
+def _known(recipe: Recipe, node: Compare) -> object:
+    return recipe.learned.get(node.key) or None
+
+
 def _difference(ours: Recipe, theirs: Recipe) -> str | None:
     responses = ours.formula.response.name, theirs.formula.response.name
     if responses[0] != responses[1]:
@@ -44,7 +48,7 @@ def _difference(ours: Recipe, theirs: Recipe) -> str | None:
                 f"{node.key} was learned from different rows in each; add rows with partial_fit, or"
                 " write the term with fixed numbers"
             )
-        if isinstance(node, Compare) and ours.learned.get(node.key) != theirs.learned.get(node.key):
+        if isinstance(node, Compare) and _known(ours, node) != _known(theirs, node):
             return f"{node.key} has another time zone or order of levels in each; use partial_fit"
     if ours.bases != theirs.bases or (ours.bases and _codings(ours) != _codings(theirs)):
         return "one is too wide to change its base levels; add rows with partial_fit"

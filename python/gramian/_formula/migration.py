@@ -2,7 +2,7 @@
 
 It goes through the same parser, with version 1 of the grammar's tables:
 
-- & and | bind before comparisons, and a condition of an undefined value is false or true;
+- & and | bind before comparisons, which are made in float64 and are never left open;
 - the second argument of `scale` is `ddof`, and TRUE and FALSE are columns;
 - removing a term that is absent does nothing.
 
@@ -14,6 +14,8 @@ from __future__ import annotations
 
 import unicodedata
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -23,12 +25,17 @@ from gramian._formula.parse import Formula, formula_of
 from gramian._formula.syntax import COMPARISONS, PRECEDENCE, is_name, tokenize
 from gramian._formula.transforms import TRANSFORMS, Scale
 
+
+def _test(test: np.ufunc, *columns: Any) -> Any:
+    return test(*(np.asarray(column, np.float64) for column in columns))
+
+
 _LOOSEST_FIRST = {**{(symbol, 2): 2 for symbol in COMPARISONS}, ("|", 2): 3, ("&", 2): 4}
 _GRAMMAR = Grammar(
     version=1,
     precedence={**PRECEDENCE, **_LOOSEST_FIRST},
     constants={"np.pi": np.pi, "True": 1.0, "False": 0.0},
-    functions=FUNCTIONS | {key: Function(test, logical=True) for key, test in TESTS.items()},
+    functions=FUNCTIONS | {key: Function(partial(_test, t), True) for key, t in TESTS.items()},
     transforms=TRANSFORMS | {"scale": lambda ddof=1: Scale(ddof=ddof)},
 )
 

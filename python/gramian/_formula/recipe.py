@@ -22,6 +22,7 @@ from gramian._formula.expression import (
     Variable,
     evaluate,
     evaluate_numbers,
+    evaluate_stored,
     kind_of_node,
 )
 from gramian._formula.parse import Formula
@@ -197,7 +198,8 @@ class Recipe:
         values = {f.name: self._evaluate(f, batch, used) for f in self.formula.factors}
         if fitting:
             response = self.formula.response
-            y = self._finite(response, self._numbers(response, batch), batch, used)
+            y = evaluate_stored(response.node, batch, self.learned)
+            y = self._finite(response, y, batch, used)
             y = y if complete.all() else np.where(complete, y, np.nan)
         return Rows(values, y, weights, used, batch.place)
 
@@ -213,16 +215,10 @@ class Recipe:
                 complete &= present | ~np.isnan(value).reshape(batch.rows, -1).any(axis=1)
         return complete & _present(batch, filter(needed.__contains__, self.kinds))
 
-    def _numbers(self, factor: Factor, batch: Records) -> Array:
-        """A bare column keeps its type, since rank depends on the input's rounding."""
-        column = batch.columns[factor.node.name] if isinstance(factor.node, Variable) else None
-        if column is None or isinstance(column, Labels):
-            return np.asarray(evaluate_numbers(factor.node, batch, self.learned))
-        return column
-
     def _evaluate(self, factor: Factor, batch: Records, used: Array) -> Labels | Array:
         if not self.is_categorical(factor):
-            return self._finite(factor, self._numbers(factor, batch), batch, used)
+            numbers = evaluate_stored(factor.node, batch, self.learned)
+            return self._finite(factor, numbers, batch, used)
         value = evaluate(factor.node, batch, self.learned)
         if isinstance(value, Labels):
             if not factor.wrapped:

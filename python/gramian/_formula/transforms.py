@@ -139,21 +139,25 @@ def _gather(limit: float, first: list[Floats], second: list[Floats]) -> list[Flo
     return first + second
 
 
-def _b_splines(x: Floats, knots: Sequence[float], degree: int, *, extend: bool) -> list[Floats]:
+def _b_splines(x: Floats, knots: Sequence[float], degree: int, *, extend: bool) -> Floats:
     """The recurrence of Cox and de Boor, from the indicators of the intervals between knots t:
 
         B[i, d] = w[i] B[i, d-1] + (1 - w[i+1]) B[i+1, d-1],  w[i] = (x - t[i]) / (t[i+d] - t[i])
 
-    To `extend` is to let the outer polynomials run on beyond the bounds."""
+    To `extend` is to let the outer polynomials run on beyond the bounds. The first spline is left
+    out, since all of them sum to 1, as the intercept does."""
     edges = list(knots)
     edges[: degree + 1] = [-np.inf if extend else knots[0]] * (degree + 1)
     edges[-degree - 1 :] = [np.inf if extend else np.nextafter(knots[-1], np.inf)] * (degree + 1)
-    columns = [((x >= a) & (x < b)).astype(np.float64) for a, b in itertools.pairwise(edges)]
+    columns: list[Any] = [(x >= a) & (x < b) if a != b else 0 for a, b in itertools.pairwise(edges)]
     for d in range(1, degree + 1):
         ramps = ((x - a) / (b - a) if b != a else 0 for a, b in zip(knots, knots[d:], strict=False))
         pairs = zip(itertools.pairwise(ramps), itertools.pairwise(columns), strict=True)
-        columns = [up * left + (1 - down) * right for (up, down), (left, right) in pairs]
-    return columns
+        columns = [
+            (up * left if np.ndim(left) else 0) + ((1 - down) * right if np.ndim(right) else 0)
+            for (up, down), (left, right) in pairs
+        ]
+    return np.array([np.broadcast_to(column, x.shape) for column in columns[1:]], np.float64).T
 
 
 @dataclass(frozen=True)
@@ -211,8 +215,9 @@ class BSpline(Transform):
                 " fit with wider bounds, or with extrapolation='extend'"
             )
         x = np.clip(x, lower, upper) if mode == "clip" else x
-        columns = _b_splines(x, state["knots"], self.degree, extend=mode == "extend")[1:]
-        return np.where(defined & ~outside if mode == "na" else defined, columns, np.nan).T
+        columns = _b_splines(x, state["knots"], self.degree, extend=mode == "extend")
+        columns[~defined | outside if mode == "na" else ~defined] = np.nan
+        return columns
 
     def suffixes(self, state: Any) -> list[str]:
         return [f"[{k}]" for k in range(1, len(state["knots"]) - self.degree - 1)]

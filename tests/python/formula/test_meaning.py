@@ -105,6 +105,12 @@ def test_ordered_levels_compare_in_their_order(tmp_path):
         assert list(ols("y ~ I(size > 'small')", data).params.values()) == pytest.approx([0, 5])
 
 
+@pytest.mark.parametrize("condition", ["x == -0.1", "x >= -0.1", "x %in% c(-0.1, 7)"])
+def test_a_constant_is_rounded_as_its_column_was(condition):
+    frame = pd.DataFrame({"x": np.float32([-0.3, -0.2, -0.1])})
+    assert holds(condition, frame) == [False, False, True]
+
+
 def test_a_date_is_read_on_its_columns_clock():
     days = pd.date_range("2024-03-30", periods=4, tz="Europe/Berlin")  # Summer time begins.
     frame, later = pd.DataFrame({"day": days}), [False, False, True, True]
