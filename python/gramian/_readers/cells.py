@@ -225,7 +225,7 @@ class Cells:
             else:
                 how = "add it to na" if self._options.na else f"pass {option('na', first)}"
                 cure = f"if it marks a missing value, {how}, or {_IF_CATEGORIES}"
-            column.refuse_any(bad, f"is not a number; {cure}")
+            column.refuse_any(bad, f"is not a number; {cure}", may_end=not self._typed)
         if with_unit := text.filter(_matches(text, _UNIT)):
             found = re.findall(_UNIT, with_unit[0].as_py())[0]
             unit = self._options.units.setdefault(column.name, found)
@@ -319,9 +319,11 @@ class _ColumnAt:
     text: pa.Array
     place: Place
 
-    def refuse_any(self, values: pa.Array, problem: str) -> None:
+    def refuse_any(self, values: pa.Array, problem: str, *, may_end: bool = False) -> None:
         """Name the first row that holds one of these values, if there are any."""
         if len(values):
             row = pc.is_in(pc.utf8_trim_whitespace(self.text), values).index(True).as_py()
-            cell = self.text[row].as_py().strip()
+            cell, above = self.text[row].as_py().strip(), self.place.start + row
+            if may_end and above:
+                problem += f". If the table ends above it, pass {option('nrows', above)}"
             raise ValueError(f"{self.place.row(row)}, column {self.name!r}: {cell!r} {problem}")

@@ -52,6 +52,9 @@ NOTES = {
     "footer that splits like a row": (HEADER + ROWS + "Source: ledger, 2020, 2021\n", 1),
     "footer of two lines": (HEADER + ROWS + '"Note: some shops\nwere shut",,\n', 1),
     "row names": ('"stock" "sales"\n'.replace(" ", ",") + re.sub(r"(s\d+)", r'"\1"', ROWS), 0),
+    "comment and rule below the header": (HEADER + "# in boxes\n---+---\n" + ROWS, 2),
+    "inch marks": (HEADER + ROWS.replace("s", '5" s') + "Source: ledger\n", 1),
+    "huge last cell": (HEADER + ROWS.replace("s47", "s" * 200_000), 0),
     "blank lines": (HEADER + EARLY + "\n  \n,\n,,\n" + LATE, 0),
     "header repeated": (HEADER + EARLY + "\ufeff" + HEADER + LATE, 0),
 }
@@ -66,6 +69,8 @@ CURED = {
     "same header below a gap": (HEADER + ROWS + "\n" + HEADER + EARLY, "line 51 heads a second"),
     "titled": (HEADER + ROWS + "Last year,,\n" + HEADER + EARLY, "line 51 heads a second"),
     "another header": (HEADER + ROWS + ",,\ntown,men,women\n" + EARLY, "line 51 heads a second"),
+    "years for a header": (HEADER + ROWS + "\nBy year,,\ntown,2020,2021\na,1,2\n", "line 52 heads"),
+    "no gap": (HEADER + ROWS + "town,men,women\n" + EARLY, "data row 49.*'men' is not a number"),
     "narrower": (HEADER + ROWS + "\ntown,men\n" + "a,1\n" * 40, "line 51 has fewer"),
     "wider": (HEADER + ROWS + "\ntown,a,b,c\n" + "a,1,2,3\n" * 40, "line 51 has more"),
     "cut in a number": (HEADER + ROWS + "s48,1", "line 50 has fewer"),
@@ -84,19 +89,32 @@ CURED = {
 
 
 @pytest.mark.parametrize(("text", "message"), CURED.values(), ids=CURED)
-def test_the_first_option_that_an_error_suggests_reads_the_table(text, message, read):
+def test_the_option_that_an_error_suggests_reads_the_table(text, message, read):
     with pytest.raises(ValueError, match=message) as error:
         read(text)
-    name, value = re.search(r"pass (\w+)=(\S+)", str(error.value)).groups()
+    name, value = re.search(r"pass (?!na)(\w+)=(\S+)", str(error.value)).groups()
     assert read(text, **{name: ast.literal_eval(value)})[0] == SALES
 
 
-def test_a_subtotal_without_a_label_is_refused_unless_kept(read):
-    text = HEADER + EARLY + total("east", slice(20)) + LATE
-    for options in {}, {"totals": "drop"}:
-        with pytest.raises(ValueError, match=r"data row 21 looks like a subtotal.*'keep'"):
-            read(text, **options)
-    assert read(text, totals="keep")[0] == [*SALES[:20], sum(SALES[:20]), *SALES[20:]]
+EAST, WEST = total("east", slice(20)), total("west", slice(20, None))
+
+
+@pytest.mark.parametrize(
+    ("text", "row"),
+    [
+        (EARLY + EAST + LATE, 21),
+        (EAST + EARLY + WEST + LATE, 1),
+        (total("all") + EAST + EARLY + WEST + LATE, 2),
+        (total("all") + EARLY + EAST + LATE + WEST, 22),
+    ],
+    ids=["below", "above", "above, with a total", "below, with a total"],
+)
+def test_a_subtotal_without_a_label_is_refused_unless_kept(text, row, tmp_path):
+    (path := tmp_path / "a.csv").write_text(HEADER + text)
+    for totals in None, "drop":
+        with pytest.raises(ValueError, match=rf"data row {row} looks like a subtotal.*'keep'"):
+            ols("sales ~ stock", path, totals=totals)
+    assert ols("sales ~ stock", path, totals="keep").summary().n == text.count("\n")
 
 
 @pytest.mark.parametrize(

@@ -34,6 +34,8 @@ _HEAD_LINES = 30
 _CHUNK, _CHUNK_PER_COLUMN, _MAX_CHUNK = 1 << 22, 1 << 15, 1 << 24
 # More threads would take memory, and split chunks faster than one thread can convert them.
 _MAX_THREADS = 3
+# Blank lines set a table off only if they are less than this share of all.
+_RARE = 0.1
 
 
 class CsvFile:
@@ -118,12 +120,18 @@ class CsvFile:
         line, rows, notes, after_gap = shape.skip + 1, 0, shape.notes, False
         for (columns, misfit), footer in self._pieces(shape, positions, every_row=every_row):
             lines = len(columns[0])
-            keep = np.ones(lines, bool) if every_row else ~_empty(columns, positions)
+            blank = _empty(columns, positions)
+            keep = ~blank | every_row
             gaps = np.append(after_gap, _gaps(columns, shape))  # Whether one is above each line.
             repeats = _repeats(columns, shape)
             keep[repeats] = False
             problem = (lines, _misfit(misfit, shape)) if misfit else None
-            if heads := [*repeats[gaps[repeats]], *_headings(columns, shape, gaps[:-1])]:
+            heads = [*repeats[gaps[repeats]], *_headings(columns, shape, gaps[:-1])]
+            if len(positions) > 2 and 0 < blank.sum() < _RARE * lines:  # Below a set-off title.
+                heads += list(
+                    2 + np.flatnonzero(blank[:-2] & (gaps[2:-1] > blank[1:-1]) & ~gaps[3:])
+                )
+            if heads:
                 problem = min(heads), "heads a second table; remove it if the rows belong together"
             keep[problem[0] if problem else lines :] = False
             if not every_row and self._options.totals != "keep":
@@ -198,11 +206,11 @@ class CsvFile:
             totals.add(batch)
             if policy != "drop":  # Which row to drop is known only at the end.
                 yield batch
-        total, subtotal = totals.of_all_rows(), totals.of_rows_above()
+        total, subtotal = totals.of_all_rows(), totals.of_group()
         if subtotal and not (total and total[0] == subtotal[0]):
             raise ValueError(
                 f"{Place(self.name).row(subtotal[0])} looks like a subtotal because its"
-                f" {subtotal[1]!r} is the sum of the rows above; remove such rows, or pass"
+                f" {subtotal[1]!r} is the sum of the rows beside it; remove such rows, or pass"
                 f" {option('totals', 'keep')}"
             )
         if policy == "drop":

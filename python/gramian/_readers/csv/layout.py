@@ -78,7 +78,10 @@ class TableShape:
                 yield cell
 
     def is_heading(self, cells: Sequence[str]) -> bool:
-        """Whether a line has words, and no number, over two or more columns of numbers."""
+        """Whether a line has words, and no number, over two or more columns of numbers. A comment
+        or a rule of dashes counts too."""
+        if len(cells) == 1 < self.width:
+            return bool(_is_marked_note(cells[0]) or re.fullmatch("[-+= ]+", cells[0]))
         return not any(map(_is_figure, cells)) and len(list(self._over_figures(cells))) >= 2
 
     def is_row(self, cells: Sequence[str]) -> bool:
@@ -95,7 +98,8 @@ class TableShape:
             return False
         if self.fits(cells) and (not alone or (every_row and not self.has_figures(0))):
             return False
-        if _is_prose(first) and not any(_is_prose(row[0]) for row in self.rows[:-_COMPARED_ROWS]):
+        half = len(self.rows) // 2  # The last rows may be notes themselves.
+        if _is_prose(first) and not any(_is_prose(row[0]) for row in self.rows[:half]):
             return alone or not all(map(_is_figure, self._over_figures(cells)))
         if any(map(_is_figure, self._over_figures(cells))):
             return False
@@ -109,7 +113,9 @@ class TableShape:
             start = text.rfind("\n", 0, start - 1) + 1
             if text.count('"', start, end) % 2 and '"' in text[max(start - 1000, 0) : start]:
                 continue  # A cell of several lines.
-            cells, end = next(split([text[start:end]], self.sep), [""]), start
+            cells, end = next(split([text[start:end]], self.sep), None), start
+            if cells is None:
+                break
             if not any(map(_is_filled, cells)):
                 if every_row and len(cells or [""]) >= self.width:
                     break

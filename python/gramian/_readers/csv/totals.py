@@ -24,6 +24,8 @@ _MIN_TERMS = 3
 _CHANCE_AT_ENDS, _CHANCE = 1e-2, 1e-4
 # So many values of a column show the unit that it counts in.
 _UNIT_SAMPLE = 100
+# A total above its group, or below a grand total, is looked for in so many rows and columns.
+_TOP_ROWS, _TOP_COLUMNS = 5000, 8
 
 
 def labelled_totals(text: pa.Array) -> NDArray[np.intp]:
@@ -87,31 +89,46 @@ class Totals:
     def __init__(self, names: list[str]) -> None:
         self._columns = {name: _Column() for name in names}
         self._rows = 0
-        self._of_above: dict[int, dict[str, float]] = defaultdict(dict)
+        # For a row and the first and last of those that it may sum, each column's chance.
+        self._groups: dict[tuple[int, ...], dict[str, float]] = defaultdict(dict)
 
     @np.errstate(all="ignore")  # Infinite values are refused later.
     def add(self, batch: Records) -> None:
-        for name, column in self._columns.items():
-            for row, chance in column.add(np.asarray(batch.columns[name]), self._rows).items():
-                self._of_above[row][name] = chance
+        for position, (name, column) in enumerate(self._columns.items()):
+            values = np.asarray(batch.columns[name])
+            for row, chance in column.add(values, self._rows).items():
+                self._groups[row, 0, row - 1][name] = chance
+            if not self._rows and position < _TOP_COLUMNS and batch.rows > _MIN_TERMS + 1:
+                self._study_top(name, np.nan_to_num(values[:_TOP_ROWS]))
         self._rows += batch.rows
 
-    def _first(self, chances: dict[int, dict[str, float]]) -> tuple[int, str] | None:
-        for row, of_row in sorted(chances.items()):
-            most = _CHANCE_AT_ENDS if row in (0, self._rows - 1) else _CHANCE
-            if math.prod(of_row.values()) <= most:
+    def _study_top(self, name: str, values: Numbers) -> None:
+        for row, chance in _Column().add(values[1:], 1).items():
+            self._groups[row, 1, row - 1][name] = chance
+        for row in 0, 1:
+            value, below = values[row], values[row + 1 :]
+            terms = int(np.abs(below.cumsum() - value).argmin()) + 1
+            if terms >= _MIN_TERMS and abs(value) > 2 * np.abs(below[:terms]).max():
+                chance = self._columns[name].chance(value, below[:terms].sum())
+                self._groups[row, row + 1, row + terms][name] = chance
+
+    def _first(self, chances: dict[tuple[int, ...], dict[str, float]]) -> tuple[int, str] | None:
+        for (row, *group), of_row in sorted(chances.items()):
+            is_end = not group and row in (0, self._rows - 1)
+            tries = group[1] - row if group and group[1] > row else 1  # A run could end anywhere.
+            if tries * math.prod(of_row.values()) <= (_CHANCE_AT_ENDS if is_end else _CHANCE):
                 return row, min(of_row, key=of_row.__getitem__)
         return None
 
-    def of_rows_above(self) -> tuple[int, str] | None:
-        """The first row that is the sum of those above it, and a column that shows it."""
-        return self._first(self._of_above)
+    def of_group(self) -> tuple[int, str] | None:
+        """The first row that is the sum of a run of rows beside it, and a column that shows it."""
+        return self._first(self._groups)
 
     def of_all_rows(self) -> tuple[int, str] | None:
         """The row that is the sum of all others, and a column that shows it."""
-        chances: dict[int, dict[str, float]] = defaultdict(dict)
+        chances: dict[tuple[int, ...], dict[str, float]] = defaultdict(dict)
         for name, column in self._columns.items():
             if column.peak and column.terms > _MIN_TERMS:
                 row, value = column.peak
-                chances[row][name] = column.chance(value, column.total - value)
+                chances[row,][name] = column.chance(value, column.total - value)
         return self._first(chances)
