@@ -41,7 +41,8 @@ class Estimate:
         if sums.accumulator.rows == 0:
             dropped = sums.accumulator.dropped
             why = f"all {dropped:,} have a missing value" if dropped else "every weight is 0"
-            raise ValueError(f"there are no rows to fit: {why}")
+            gaps = [f"; {name!r} is missing in {n:,}" for name, n in sums.gaps.most_common(3)]
+            raise ValueError(f"there are no rows to fit: {why}{''.join(gaps)}")
         sums = sums.without_aliased_bases(settings)
         fit = Fit(sums.columns(sums.levels.fitted), sums.levels.schema, settings, origins=origins)
         fit.solve()
@@ -93,6 +94,8 @@ def summary_of(estimate: Estimate, level: float) -> Summary:
     dates, factors = levels.recipe.dates, levels.ordered
     remarks = [f"{name} counts days (dates count from 1970-01-01)." for name in dates]
     remarks += [f"{n} is {v[0]!r} in every row." for n, v in factors.items() if len(v) == 1]
+    if skipped := estimate.sums.skipped:
+        remarks.append(f"Skipped {skipped:,} line{'s' * (skipped > 1)} of notes or totals.")
     if lost := estimate.lost_errors:
         remarks.append(
             f"The {'clustered' if lost == 'cluster' else lost} errors were lost when rows were "

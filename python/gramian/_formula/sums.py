@@ -6,12 +6,14 @@ level first turns up in.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections import Counter
+from dataclasses import dataclass, field, replace
 
 from gramian import _core
 from gramian._fitting.settings import Settings
 from gramian._formula.levels import Cells, Levels, TooWideError
-from gramian._formula.recipe import Recipe, Rows
+from gramian._formula.recipe import Recipe
+from gramian._readers.records import Records
 from gramian._readers.source import Source
 
 
@@ -19,14 +21,22 @@ from gramian._readers.source import Source
 class Sums:
     levels: Levels
     accumulator: _core.Accumulator
+    skipped: int = 0
+    """Lines of notes or totals in the files."""
+    gaps: Counter[str] = field(default_factory=Counter)
+    """Each column's missing values, in the batches that had no row to fit."""
 
     @staticmethod
-    def of(recipe: Recipe, rows: Rows, threads: int) -> Sums:
+    def of(recipe: Recipe, records: Records, threads: int) -> Sums:
+        rows = recipe.rows(records)
         levels = Levels.of(recipe, rows)
         assert rows.y is not None
         x = rows.design(recipe.blocks, levels.summed)
         with levels.naming_errors():
-            return Sums(levels, _core.accumulate(x, rows.y, rows.weights, True, threads))
+            accumulator = _core.accumulate(x, rows.y, rows.weights, True, threads)
+        names = () if accumulator.rows else records.columns
+        gaps = Counter({name: int((records.labels(name).codes < 0).sum()) for name in names})
+        return Sums(levels, accumulator, records.skipped, +gaps)
 
     def columns(self, cells: Cells) -> _core.Accumulator:
         """The sums of the design with just these cells."""
@@ -36,7 +46,8 @@ class Sums:
 
     def merged(self, other: Sums) -> Sums:
         levels = self.levels.merged(other.levels)
-        return Sums(levels, self.columns(levels.summed).merged(other.columns(levels.summed)))
+        accumulator = self.columns(levels.summed).merged(other.columns(levels.summed))
+        return Sums(levels, accumulator, self.skipped + other.skipped, self.gaps + other.gaps)
 
     def without_aliased_bases(self, settings: Settings) -> Sums:
         """C(period, Treatment(2)):treated has a column for every period. Where other terms explain
@@ -81,7 +92,7 @@ def sum_source(recipe: Recipe, source: Source, *, may_settle_bases: bool = False
     try:
         return source.reduce(
             recipe.kinds,
-            lambda records: Sums.of(recipe, recipe.rows(records), threads),
+            lambda records: Sums.of(recipe, records, threads),
             Sums.merged,
         )
     except TooWideError:

@@ -149,3 +149,16 @@ def test_predictions_leave_out_notes_and_blank_lines(tmp_path):
         "Shops\nshop,stock\na,5\n\n \nb,6,\nOld Town Hall,\n\nThe end\n"
     )
     np.testing.assert_allclose(model.predict(tmp_path / "a.csv"), [10, 12, np.nan])
+
+
+def test_the_summary_counts_the_notes_of_all_files(tmp_path):
+    (tmp_path / "a.csv").write_text("Shops\n" + HEADER + EARLY + "Source: ledger\n")
+    (tmp_path / "b.csv").write_text(HEADER + LATE + total("Total", slice(20, None)))
+    model = ols("sales ~ stock", tmp_path, cov="HC1", totals="drop")
+    assert "Skipped 3 lines" in str(model.summary())
+
+
+def test_the_columns_that_leave_no_row_are_named(tmp_path):
+    (tmp_path / "a.csv").write_text("y,x,z\n1,2,\n2,NA,\n")
+    with pytest.raises(ValueError, match=r"'z' is missing in 2; 'x' is missing in 1$"):
+        ols("y ~ x + z", tmp_path)
