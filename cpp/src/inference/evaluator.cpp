@@ -22,6 +22,7 @@ DD coefficient(const LinearCombination& coefs, Index place) {
 Evaluator::Evaluator(const State& sums, const Batch& batch, bool raw)
     : sums_(sums), batch_(batch), raw_(raw), columns_(batch.dense_cols() + spares) {
   for (const Index place : batch.dense_places) shift_.push_back(sums.shift[place]);
+  longs_ = long_columns_in(batch, sums);
 }
 
 bool Evaluator::cancels(const LinearCombination& coefs, double length) const {
@@ -83,7 +84,7 @@ double Evaluator::cycles_per_row() const {
 
 /// When compensated, the coefficients' low parts and the sparse terms are summed first, as further
 /// columns.
-void Evaluator::evaluate(const Compiled& sum, Block& block) const {
+void Evaluator::evaluate(const Compiled& sum, Block& block, Index first) const {
   const auto combine = [&](const std::vector<double>& coefs, DD constant, bool exact, Index to) {
     const Combination terms{sum.index.data(), coefs.data(), static_cast<Index>(coefs.size()),
                             constant};
@@ -102,6 +103,12 @@ void Evaluator::evaluate(const Compiled& sum, Block& block) const {
     return;
   }
   combine(sum.low, {0, 0}, false, squares() + low_terms);
+  for (const LongColumn& column : longs_) {
+    const auto term = std::find(sum.index.begin(), sum.index.end(), column.column);
+    if (term == sum.index.end()) continue;
+    column.add_remainders(first, block.rows(), sum.high[term - sum.index.begin()],
+                          block.column(squares() + low_terms));
+  }
   for (Index i = 0; i < sparse_rows; ++i) {
     DD total{0, 0};
     for (Index e = entries.starts[i]; e < entries.starts[i + 1]; ++e) {
@@ -121,13 +128,15 @@ void Evaluator::read(Block& block, Index first, Index rows) const {
   for (const bool compensated : {true, false}) {
     for (const Compiled& sum : compiled_) {
       if (sum.compensated != compensated) continue;
-      evaluate(sum, block);
+      evaluate(sum, block, first);
       const double* values = block.column(sum.column);
       if (sum.column != squares() + to_square) continue;
       for (Index i = 0; i < rows; ++i) total[i] += values[i] * values[i];
     }
-    if (compensated && any_compensated_ && !raw_) {
-      block.shift_and_scale(shift_.data(), batch_.dense_cols());
+    if (!compensated || raw_) continue;
+    if (any_compensated_) block.shift_and_scale(shift_.data(), batch_.dense_cols());
+    for (const LongColumn& column : longs_) {
+      column.add_remainders(first, rows, 1, block.column(column.column));
     }
   }
   std::array<Index, block_rows + 1> found;  // NOLINT(*-member-init): the kernel fills it.

@@ -7,6 +7,7 @@
 
 #include "inference/equations.hpp"
 #include "rows/block.hpp"
+#include "rows/long_integers.hpp"
 
 namespace gramian::detail {
 
@@ -45,13 +46,14 @@ class Evaluator {
   };
 
   void compile(const LinearCombination& coefs, double length, Index column);
-  void evaluate(const Compiled& sum, Block& block) const;
+  void evaluate(const Compiled& sum, Block& block, Index first) const;
 
   const State& sums_;
   const Batch& batch_;
   bool raw_;
   bool any_compensated_ = false;
   std::vector<double> shift_;
+  std::vector<LongColumn> longs_;
   std::vector<Compiled> compiled_;
   Index columns_;
   double terms_ = 0;

@@ -23,30 +23,6 @@ constexpr Index at_once_rows = 1 << 14;
 /// Rows whose products are summed in double. More would add to the rounding.
 constexpr Index rows_per_drain = 32 * block_rows;
 
-View slice(View view, Index first, Index rows) {
-  view.data = static_cast<const char*>(view.data) + first * view.row_stride;
-  view.rows = rows;
-  if (view.mask.data != nullptr) view.mask.data += first * view.mask.row_stride;
-  view.validity.offset += first;
-  return view;
-}
-Indicator slice(Indicator part, Index first, Index rows) {
-  part.codes = slice(part.codes, first, rows);
-  if (part.values) part.values = slice(*part.values, first, rows);
-  return part;
-}
-Sparse slice(Sparse part, Index first, Index rows) {
-  part.offsets = slice(part.offsets, first, rows + 1);
-  return part;
-}
-Columns slice(const Columns& columns, Index first, Index rows) {
-  Columns some(rows);
-  for (const Part& part : columns.parts()) {
-    std::visit([&](const auto& kind) { some.append(slice(kind, first, rows)); }, part);
-  }
-  return some;
-}
-
 /// Whether plain sums keep the accuracy promise for the leading `size` columns.
 bool strong(State sums, Index size, const Execution& execution) {
   sums.shift.resize(size);

@@ -15,7 +15,34 @@ void require_rows(const char* name, Index rows, Index expected) {
   }
 }
 
+Indicator slice_part(Indicator part, Index first, Index rows) {
+  part.codes = slice(part.codes, first, rows);
+  if (part.values) part.values = slice(*part.values, first, rows);
+  return part;
+}
+Sparse slice_part(Sparse part, Index first, Index rows) {
+  part.offsets = slice(part.offsets, first, rows + 1);
+  return part;
+}
+View slice_part(const View& part, Index first, Index rows) { return slice(part, first, rows); }
+
 }  // namespace
+
+View slice(View view, Index first, Index rows) {
+  view.data = static_cast<const char*>(view.data) + first * view.row_stride;
+  view.rows = rows;
+  if (view.mask.data != nullptr) view.mask.data += first * view.mask.row_stride;
+  view.validity.offset += first;
+  return view;
+}
+
+Columns slice(const Columns& columns, Index first, Index rows) {
+  Columns some(rows);
+  for (const Part& part : columns.parts()) {
+    std::visit([&](const auto& kind) { some.append(slice_part(kind, first, rows)); }, part);
+  }
+  return some;
+}
 
 Batch::Batch(const Columns& x, const Columns* y, const std::optional<View>& weights,
              Missing missing)

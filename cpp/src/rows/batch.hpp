@@ -59,6 +59,10 @@ class Batch {
   void list_stretches();
 };
 
+/// `rows` rows from `first`.
+View slice(View view, Index first, Index rows);
+Columns slice(const Columns& columns, Index first, Index rows);
+
 Index bytes_of(Dtype dtype);
 
 /// Whether a view is plain float32 or float64 that kernels can read in place, and along what.

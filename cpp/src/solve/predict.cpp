@@ -7,6 +7,7 @@
 #include <stdexcept>
 #include <string>
 
+#include "rows/long_integers.hpp"
 #include "rows/pass.hpp"
 
 namespace gramian {
@@ -24,7 +25,8 @@ class Predictor {
         targets_(fit.targets),
         size_(batch.dense_cols()),
         shift_(size_ + max_lanes),
-        index_(size_) {
+        index_(size_),
+        longs_(long_columns(batch, [&](Index place) { return fit.center[place - 1]; })) {
     std::iota(index_.begin(), index_.end(), 0);
     for (Index j = 1; j < size_; ++j) shift_[j] = fit.center[batch.dense_places[j] - 1];
     dense_.reserve(size_ * targets_ + max_lanes);
@@ -65,6 +67,9 @@ class Predictor {
   void predict(Block& block, Index first, Index rows, double* out) const {
     const Kernels& kernel = kernels();
     block.read(first, rows, shift_.data(), Block::Scale::kept);
+    for (const LongColumn& column : longs_) {
+      column.add_remainders(first, rows, 1, block.column(column.column));
+    }
     double* values = block.column(size_);
     for (Index t = 0; t < targets_; ++t) {
       const double* coef = &dense_[t * size_];
@@ -98,6 +103,7 @@ class Predictor {
   Index size_;
   std::vector<double> shift_;
   std::vector<std::int32_t> index_;
+  std::vector<LongColumn> longs_;
   std::vector<double> dense_;  ///< For each target, its level and then its dense coefficients.
   std::vector<double> sparse_;
 };

@@ -10,7 +10,6 @@
 #include "linalg/gram.hpp"
 #include "machine.hpp"
 #include "sums/far_columns.hpp"
-#include "sums/sum_batch.hpp"
 
 namespace gramian {
 namespace {
@@ -80,14 +79,7 @@ Accumulator::Accumulator(State state) : state_(std::move(state)) {
 
 Accumulator& Accumulator::add(const Columns& x, const Columns& y, const AddOptions& options) {
   require_shape(state_, x.cols(), y.cols());
-  detail::Batch batch(x, &y, options.weights, options.missing);
-  batch.whole = options.whole;
-  if (batch.rows == 0) return *this;
-  State sums = detail::sum_batch(batch, options.execution);
-  if (const std::vector<Index> far = detail::far_features(batch, sums); !far.empty()) {
-    sums = {};  // Frees it for the second pass.
-    sums = std::move(detail::sum_with_dense_copies(batch, x, y, far, options).state_);
-  }
+  State sums = detail::sum_with_far_columns(x, y, options);
   if (state_.rows == 0 && sums.rows > 0) {
     sums.dropped += state_.dropped;
     state_ = std::move(sums);

@@ -116,6 +116,35 @@ def test_a_category_whose_last_level_holds_the_weight(kernel, rng):
     assert exact.Fit(X, y, weights).coef_digits(coef) >= PROMISED
 
 
+@pytest.mark.parametrize("rows", [50, 20_000])
+@pytest.mark.parametrize("noise", [10**3, 10**8])
+@pytest.mark.parametrize(
+    ("dtype", "start"), [("i8", 2**60), ("i8", -(2**63)), (">i8", 2**60), ("u8", 2**64 - 2**31)]
+)
+def test_integers_beyond_doubles_fit_as_they_do_near_zero(rng, dtype, start, noise, rows):
+    near = rng.integers(0, 10**9, (rows, 2))
+    y = near @ [1, 2] + rng.integers(0, noise, rows)
+    far, late = (near.astype(object) + start).astype(dtype), y + 2**61
+    weights, cluster = rng.integers(0, 3, rows), np.arange(rows) % 9
+    reference = exact.Fit(near, y, weights)
+    model, peer = Regressor().fit(far, late, weights), Regressor().fit(near, y, weights)
+    assert_promise(model, reference)
+    assert_promise(streamed(far, late, rows // 3 + 1), exact.Fit(near, y))
+    for kind in [{"cov": "HC3"}, {"cluster": cluster}]:
+        found = model.summary(far, late, sample_weight=weights, **kind).std_err[1:]
+        expected = peer.summary(near, y, sample_weight=weights, **kind).std_err[1:]
+        assert exact.digits(found, expected) >= 9
+    predicted = Regressor().fit(far, y, weights).predict(far)
+    np.testing.assert_allclose(predicted, peer.predict(near), rtol=0, atol=1e-3)
+
+
+def test_far_sparse_and_integer_columns_in_a_long_batch(rng):
+    since = rng.integers(0, 10**9, (300_000, 2))
+    y = since @ [1, 2] + rng.integers(0, 10**4, len(since))
+    model = Regressor().fit(scipy.sparse.csr_array(since + 1e15), y + 2**61)
+    assert_promise(model, exact.Fit(since, y))
+
+
 def test_coefficients_that_cancel_between_batches_keep_the_digits_of_theirs(kernel, rng):
     X, y = designs.ordinary(rng, 20_000, 5)
     other = rng.permutation(len(X))
