@@ -24,8 +24,8 @@ struct AddOptions {
   std::optional<View> weights = {};
   Missing missing = Missing::raise;
   Execution execution = {};
-  /// These are all the rows that the fit will have. That spares a second pass where y has no more
-  /// to do with X than chance would give it, which guards against other rows cancelling that.
+  /// Promises that this batch is the whole fit. Otherwise, coefficients within a few standard
+  /// errors of 0 cost a second pass, which sums X'y exactly in case later batches cancel them.
   bool whole = false;
 };
 

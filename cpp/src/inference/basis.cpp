@@ -21,10 +21,7 @@ DD dot(const DDVector& a, const DDVector& b) {
 }
 
 State shifted(State state, std::vector<double> shift) {
-  Reshift move(size_of(state));
-  move.aim(state, shift.data());
-  move.apply(state, 0, size_of(state));
-  state.shift = std::move(shift);
+  move_shift(state, std::move(shift));
   return state;
 }
 
