@@ -18,7 +18,7 @@ constexpr Index hashed_together = 1024;
 constexpr Index fetched_ahead = 16;
 constexpr Index rows_per_poll = 1 << 18;
 /// A table up to this size fits the cache. It is kept emptier, since its time goes in collisions.
-constexpr std::size_t cached_slots = 1U << 16U;
+constexpr std::size_t cached_bytes = 1U << 21U;
 
 std::string_view key_of(const Keys& keys, Index row) {
   const auto* bytes = static_cast<const char*>(keys.data);
@@ -61,7 +61,7 @@ std::uint64_t hash_of(std::string_view key) {
 /// Calls search(row, hash, same) for each of `keys`. `firsts` are rows of `known`.
 template <class Search>
 void for_keys(const Keys& keys, const Keys& known, const std::vector<Index>& firsts,
-              const HashIndex& index, const Execution& execution, Search search) {
+              const HashIndex<std::uint64_t>& index, const Execution& execution, Search search) {
   const bool hash_decides = keys.offsets == nullptr && keys.size <= static_cast<Index>(word);
   std::array<std::uint64_t, hashed_together + fetched_ahead> hashes{};
   for (Index first = 0; first < keys.rows; first += hashed_together) {
@@ -79,7 +79,9 @@ void for_keys(const Keys& keys, const Keys& known, const std::vector<Index>& fir
 
 }  // namespace
 
-void HashIndex::grow() {
+template <class Word>
+void HashIndex<Word>::grow() {
+  if (spare_bits_ == 1) throw std::invalid_argument("there are too many distinct keys");
   const std::size_t count = 2 * slots_.size();
   std::vector<Slot> old;
   old.reserve(count);
@@ -90,9 +92,13 @@ void HashIndex::grow() {
   for (const Slot& slot : old) {
     if (slot.label >= 0) slots_[place(slot.hash, [](Index) { return false; })] = slot;
   }
-  capacity_ =
-      std::max(size_ + 1, static_cast<Index>(count <= cached_slots ? count / 8 : count / 8 * 5));
+  capacity_ = std::max(
+      size_ + 1,
+      static_cast<Index>(count * sizeof(Slot) <= cached_bytes ? count / 5 : count / 8 * 5));
 }
+
+template void HashIndex<std::uint32_t>::grow();
+template void HashIndex<std::uint64_t>::grow();
 
 KeyTable::KeyTable(const Keys& keys, Index* labels, const Execution& execution) : keys_(keys) {
   for_keys(keys, keys_, firsts_, index_, execution, [&](Index row, std::uint64_t hash, auto same) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <type_traits>
 #include <vector>
 
 #include "gramian/execution.hpp"
@@ -17,7 +18,10 @@ constexpr std::uint64_t hash_word(std::uint64_t hash, std::uint64_t word) {
 }
 
 /// A hash table with open addressing, from keys to labels. The caller keeps the keys, and says with
-/// `same(label)` whether the key that got a label is the one in question.
+/// `same(label)` whether the key that got a label is the one in question. It stores the
+/// leading bits of each hash as a `Word`: 64 can spare comparing short keys, and 32 take half the
+/// memory, but hold only 2^30 keys.
+template <class Word>
 class HashIndex {
  public:
   [[nodiscard]] Index size() const { return size_; }
@@ -25,33 +29,37 @@ class HashIndex {
   /// The key's label, or -1 if it has none.
   template <class Same>
   [[nodiscard]] Index find(std::uint64_t hash, Same same) const {
-    return slots_[place(hash, same)].label;
+    return slots_[place(leading(hash), same)].label;
   }
 
   /// The key's label. A new key gets the next one, which is `size()` before the call.
   template <class Same>
   Index insert(std::uint64_t hash, Same same) {
     if (size_ == capacity_) grow();
-    Slot& slot = slots_[place(hash, same)];
-    if (slot.label < 0) slot = {hash, size_++};
+    Slot& slot = slots_[place(leading(hash), same)];
+    if (slot.label < 0) slot = {leading(hash), static_cast<Label>(size_++)};
     return slot.label;
   }
 
   /// Starts to load the memory that a search for this hash will need.
   void prefetch([[maybe_unused]] std::uint64_t hash) const {
 #ifdef __GNUC__
-    __builtin_prefetch(&slots_[hash >> spare_bits_]);
+    __builtin_prefetch(&slots_[leading(hash) >> spare_bits_]);
 #endif
   }
 
  private:
+  using Label = std::make_signed_t<Word>;
   struct Slot {
-    std::uint64_t hash = 0;
-    Index label = -1;
+    Word hash = 0;
+    Label label = -1;
   };
+  static constexpr unsigned bits = 8 * sizeof(Word);
+
+  static Word leading(std::uint64_t hash) { return static_cast<Word>(hash >> (64 - bits)); }
 
   template <class Same>
-  [[nodiscard]] std::size_t place(std::uint64_t hash, Same same) const {
+  [[nodiscard]] std::size_t place(Word hash, Same same) const {
     for (std::size_t at = hash >> spare_bits_;; at = (at + 1) & (slots_.size() - 1)) {
       const Slot& slot = slots_[at];
       if (slot.label < 0 || (slot.hash == hash && same(slot.label))) return at;
@@ -60,7 +68,7 @@ class HashIndex {
   void grow();
 
   std::vector<Slot> slots_ = std::vector<Slot>(2);
-  unsigned spare_bits_ = 63;  ///< A search starts at the slot that the other, leading bits name.
+  unsigned spare_bits_ = bits - 1;  ///< The other bits name the slot where a search starts.
   Index size_ = 0;
   Index capacity_ = 0;
 };
@@ -90,7 +98,7 @@ class KeyTable {
 
  private:
   Keys keys_;
-  HashIndex index_;
+  HashIndex<std::uint64_t> index_;
   std::vector<Index> firsts_;
 };
 

@@ -47,7 +47,7 @@ struct Tally {
 struct KeyedSums {
   std::vector<std::int64_t> keys;
   std::vector<double> sums;
-  HashIndex index = {};  ///< Rebuilt if it is left empty.
+  HashIndex<std::uint32_t> index = {};  ///< Rebuilt if it is left empty.
 };
 
 /// Each cell's sums of weight * residual * [1, x]. A cell is a cluster, or a pair of them.

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <utility>
 
 #include "gramian/robust.hpp"
 
@@ -10,10 +11,20 @@ namespace gramian::detail {
 
 inline Index rows_of(const KeyedSums& table) { return static_cast<Index>(table.keys.size() / 2); }
 
-/// One to one in either integer, given the other.
 inline std::uint64_t hash_pair(std::int64_t a, std::int64_t b) {
   constexpr std::uint64_t odd = 0xc2b2ae3d27d4eb4fU;
   return hash_word(static_cast<std::uint64_t>(b) * odd, static_cast<std::uint64_t>(a));
+}
+
+/// Calls for the slot of the key that comes some searches after key i of `count`, so that cache
+/// misses overlap. key(i) gives a pair of integers.
+template <class Key>
+void fetch_ahead(const KeyedSums& table, Index i, Index count, Key key) {
+  constexpr Index searches = 16;
+  constexpr Index cached_keys = 1 << 14;
+  if (table.index.size() < cached_keys || i + searches >= count) return;
+  const auto [a, b] = key(i + searches);
+  table.index.prefetch(hash_pair(a, b));
 }
 
 /// The number of this key's row. A new key gets one of `width` zeros.
@@ -23,8 +34,9 @@ inline Index row_of(KeyedSums& table, std::int64_t a, std::int64_t b, Index widt
     table.index.insert(hash_pair(table.keys[2 * row], table.keys[2 * row + 1]),
                        [](Index) { return false; });
   }
-  const Index row = table.index.insert(hash_pair(a, b),
-                                       [&](Index known) { return table.keys[2 * known + 1] == b; });
+  const Index row = table.index.insert(hash_pair(a, b), [&](Index known) {
+    return table.keys[2 * known] == a && table.keys[2 * known + 1] == b;
+  });
   if (row == rows) {
     table.sums.resize(table.sums.size() + width);
     table.keys.push_back(a);

@@ -145,6 +145,7 @@ std::vector<std::uint8_t> alone_in_cell(const std::int64_t* first, const std::in
   std::vector<Index> opened_by;
   std::vector<std::uint8_t> alone(rows);
   for (Index i = 0; i < rows; ++i) {
+    fetch_ahead(cells, i, rows, [&](Index k) { return std::pair(first[k], second[k]); });
     const auto cell = static_cast<std::size_t>(row_of(cells, first[i], second[i], 0));
     if (cell == opened_by.size()) opened_by.push_back(i);
     alone[opened_by[cell]] = opened_by[cell] == i ? 1 : 0;

@@ -19,8 +19,6 @@ namespace {
 constexpr Index segment_count = 8;
 constexpr Index least_segment = 1 << 15;
 constexpr Index longest_segment = 1 << 21;
-/// A hash table's slot is fetched this many searches early, so that cache misses overlap.
-constexpr Index fetched_ahead = 16;
 
 Index count_of(const std::vector<Index>& columns) { return static_cast<Index>(columns.size()); }
 Index parts_of(const Scores& scores) { return scores.compensated ? 2 : 1; }
@@ -57,8 +55,8 @@ void fold(Scores& total, const Scores& part, const std::vector<std::int64_t>& ke
   };
   std::vector<Index> moved(rows_of(part.cells), -1);
   for (Index cell = 0; cell < rows_of(part.cells); ++cell) {
-    const Index ahead = std::min(cell + fetched_ahead, rows_of(part.cells) - 1);
-    total.cells.index.prefetch(hash_pair(keys[2 * ahead], keys[2 * ahead + 1]));
+    fetch_ahead(total.cells, cell, rows_of(part.cells),
+                [&](Index k) { return std::pair(keys[2 * k], keys[2 * k + 1]); });
     const std::int64_t a = keys[2 * cell];
     const std::int64_t b = keys[2 * cell + 1];
     if (a == no_cluster && b == no_cluster) continue;
@@ -114,13 +112,17 @@ void add_block(RobustState& sums, const Equations& fit, const SecondPass& pass, 
       }
     }
   };
+  const auto key = [&](Index i) {
+    return std::pair(clusters.first[first + i],
+                     clusters.second != nullptr ? clusters.second[first + i] : 0);
+  };
   // Finding all cells first lets the cache misses of several rows overlap.
   std::array<std::pair<Index, Index>, 2 * block_rows> visits;
   Index count = 0;
   for (Index i = 0; i < block.rows(); ++i) {
     if (weights[i] == 0) continue;
-    const std::int64_t a = clusters.first[first + i];
-    const std::int64_t b = clusters.second != nullptr ? clusters.second[first + i] : 0;
+    fetch_ahead(scores.cells, i, block.rows(), key);
+    const auto [a, b] = key(i);
     if (a == no_cluster || b == no_cluster) {
       throw BadValue(Fault::missing, Operand::clusters, first + i, a == no_cluster ? 0 : 1);
     }
