@@ -63,4 +63,6 @@ def aligned(sums: Sums, recipe: Recipe) -> Sums:
         raise ValueError(f"cannot merge these models: {difference}")
     cells = dict(zip((block.names for block in levels.recipe.blocks), levels.cells, strict=True))
     moved = Levels(recipe, [cells[block.names] for block in recipe.blocks], levels.orderings)
-    return Sums(moved, sums.accumulator.select(levels.positions(recipe, moved.summed)))
+    return Sums(
+        moved, sums.accumulator.select(levels.positions(recipe, moved.summed)), sums.skipped
+    )

@@ -40,6 +40,7 @@ def describe(estimate: Estimate) -> dict[str, Any]:
             for name, order in levels.orderings.items()
         ],
         "sums": estimate.sums.accumulator.state(),
+        "skipped": estimate.sums.skipped,
         "cov_type": estimate.cov_type,
         "covariance": None if covariance is None else covariance.state(),
         "cluster_names": estimate.cluster_names,
@@ -69,7 +70,8 @@ def restore(fit: Fit, described: Mapping[str, Any]) -> Estimate:
     cells = [list(map(tuple, block)) for block in described["cells"]]
     contrasted = frozenset(map(tuple, described.get("contrasted", ())))
     levels = Levels(recipe, cells, orderings, contrasted)
-    sums = Sums(levels, _core.Accumulator.from_state(described["sums"]))
+    accumulator = _core.Accumulator.from_state(described["sums"])
+    sums = Sums(levels, accumulator, int(described.get("skipped", 0)))
     state = described["covariance"]
     covariance = None if state is None else _core.Covariance.from_state(tuple(state))
     names, lost = tuple(map(str, described.get("cluster_names", ()))), described.get("lost_errors")

@@ -8,7 +8,7 @@ import re
 import numpy as np
 import pytest
 
-from gramian import ols
+from gramian import load, ols
 from gramian._readers.csv import file, splitting
 from gramian._readers.opening import open_source
 
@@ -155,7 +155,9 @@ def test_the_summary_counts_the_notes_of_all_files(tmp_path):
     (tmp_path / "a.csv").write_text("Shops\n" + HEADER + EARLY + "Source: ledger\n")
     (tmp_path / "b.csv").write_text(HEADER + LATE + total("Total", slice(20, None)))
     model = ols("sales ~ stock", tmp_path, cov="HC1", totals="drop")
-    assert "Skipped 3 lines" in str(model.summary())
+    model.save(tmp_path / "a.gram")
+    for same in model, load(tmp_path / "a.gram"):
+        assert "Skipped 3 lines" in str(same.summary())
 
 
 def test_the_columns_that_leave_no_row_are_named(tmp_path):
