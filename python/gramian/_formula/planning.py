@@ -12,6 +12,7 @@ from gramian._data.design import Floats
 from gramian._data.labels import Labels
 from gramian._formula.coding import name_of
 from gramian._formula.expression import (
+    Apply,
     Compare,
     Expand,
     Variable,
@@ -93,6 +94,17 @@ def _check_names(recipe: Recipe) -> None:
             )
 
 
+def _used_as_numbers(formula: Formula) -> list[str]:
+    """The columns that are the response or the argument of a function of numbers."""
+    nodes = [formula.response.node]
+    for node in formula.nodes:
+        if isinstance(node, Apply | Expand) or (
+            isinstance(node, Compare) and not any(isinstance(v, str) for v in node.values)
+        ):
+            nodes += node.arguments
+    return [node.name for node in nodes if isinstance(node, Variable)]
+
+
 def plan(text: str, source: Source, weights: str | None, keys: tuple[str, ...]) -> Recipe:
     """`keys` are the columns that group the rows."""
     weighing = [] if weights is None else [weights]
@@ -115,6 +127,8 @@ def plan(text: str, source: Source, weights: str | None, keys: tuple[str, ...]) 
     kinds |= source.kinds(list(dict.fromkeys([*valued, *weighing])))
     for name in named:
         find_column(name, header, source.name)
+    if labelled := [n for n in (*_used_as_numbers(formula), *weighing) if kinds[n] == "label"]:
+        kinds |= dict.fromkeys(source.coded(labelled), "number")
     dates = [name for name in formula.variables if kinds[name] == "date"]
     zones = source.zones(dates) if dates else {}
     learned = _learn(formula, kinds, zones, source)

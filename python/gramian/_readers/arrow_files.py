@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from gramian._readers.options import ReadOptions
 from gramian._readers.records import Kind
-from gramian._readers.typed import Piece, TypedTable, is_extension, joined
+from gramian._readers.typed import Piece, TypedTable, is_text, joined
 
 # Bytes read ahead for each column. Without a buffer Arrow reads a whole row group at once.
 _BUFFER_BYTES = 1 << 18
@@ -73,17 +73,16 @@ class ParquetFile(_ArrowFile):
         return schema
 
     def _pieces(self, kinds: Mapping[str, Kind], rows: int) -> Iterator[Piece]:
-        labels = [column for column, kind in kinds.items() if kind == "label"]
+        # A column that is stored as a dictionary comes as one anyway, and would lose its order.
+        text = [c for c, kind in kinds.items() if kind == "label" and is_text(self._type(c))]
         intervals = [column for column in kinds if pa.types.is_interval(self._type(column))]
         with self._opened() as file:
             metadata = pq.read_metadata(file)
-            varied = {c for c in _varied_columns(metadata) if not self._is_category(c)}
+            varied = _varied_columns(metadata) if text else ()
             parquet = pq.ParquetFile(
                 file,
                 metadata=metadata,
-                read_dictionary=[
-                    c for c in labels if c not in varied and not is_extension(self._type(c))
-                ],
+                read_dictionary=[column for column in text if column not in varied],
                 buffer_size=_BUFFER_BYTES,
                 pre_buffer=False,
                 # In nanoseconds, the default, Spark's and Hive's dates wrap around after 2262.

@@ -3,6 +3,7 @@ would be saved as, so that titles, notes and totals are found by the same rules.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, partial
@@ -92,16 +93,15 @@ class Sheet(CsvFile):
         super().__init__(partial(pa.BufferReader, text.getvalue()), name, as_csv)
 
     def header(self, expected: Sequence[str]) -> list[str]:
-        """If the table is not on this sheet, say that there are others."""
+        """If the table is not found, give the cures that a workbook has."""
         try:
             header = super().header(expected)
-            for name in expected[:1] if self._other_sheets else ():
+            for name in expected[:1]:
                 find_column(name, header, self.name)
         except ValueError as error:
-            if not self._other_sheets:
-                raise
-            raise ValueError(
-                f"{error}. The other sheets are {listed(self._other_sheets)}; choose one as in"
-                f" {option('sheet', self._other_sheets[0])}"
-            ) from None
+            problem = re.sub(r"if its separator .*?, and ", "", str(error))
+            if others := self._other_sheets:
+                problem += f". Or choose one of the sheets {listed(others)}, as in"
+                problem += f" {option('sheet', others[0])}"
+            raise ValueError(problem) from None
         return header

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -11,13 +12,14 @@ import narwhals as nw
 import numpy as np
 
 from gramian._data.labels import Labels
-from gramian._readers.folders import Partitions, find_files
+from gramian._readers.cells import is_number
+from gramian._readers.folders import Found, Partitions, find_files
 from gramian._readers.formats import CSV, EXCEL, File, Reader
 from gramian._readers.frames import FrameSource
 from gramian._readers.options import ReadOptions
 from gramian._readers.records import Column, Kind, Records, fold
 from gramian._readers.source import Source
-from gramian._readers.typed import TypedTable
+from gramian._readers.typed import TypedTable, as_category
 
 # In a folder, files with the first of these endings are data and those with the second are not.
 # Any other is judged by what it holds.
@@ -27,21 +29,35 @@ _DATA = re.compile(
     re.IGNORECASE,
 )
 _NOT_DATA = re.compile(
-    r"\.(md|rst|pdf|docx?|pptx?|odt|html?|py|ipynb|r|rmd|do|sas|sps|sql|sh|log|json|ya?ml|toml|gram)$",
+    r"\.(md|rst|pdf|docx?|pptx?|odt|html?|py|ipynb|r|rmd|do|sas|sps|sql|sh|ya?ml|toml|gram)$",
     re.IGNORECASE,
 )
 # The part of such a file in which its header is looked for.
 _JUDGED_BYTES = 1 << 16
+_MIN_TABLE_ROWS = 3
 
 
-def _holds_table(file: File, names: Sequence[str]) -> bool:
-    """Tells `part-00000` or `data.txt` from `README.txt`: a line of it lists columns in use."""
+def _holds_table(file: File, names: Sequence[str], found: Sequence[Found]) -> bool:
+    """Tells `part-00000` or `data.txt` from `README.txt`. A table is then read or refused."""
+    if members := file.archived:
+        tables = {os.path.basename(member) for member in members if _DATA.search(member)}
+        return bool(tables - {os.path.basename(unpacked.path) for unpacked in found})
     if file.format is not CSV:
-        return not file.is_archive
+        return True
     text = file.read(_JUDGED_BYTES).replace(b"\0", b"").decode("utf-8-sig", "ignore")
+    lines = [line for line in text.splitlines() if line.strip()]
     wanted = set(map(fold, names))
-    lines = (re.split(r"[,;\t|]", line.replace('"', "")) for line in text.splitlines())
-    return any(len(wanted & set(map(fold, cells))) >= min(len(wanted), 2) for cells in lines)
+    if re.match(r"\s*[{[]", text):  # JSON holds rows if a column's name is a key again and again.
+        return any(text.count(f'"{name}":') >= _MIN_TABLE_ROWS for name in names)
+    rows = [re.split(r"[,;\t|\x01]", line.replace('"', "")) for line in lines]
+    if any(len(wanted & set(map(fold, cells))) >= min(len(wanted), 2) for cells in rows):
+        return True
+    # Without such a header, it is a table if most lines hold figures in equally many cells.
+    cells = (row if len(row) > 1 else row[0].split() for row in rows)
+    widths = Counter(
+        len(row) for row in cells if 2 * sum(map(bool, map(is_number, row))) >= len(row)
+    )
+    return max(widths.values(), default=0) >= max(_MIN_TABLE_ROWS, len(rows) / 2)
 
 
 def _repeated(column: Column, row: int, rows: int) -> Column:
@@ -71,8 +87,11 @@ class FileSource(Source):
             is_data = found.named or _DATA.search(found.path)
             if not is_data and _NOT_DATA.search(found.path):
                 continue
+            if not (found.named or os.path.isfile(found.path)):
+                os.stat(found.path)  # A broken link is an error, and a socket or a pipe no data.
+                continue
             file = File(found.path)
-            if not (is_data or _holds_table(file, names)):
+            if not (is_data or _holds_table(file, names, self._found)):
                 continue
             twin = stems.setdefault(_DATA.sub("", found.path), found.path)
             if twin != found.path and not found.named:
@@ -92,10 +111,14 @@ class FileSource(Source):
         )
         self.has_text_files = bool(formats & {CSV, EXCEL})
         self._files, self._partitions = files, Partitions(kept)
-        self._folders = FrameSource(nw.from_native(self._partitions.table), self._options)
         # A fit reads them by name, so that not even its last bits depend on the order given.
         self._sorted = sorted(range(len(files)), key=lambda i: files[i].name)
-        self.name = self._reader(self._sorted[0]).name
+        first, table = self._reader(self._sorted[0]), self._partitions.table
+        self.name = first.name
+        for j, name in enumerate(table.column_names):
+            if isinstance(first, TypedTable) and first.is_category(name):
+                table = table.set_column(j, name, as_category(table[j].chunk(0)))
+        self._folders = FrameSource(nw.from_native(table), self._options)
 
     def _reader(self, i: int) -> Reader:
         """Only the first is kept, so that memory does not grow with the number of files."""

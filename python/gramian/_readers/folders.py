@@ -36,14 +36,15 @@ class Found:
     """Whether the file was asked for, by its name or by a glob that ends in a suffix."""
 
 
-def _in_folder(folder: str) -> list[str]:
-    import pyarrow.dataset as ds
-    from pyarrow.fs import LocalFileSystem
-
-    # With a schema no file is opened, so their format does not matter.
-    root = os.path.abspath(folder)
-    files = ds.dataset(root, pa.schema([]), filesystem=LocalFileSystem(), ignore_prefixes=["."])
-    return [os.path.join(folder, path[len(root) :].lstrip("/")) for path in files.files]
+def _in_folder(folder: str, above: tuple[str, ...] = ()) -> Iterator[str]:
+    """Every entry that is no folder. Broken links too, which pyarrow.dataset passes over in
+    silence: they stand for data that is not there. A link to a folder `above` is not followed."""
+    if (real := os.path.realpath(folder)) not in above:
+        for entry in list(os.scandir(folder)):
+            if not entry.is_dir():
+                yield entry.path
+            elif not _HIDDEN.fullmatch(entry.name):
+                yield from _in_folder(entry.path, (*above, real))
 
 
 def _parts(path: str) -> list[str]:
@@ -74,14 +75,15 @@ def _expand(pattern: str) -> Iterator[Found]:
         while re.search(r"[*?[]", base):
             base = os.path.dirname(base)
     # A glob such as _*.csv or *.tmp asks for what would be left out.
-    asked = [part for part in _parts(pattern[len(base) :]) if _HIDDEN.fullmatch(part)]
+    asked = any(map(_HIDDEN.fullmatch, _parts(pattern[len(base) :])))
     suffixed = base != pattern and bool(re.search(r"\.\w+$", pattern))
     found = {}
     for match in matches:
         inside = os.path.isdir(match)
+        if not asked and any(map(_HIDDEN.fullmatch, _parts(match[len(base) :]))):
+            continue
         for path in _in_folder(match) if inside else [match]:
-            below = path[len(match if asked else base) :]
-            if not any(map(_HIDDEN.fullmatch, _parts(below))):
+            if not (inside and _HIDDEN.fullmatch(os.path.basename(path))):
                 found[path] = Found(path, base, named=suffixed and not inside)
     if not found:
         problem = f"the folder {pattern} holds no data file"

@@ -140,15 +140,16 @@ class File:
             return file.read(size)
 
     @property
-    def is_archive(self) -> bool:
-        """Workbooks are zip files too."""
+    def archived(self) -> list[str]:
+        """The files in a zip archive, unless it is a workbook."""
         if not self._head.startswith(b"PK\x03\x04") or not zipfile.is_zipfile(self._path):
-            return False
+            return []
         with zipfile.ZipFile(self._path) as archive:
-            return not any(n.startswith("xl/") or n == "content.xml" for n in archive.namelist())
+            names = archive.namelist()
+        return [] if any(n.startswith("xl/") or n == "content.xml" for n in names) else names
 
     def reader(self, options: ReadOptions, threads: int) -> Reader:
-        if self.is_archive:
+        if self.archived:
             raise ValueError(f"{self.name} is a zip archive; unpack it")
         if self.format.reader is None:
             if unread := _first(_UNREAD, self._head):

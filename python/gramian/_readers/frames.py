@@ -122,6 +122,10 @@ class QuerySource(_TypedSource):
                 raise ValueError(f"column {name!r} holds {dtype}; collect the frame first")
         return query
 
+    def is_category(self, column: str) -> bool:
+        """DuckDB does not tell Arrow that an ENUM has an order."""
+        return bool(self._query.collect_schema()[column] == nw.Enum)
+
     def _type(self, column: str) -> pa.DataType:
         return self._select([column]).head(0).collect().to_arrow().schema.types[0]
 

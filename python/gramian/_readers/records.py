@@ -5,7 +5,6 @@ from __future__ import annotations
 import difflib
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
@@ -108,16 +107,6 @@ def kind_of(name: str, dtype: pa.DataType) -> Kind | None:
 def number_like(labels: Labels) -> NDArray[np.bool_]:
     """Which values are spelled as numbers."""
     return np.array([bool(NUMBER_LIKE.fullmatch(name)) for name in labels.names], bool)
-
-
-def count_gaps(records: Records) -> Counter[str]:
-    """How many values each column lacks."""
-    return Counter(
-        {
-            name: int(np.sum(column.codes < 0 if isinstance(column, Labels) else np.isnan(column)))
-            for name, column in records.columns.items()
-        }
-    )
 
 
 def first_word(labels: Labels) -> tuple[int, str] | None:

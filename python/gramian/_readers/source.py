@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
@@ -12,15 +11,12 @@ from tqdm import tqdm
 
 from gramian._engines.engine import Pass
 from gramian._engines.local import Local
-from gramian._errors import listed
-from gramian._readers.records import Kind, Records, count_gaps
+from gramian._readers.records import Kind, Records
 
 T = TypeVar("T")
 
 # Seconds of work before a bar appears unasked.
 _PROGRESS_DELAY = 1.0
-# The columns with most gaps that an error lists.
-_MOST_NAMED = 10
 
 
 class Source(ABC):
@@ -81,16 +77,6 @@ class Source(ABC):
         merge: Callable[[T, T], T],
     ) -> T:
         return self.scan(kinds).reduce(summarise, merge)
-
-    def explain_gaps(self, kinds: Mapping[str, Kind], rows: int) -> str:
-        """Why none of this many rows is complete, naming the columns at fault. It takes a pass."""
-        gaps = self.reduce(kinds, count_gaps, operator.add).most_common() if self.repeatable else []
-        if empty := [name for name, count in gaps if count == rows]:
-            cause = f"{listed(empty)} {'is' if len(empty) == 1 else 'are'} missing in all"
-        else:
-            cause = ", ".join(f'"{name}" in {count:,}' for name, count in gaps[:_MOST_NAMED])
-            cause = cause.replace('" in', '" is missing in', 1)
-        return f"all {rows:,} have a missing value" + (f"; {cause}" if cause else "")
 
     def _shown(self, kinds: Mapping[str, Kind]) -> Iterator[Records]:
         """The batches, counted by a progress bar. There must be some."""

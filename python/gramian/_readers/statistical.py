@@ -103,7 +103,7 @@ class StatisticalFile(TypedTable):
         self._load([column])
         return self._columns[column].type
 
-    def _is_category(self, column: str) -> bool:
+    def is_category(self, column: str) -> bool:
         """A column is one if every value has a label. Ages with 90 as "90 or over" are not."""
         labels = self._labels(column)
         if not labels:

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gramian._data.labels import to_labels
-from gramian._readers.cells import Cells, without_marks
+from gramian._readers.cells import Cells, is_number, without_marks
 from gramian._readers.options import ReadOptions
 from gramian._readers.records import (
     NUMBER_LIKE,
@@ -41,7 +41,7 @@ def is_text(dtype: pa.DataType) -> bool:
     return dtype in (pa.string(), pa.large_string(), pa.string_view())
 
 
-def is_extension(dtype: pa.DataType) -> bool:
+def _is_extension(dtype: pa.DataType) -> bool:
     """Such as pandas' periods and intervals, which only pandas can name."""
     values = dtype.value_type if pa.types.is_dictionary(dtype) else dtype
     return isinstance(values, pa.BaseExtensionType)
@@ -106,7 +106,7 @@ def _named(array: pa.Array) -> pa.Array:
     return pa.DictionaryArray.from_arrays(array.indices, names, ordered=array.type.ordered)
 
 
-def _as_category(array: pa.Array) -> pa.Array:
+def as_category(array: pa.Array) -> pa.Array:
     """A pandas categorical again. Parquet keeps the order of text only, so others are sorted."""
     if pa.types.is_dictionary(array.type):
         return pa.DictionaryArray.from_arrays(
@@ -164,7 +164,7 @@ class TypedTable(ABC):
         stored = column in self._schema.names
         return self._schema.field(column).type if stored else pa.int64()
 
-    def _is_category(self, column: str) -> bool:
+    def is_category(self, column: str) -> bool:
         return any(
             notes["pandas_type"] == "categorical"
             for notes in self._pandas["columns"]
@@ -188,7 +188,7 @@ class TypedTable(ABC):
 
     def _kind(self, name: str, column: str) -> Kind | None:
         dtype = self._type(column)
-        if self._is_category(column) or is_extension(dtype):
+        if self.is_category(column) or _is_extension(dtype):
             return "label"
         if not is_text(dtype) or not self.reads_ahead:
             return kind_of(name, dtype)
@@ -207,6 +207,10 @@ class TypedTable(ABC):
         if not pc.match_substring_regex(values, r"\d").true_count:
             return "label"
         kind = Cells(self._options, typed=True).kind(name, text)
+        if kind == "number" and 2 * sum(map(bool, map(is_number, values.to_pylist()))) < len(
+            values
+        ):
+            return "label"  # Such as "5 mg".
         if kind == "number" and not self._options.decimal:
             plain = pc.match_substring_regex(values, f"(?i)^{NUMBER_LIKE.pattern}$").true_count
             if 2 * plain > len(values) and not without_marks(values, self._options.na).null_count:
@@ -227,7 +231,7 @@ class TypedTable(ABC):
         stored = dict(zip(kinds, self._stored(list(kinds)), strict=True))
         ranges = self._ranges if self._names()[1] else {}
         read = {column: kinds[name] for name, column in stored.items() if column not in ranges}
-        categories = set(filter(self._is_category, read))
+        categories = set(filter(self.is_category, read))
         cells = Cells(self._options, typed=True)
         start = 0
         for piece in self._pieces(read, step):
@@ -240,28 +244,34 @@ class TypedTable(ABC):
                         array = pa.array(index["start"] + index["step"] * positions)
                     else:
                         array = _whole(part[column])
-                    if is_extension(array.type):
+                    if _is_extension(array.type):
                         array = _named(array)
-                    array = _as_category(array) if column in categories else array
+                    array = as_category(array) if column in categories else array
                     columns[name] = self._convert(cells, name, array, kinds[name], place)
                     if kinds[name] == "date" and _is_naive(array):
                         naive.add(name)
                 yield Records(columns, len(part), place, naive=frozenset(naive))
                 start += len(part)
+        for column in ranges.keys() & stored.values():
+            if start != len(range(*(ranges[column][part] for part in ("start", "stop", "step")))):
+                raise ValueError(
+                    f"{self.name} holds only some of the rows that its index {column!r} counts;"
+                    " store the index as a column, by reset_index()"
+                )
 
     def _convert(self, cells: Cells, name: str, array: pa.Array, kind: Kind, at: Place) -> Column:
         if array.null_count == len(array):
             array = pa.nulls(len(array), pa.string() if kind == "label" else pa.float64())
             return to_labels(array) if kind == "label" else to_numbers(array)
+        found = kind_of(name, array.type)
         if kind == "label":
             return to_labels(without_marks(array, self._options.na))
         if pa.types.is_dictionary(array.type):
             values = array.dictionary
             values = values.cast(pa.large_string()) if is_text(values.type) else values
-            array = values.take(array.indices)
+            array, found = values.take(array.indices), kind_of(name, values.type)
         if is_text(array.type):
             return cells.read(name, array.cast(pa.string()), kind, at)
-        found = kind_of(name, array.type)
         if found == "label" or (found == "date") != (kind == "date"):
             raise ValueError(
                 f"column {name!r} of {self.name} holds {array.type} where {kind}s are expected"

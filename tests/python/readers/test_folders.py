@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -50,20 +51,40 @@ def test_a_data_file_is_known_by_what_it_holds():
     put("d/a.parq", "d/000000_0")
     put("d/part-00000", "d/more.txt", "d/sub/b.CSV", text=ROWS.to_csv(index=False))
     put("d/README.txt", "d/LICENSE", text="Measurements of y, for several x.\n")
+    put("d/about.json", text='{"columns": ["x", "y"]}')
+    put("d/run.log", text="12:00:01 wrote part 1 of the table\n" * 9)
     put("d/load.py", text="plot(a, x, y, b)\n")
     assert files_read("d") == files_read("d/*") == files_read("d", "y ~ .") == 5
 
 
-def test_data_that_cannot_be_read_is_not_passed_over():
+@pytest.mark.parametrize(
+    ("name", "write"),
+    [
+        ("b.json", partial(ROWS.to_json, orient="records", lines=True)),
+        ("b.dat", partial(ROWS.to_csv, sep=" ")),
+        ("000000_0", partial(ROWS.to_csv, header=False)),
+        ("b.txt", ROWS[["x"]].to_csv),
+        ("b.zip", partial(ROWS.to_csv, compression={"method": "zip", "archive_name": "b.csv"})),
+        ("b.parquet", partial(os.symlink, "not fetched")),
+    ],
+)
+def test_data_that_cannot_be_read_is_not_passed_over(name, write):
     put("d/a.parquet")
-    put("d/b.jsonl", text='{"x": 1, "y": 2}\n')
-    with pytest.raises(ValueError, match=r"b\.jsonl is JSON"):
+    write(f"d/{name}")
+    with pytest.raises((ValueError, FileNotFoundError), match=name):
         files_read("d")
+
+
+def test_a_categorical_partition_stays_one():
+    frame = ROWS.assign(k=pd.Categorical([5, 10, 20] * 10))
+    frame.to_parquet("d", partition_cols=["k"])
+    assert ols("y ~ k", "d").params == pytest.approx(ols("y ~ k", frame).params)
 
 
 def test_each_file_counts_once():
     put("d/year=2024/a.parquet", "d/year=2025/a.parquet")
     os.symlink("year=2025", "d/latest")
+    os.symlink("..", "d/year=2024/up")
     assert files_read("d", "y ~ x + year") == 2
     assert files_read(["d/year=2024/a.parquet", "d/*/a.parquet", Path("d").absolute()]) == 2
 

@@ -129,7 +129,10 @@ def test_dates_in_text_are_dates_or_refused(store):
     text = ROWS.assign(day=ROWS.day.dt.strftime("%d/%m/%Y"))
     assert_expected(store(text), date_format="%d/%m/%Y")
     data = store(ROWS.assign(day=ROWS.day.dt.strftime("%Y-%m-%d")))
-    if not isinstance(data, pl.LazyFrame | duckdb.DuckDBPyRelation | dd.DataFrame):
+    if isinstance(data, pl.LazyFrame | duckdb.DuckDBPyRelation | dd.DataFrame):
+        with pytest.raises(ValueError, match=r"day holds dates.*C\(day\)"):
+            ols(FORMULA, data)
+    else:
         assert_expected(data)
     assert len(ols("y ~ C(day)", data).params) == ROWS.day.nunique()
 
@@ -178,6 +181,29 @@ def test_an_index_is_a_column_where_it_is_named(store, index):
     data = MORE_STORES[store](frame)
     assert slope("y ~ t", data) == pytest.approx(3)
     assert list(ols("y ~ .", data).params) == ["Intercept", "x"]
+
+
+def test_an_index_that_no_longer_fits_its_rows_is_refused():
+    with pytest.raises(ValueError, match="reset_index"):
+        ols("y ~ t", pa.table(ROWS.rename_axis("t")).slice(10))
+    assert ols("y ~ t", pa.table(ROWS.rename_axis("t").reset_index()).slice(10)).summary().n == 50
+
+
+def test_an_enum_keeps_its_order():
+    order = ["c", "a", "b"]
+    frame = pl.from_pandas(ROWS).cast({"g": pl.Enum(order)})
+    frame.write_parquet("a")
+    frame.write_ipc("b")
+    relation = duckdb.connect().from_df(ROWS.assign(g=pd.Categorical(ROWS.g, order)))
+    for data in ("a", "b", frame.lazy(), relation):
+        assert ols("y ~ g", data).levels == {"g": order}
+
+
+def test_measurements_in_text_can_be_compared_but_make_no_dummies():
+    frame = ROWS.assign(dose=[f"{i % 20} mg" for i in N])
+    assert len(ols('y ~ I(dose == "5 mg")', frame).params) == 2
+    with pytest.raises(ValueError, match=r"dose holds numbers stored as text.*C\(dose\)"):
+        ols("y ~ dose", frame)
 
 
 def test_levels_of_an_index_serve_as_keys():
@@ -261,8 +287,9 @@ def test_a_sheet_is_chosen_by_name_or_position():
         assert_expected(path, sheet=sheet)
     with pytest.raises(ValueError, match='no sheet 2, only "notes", "2024"'):
         ols(FORMULA, path, sheet=2)
-    with pytest.raises(ValueError, match=r"'notes'.*sheet='2024'"):
+    with pytest.raises(ValueError, match=r"'notes'.*sheet='2024'") as refusal:
         ols(FORMULA, path)
+    assert "sep=" not in str(refusal.value)
 
 
 def test_a_formulas_error_is_not_taken_for_a_gap():
@@ -293,6 +320,8 @@ def test_value_labels_and_missing_codes(write):
     expected = {"Intercept": 0, "school[T.mid]": 2, "school[T.high]": 4}
     assert ols("y ~ school", "a").params == pytest.approx(expected)
     assert ols("y ~ school", "a", na=3).levels == {"school": ["low", "mid"]}
+    assert slope("school ~ y", "a") == pytest.approx(0.5)
+    assert slope("y ~ I(2 * school)", "a") == pytest.approx(1)
     assert list(ols("y ~ age", "a").params) == ["Intercept", "age"]
     assert ols("y ~ C(age)", "a").levels == {"C(age)": ["88", "89", "90+"]}
 
@@ -311,3 +340,11 @@ def test_other_formats_are_named():
     for name, found in {"a.zip": "a zip archive", "a.pkl": "a pickle", "a.json": "JSON"}.items():
         with pytest.raises(ValueError, match=f"{name} is {found}"):
             ols(FORMULA, name)
+
+
+def test_the_columns_that_leave_no_row_are_named():
+    with pytest.raises(ValueError, match=r'missing value.*"x" is missing in all'):
+        ols(FORMULA, ROWS.assign(x=np.nan, y=ROWS.y.where(N > 0)))
+    apart = ROWS.assign(x=ROWS.x.where(N < 20), g=ROWS.g.where(N >= 20))
+    with pytest.raises(ValueError, match=r'"x" lacks 40, "g" lacks 20$'):
+        ols(FORMULA, apart)
