@@ -144,9 +144,9 @@ def _check_terms(recipe: Recipe) -> None:
 
 
 def _check_rows(levels: Levels, rows: int, keyless: int, source: Source) -> None:
+    check_bare_levels(levels, rows, source)
     if not rows:
         raise ValueError("there are no rows to fit: each has a missing value or a weight of 0")
-    check_bare_levels(levels, rows, source)
     if keyless:
         keys = " or ".join(levels.recipe.keys)
         warn(f"{keyless:,} row{'s' * (keyless > 1)} without a value of {keys} fell in no group")

@@ -44,15 +44,15 @@ def ols(
     Parameters
     ----------
     data : a pandas, polars, Arrow or Dask frame, a dict of columns, an Arrow stream, or a path,
-        glob, folder or list of CSV or Parquet files.
+        glob, folder or list of CSV, Parquet, Arrow, Excel, Stata, SPSS or SAS files.
     weights : the name of a column of weights.
     cov : "classical", or "HC0" to "HC3", which read the data a second time.
     cluster : the name of a column, or of two, whose rows' errors may be correlated.
     by : the name of a column, or several; fits one regression for each of its values.
     progress : whether to show a bar. None shows one for long work at a terminal.
     weight_kind, alpha, l1, positive, n_jobs : as for `Regressor`.
-    **csv : `sep`, `decimal`, `skip`, `encoding`, `na`, `date_format` and `totals`. A CSV file that
-        needs one of them is refused with a message that names it.
+    **csv : `sep`, `decimal`, `skip`, `nrows`, `encoding`, `na`, `date_format`, `totals` and
+        `sheet`. A file that needs one of them is refused with a message that names it.
     """
     if not isinstance(formula, str):
         raise TypeError(

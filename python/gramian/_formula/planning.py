@@ -45,7 +45,8 @@ def _reduce_argument(
 def _own_order(node: Compare, kinds: Mapping[str, Kind], source: Source) -> list[str] | None:
     """The order that a column's type gives its levels, where that is not the order of their text.
     It is kept, since the rows to predict may hold the levels as plain text."""
-    source.check_repeatable(node.key)
+    if not source.repeatable:
+        return []
     for batch in source.batches(kinds):
         labels = evaluate(node.arguments[0], batch, {})
         assert isinstance(labels, Labels)

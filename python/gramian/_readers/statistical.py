@@ -51,7 +51,7 @@ class StatisticalFile(TypedTable):
         try:
             read = getattr(pyreadstat, self._function)
             columns, notes = read(self._path, output_format="dict", **keywords)
-        except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
+        except (pyreadstat.ReadstatError, UnicodeError) as error:
             if isinstance(error, UnicodeError) or "encoding" in str(error):
                 raise ValueError(
                     f"the text in {self.name} cannot be decoded; pass its encoding, such as"

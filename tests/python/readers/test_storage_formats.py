@@ -348,3 +348,5 @@ def test_the_columns_that_leave_no_row_are_named():
     apart = ROWS.assign(x=ROWS.x.where(N < 20), g=ROWS.g.where(N >= 20))
     with pytest.raises(ValueError, match=r'"x" lacks 40, "g" lacks 20$'):
         ols(FORMULA, apart)
+    with pytest.raises(ValueError, match='"x" lacks 40'):
+        ols("y ~ x + g", apart, by="day")
