@@ -71,7 +71,7 @@ struct Independent {
   bool corrected;  ///< By n / (n - k).
 
   [[nodiscard]] RobustState sum(const Rows& in) const {
-    return sum_row_scores(in.fit, in.batch, in.x, leverage_power, nullptr, in.execution);
+    return sum_row_scores(in.fit, in.batch, in.x, leverage_power, in.execution);
   }
   Counts add_to(std::vector<Meat>& meats, const RobustState& state) const {
     for (Meat& meat : meats) {
@@ -86,7 +86,7 @@ struct OneWay {
   static constexpr int ways = 1;
 
   static RobustState sum(const Rows& in) {
-    return sum_cluster_scores(in.fit, in.batch, in.clusters, in.execution);
+    return sum_cluster_scores(in.fit, in.batch, in.x, in.clusters, in.execution);
   }
   static Counts add_to(std::vector<Meat>& meats, const Scores& clusters) {
     for (Meat& meat : meats) meat.add(clusters, rows_of(clusters.cells), 1);
@@ -101,13 +101,7 @@ struct OneWay {
 struct TwoWay {
   static constexpr int ways = 2;
 
-  static RobustState sum(const Rows& in) {
-    RobustState state = OneWay::sum(in);
-    if (const std::uint8_t* alone = in.clusters.alone; state.alone > 0) {
-      state.products = sum_row_scores(in.fit, in.batch, in.x, 0, alone, in.execution).products;
-    }
-    return state;
-  }
+  static RobustState sum(const Rows& in) { return OneWay::sum(in); }
   static Counts add_to(std::vector<Meat>& meats, const RobustState& state) {
     Counts counts{OneWay::add_to(meats, clusters_of(state.scores, 0))[0],
                   OneWay::add_to(meats, clusters_of(state.scores, 1))[0]};

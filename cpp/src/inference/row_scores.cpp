@@ -32,11 +32,9 @@ bool strong(State sums, Index size, const Execution& execution) {
 
 class RowScores {
  public:
-  RowScores(const Equations& fit, const Batch& batch, int power, const std::uint8_t* only,
-            const Execution& execution)
+  RowScores(const Equations& fit, const Batch& batch, int power, const Execution& execution)
       : fit_(fit),
         power_(power),
-        only_(only),
         execution_(execution),
         pass_(fit, batch, power > 0, false, execution) {}
 
@@ -133,14 +131,13 @@ class RowScores {
     pass_.read(block, first, rows, read.sums.tally);
     const Index targets = fit_.sums.targets;
     const double* w = SecondPass::weights(block);
-    // The w repeats of a row are independent, and give w e^2, unless they share a cluster.
-    const double* again = fit_.frequency && only_ == nullptr ? block.column(0) : w;
+    // The w repeats of a row are independent, and give w e^2.
+    const double* again = fit_.frequency ? block.column(0) : w;
     for (Index t = 0; t < targets; ++t) {
       const double* e = pass_.residuals(block, t);
       const double scale = fit_.score_scale(t);
       double* own = out + t * stride;
       for (Index i = 0; i < rows; ++i) own[i] = (w[i] * e[i] * scale) * (again[i] * e[i] * scale);
-      for (Index i = 0; i < rows && only_ != nullptr; ++i) own[i] *= only_[first + i] != 0 ? 1 : 0;
     }
     for (Index i = 0; i < rows && power_ > 0; ++i) {
       const double rest = w[i] > 0 ? 1 - pass_.leverage(block)[i] : 1;
@@ -154,7 +151,6 @@ class RowScores {
 
   const Equations& fit_;
   int power_;
-  const std::uint8_t* only_;
   const Execution& execution_;
   SecondPass pass_;
 };
@@ -162,8 +158,8 @@ class RowScores {
 }  // namespace
 
 RobustState sum_row_scores(const Equations& fit, const Batch& batch, const Columns& x, int power,
-                           const std::uint8_t* only, const Execution& execution) {
-  const RowScores scores(fit, batch, power, only, execution);
+                           const Execution& execution) {
+  const RowScores scores(fit, batch, power, execution);
   if (batch.targets == 1 && batch.sparse.empty() && fit.sigma(0) > 0 &&
       fit.size() <= at_once_columns && batch.rows >= at_once_rows &&
       strong(fit.sums, fit.size(), execution)) {

@@ -6,9 +6,8 @@
 
 namespace gramian::detail {
 
-/// `x` holds the batch's features. If `only` is given, the rows where it is 0 are left out, and
-/// each of the others is a cluster of its own.
+/// `x` holds the batch's features.
 RobustState sum_row_scores(const Equations& fit, const Batch& batch, const Columns& x, int power,
-                           const std::uint8_t* only, const Execution& execution);
+                           const Execution& execution);
 
 }  // namespace gramian::detail

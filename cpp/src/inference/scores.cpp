@@ -187,8 +187,8 @@ void merge_each(std::vector<Accumulator>& total, const std::vector<Accumulator>&
 
 }  // namespace
 
-RobustState sum_cluster_scores(const Equations& fit, const Batch& batch, const Clusters& clusters,
-                               const Execution& execution) {
+RobustState sum_cluster_scores(const Equations& fit, const Batch& batch, const Columns& x,
+                               const Clusters& clusters, const Execution& execution) {
   RobustState empty;
   Scores& scores =
       empty.scores = {batch.targets, batch.dense_places, batch.sparse_places, false, {}, {}};
@@ -200,20 +200,34 @@ RobustState sum_cluster_scores(const Equations& fit, const Batch& batch, const C
         fit.bread.kept(k) && judge.cancels(fit.bread.columns[k], fit.bread.length(k));
   }
   const SecondPass pass(fit, batch, false, scores.compensated, execution);
+  // A row that is alone in its cell adds (w e)^2 x x' to the cells' outer products.
+  const Index alone_targets = clusters.alone != nullptr ? batch.targets : 0;
+  const Buffer squares(batch.rows * alone_targets);
   const auto add = scores.compensated ? add_block<true> : add_block<false>;
   const auto sum = [&](Block& block, Index from, Index to) {
     RobustState sums = empty;
     for_blocks(from, to, [&](Index first, Index rows) {
       pass.read(block, first, rows, sums.tally);
       add(sums, fit, pass, block, first, clusters);
+      for (Index t = 0; t < alone_targets; ++t) {
+        const double* factor = pass.residuals(block, t);
+        double* out = squares.data() + t * batch.rows + first;
+        for (Index i = 0; i < rows; ++i)
+          out[i] = clusters.alone[first + i] != 0 ? factor[i] * factor[i] : 0;
+      }
     });
     return sums;
   };
   const Index length = std::clamp(batch.rows / segment_count, least_segment, longest_segment);
-  return sum_segments(
+  RobustState total = sum_segments(
       Segments::of_length(batch.rows, 3 * pass.evaluator().cycles_per_row(), length), execution,
       [&] { return pass.evaluator().block(); }, sum,
       [](RobustState& total, const RobustState& part) { merge_robust(total, part); });
+  for (Index t = 0; t < alone_targets; ++t) {
+    const View weights = view(squares.data() + t * batch.rows, batch.rows);
+    total.products.push_back(products_of(x, {weights, Missing::raise, execution}));
+  }
+  return total;
 }
 
 bool consistent(const Scores& scores) {

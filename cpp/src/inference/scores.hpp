@@ -6,8 +6,8 @@
 namespace gramian::detail {
 
 /// A row that is alone in its cell goes to its two clusters apart, each paired with `no_cluster`.
-RobustState sum_cluster_scores(const Equations& fit, const Batch& batch, const Clusters& clusters,
-                               const Execution& execution);
+RobustState sum_cluster_scores(const Equations& fit, const Batch& batch, const Columns& x,
+                               const Clusters& clusters, const Execution& execution);
 
 bool consistent(const Scores& scores);
 
