@@ -65,10 +65,11 @@ std::vector<Doubtful> find_doubtful(const System& system, const Ldlt& factor,
   const auto with_residual = [&](const DDVector& products, Index j, const DDVector& coef, Index i) {
     return (system(i, j) - kernels().dot(products.from(), coef.from(), size)).high;
   };
-  std::vector<DDVector> coefs;
-  std::vector<double> rss;
+  std::vector<DDVector> coefs(system.targets);
+  std::vector<double> rss(system.targets);
   for (Index t = 0; t < system.targets; ++t) {
-    rss.push_back(system.rss(t, coefs.emplace_back(regress(size + t))));
+    coefs[t] = regress(size + t);
+    rss[t] = system.rss(t, coefs[t]);
   }
   const Index rank = size - static_cast<Index>(factor.aliased().size()) + 1;
   for (auto& [j, last_bits, needed, gain] : doubtful) {
