@@ -63,10 +63,12 @@ std::vector<Index> Ldlt::kept() const {
 }
 
 double Ldlt::tolerance(Index j, const std::vector<double>& resolution) const {
-  std::vector<double> coef(row(j).high, row(j).high + j);
-  const std::vector<double> unit(j, 1.0);
-  kernels().backward(high_.data(), size_, unit.data(), j, coef.data());
-  return rank_tolerance(resolution[j], coef.data(), j, [&](Index i) { return resolution[i]; });
+  Index count = j;
+  while (count > 0 && !keeps(count - 1)) --count;  // Most columns, in a design wider than tall.
+  std::vector<double> coef(row(j).high, row(j).high + count);
+  const std::vector<double> unit(count, 1.0);
+  kernels().backward(high_.data(), size_, unit.data(), count, coef.data());
+  return rank_tolerance(resolution[j], coef.data(), count, [&](Index i) { return resolution[i]; });
 }
 
 void Ldlt::substitute_back(DDVector& x) const {

@@ -17,7 +17,7 @@ namespace {
 /// Rounding of a share s in the columns moves the RSS by about s sqrt(RSS TSS). This many times
 /// that is allowed, for columns far from 0, within these bounds on the share.
 constexpr double rounding_margin = 64;
-constexpr double least_share = 1e-10;
+constexpr double least_share = 2e-7;
 constexpr double most_share = 5e-4;
 /// After a failed check, the columns within this factor of the most harmful one stay at 0. More
 /// would save rounds, and hold more columns than need be.

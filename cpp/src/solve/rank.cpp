@@ -17,8 +17,10 @@ constexpr double false_alarms = 1e-2;
 /// Rounding errors are largest in the largest rows. Where the noise is too, as with amounts of
 /// money, chance explains more than the F test allows: up to this many residual variances.
 constexpr double uneven_noise = 300;
-/// A residual in a column's last bits is below this share of its spread, which float16's is not.
-constexpr double last_bits_share = 1e-5;
+/// A residual in a column's last bits is below this share of its spread. Real signal often lies in
+/// float16's last bits, so beside that type the share is one that its rounding never falls below.
+constexpr double last_bits_share = 1e-3;
+constexpr double last_bits_share_beside_float16 = 1e-5;
 
 struct Doubtful {
   Index column;
@@ -143,7 +145,9 @@ Index count_needed(const System& system, const Ldlt& factor, const std::vector<D
 
 bool in_last_bits(const System& system, Index j, double residual_length) {
   const double spread = std::sqrt(std::abs(system.centered_squares(j).high));
-  return residual_length <= std::min(2 * system.resolution[j], last_bits_share * spread);
+  const bool float16 = system.coarsest > relative_resolution(0x1p-24);
+  const double share = float16 ? last_bits_share_beside_float16 : last_bits_share;
+  return residual_length <= std::min(2 * system.resolution[j], share * spread);
 }
 
 bool chance_explains(const System& system, Index target, const Loss& loss) {

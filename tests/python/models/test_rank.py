@@ -137,6 +137,15 @@ def test_least_norm_shares_the_fit_with_a_coarse_total(rng, dtype):
     assert model.coef_ @ [1, 1, 1, -1] == pytest.approx(0, abs=1e-3)
 
 
+@pytest.mark.parametrize(("dtype", "mean"), [("f4", 1e3), ("f8", 1.7e9)])
+def test_a_total_far_from_zero_is_found_and_shares_the_fit(rng, dtype, mean):
+    for _ in range(10):
+        parts = rng.normal(mean, 1, (500, 3))
+        X, y = np.c_[parts, parts.sum(axis=1)].astype(dtype), parts[:, 0] + rng.normal(size=500)
+        assert Regressor().fit(X, y, rng.lognormal(0, 1.5, 500)).rank_ == 3
+        assert Regressor().fit(X, y).coef_ @ [1, 1, 1, -1] == pytest.approx(0, abs=1e-3)
+
+
 def test_a_total_is_found_in_every_group(rng):
     X = with_total(rng, 30_000)
     y = X[:, 0] + rng.normal(size=len(X))
