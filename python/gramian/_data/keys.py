@@ -11,7 +11,7 @@ import numpy as np
 
 from gramian._data.design import Array
 from gramian._data.label_table import to_numpy, to_objects
-from gramian._data.labels import Codes, Labels, Values, is_text
+from gramian._data.labels import Codes, Values, is_text, to_labels
 from gramian._data.pairing import is_xarray
 
 
@@ -58,16 +58,17 @@ def key_array(keys: Collection[Any]) -> Array:
     return np.fromiter(keys, object, len(keys))
 
 
-def sorted_keys(cells: Sequence[Labels]) -> tuple[Array, Codes | None]:
+def sorted_keys(cells: Sequence[Values]) -> tuple[Array, Codes | None]:
     """Sorts distinct rows by the first column, then the second, ... Returns their values, as
     tuples if there are several columns, and each row's new place; None if no row moves."""
-    cells = [cell.used() for cell in cells]
-    ranks = [_inverse(_order(cell.values))[cell.codes] for cell in cells]
-    order = np.lexsort(ranks[::-1]) if len(cells) > 1 else _inverse(ranks[0])
-    columns = [to_numpy(cell.values)[cell.codes[order]] for cell in cells]
-    keys = columns[0]
-    if len(columns) > 1:
-        keys = np.fromiter(zip(*map(to_objects, columns), strict=True), object, len(order))
+    if len(cells) == 1:
+        order = _order(cells[0])
+        keys = to_numpy(cells[0])[order]
+    else:
+        columns = list(map(to_labels, cells))
+        order = np.lexsort([_inverse(_order(c.values))[c.codes] for c in reversed(columns)])
+        parts = (to_objects(to_numpy(c.values))[c.codes[order]] for c in columns)
+        keys = np.fromiter(zip(*parts, strict=True), object, len(order))
     return keys, _inverse(order) if (order[1:] < order[:-1]).any() else None
 
 

@@ -69,7 +69,7 @@ class Labels:
     @cached_property
     def names(self) -> list[str]:
         """Each value's name. That is a Python object for each, so it is only for a few levels."""
-        return list(to_text(self.values).to_numpy(zero_copy_only=False))
+        return list(to_text(self.values).to_pylist())
 
 
 def to_labels(column: Any, *, numeric: bool = False) -> Labels:
@@ -100,17 +100,16 @@ def recoded(codes: Codes, new: Codes) -> Codes:
     return np.append(new, -1).take(codes)
 
 
-def combinations(columns: Sequence[Labels]) -> tuple[Codes, list[Labels]]:
-    """A code a row for the columns together, -1 where any is missing; and the columns with one row
-    for each code. Every code is in use."""
-    first = Labels(columns[0].codes, np.arange(len(columns[0].values))).used()
-    codes, cells = first.codes, [first.values]
+def combinations(columns: Sequence[Labels]) -> tuple[Codes, list[Values]]:
+    """A code a row for the columns together, -1 where any is missing, and each column's value for
+    each code. Every code is in use, unless a single column has values that are not."""
+    codes, cells = columns[0].codes, [columns[0].values]
     for column in columns[1:]:
         size, gaps = len(column.values), (codes < 0) | (column.codes < 0)
         pairs = _of_numpy(np.ma.array(codes.astype(np.int64) * size + column.codes, mask=gaps))
         earlier, last = np.divmod(pairs.values, max(size, 1))
-        codes, cells = pairs.codes, [*(cell[earlier] for cell in cells), last]
-    return codes, [replace(c, codes=cell) for c, cell in zip(columns, cells, strict=True)]
+        codes, cells = pairs.codes, [*(c.take(earlier) for c in cells), column.values.take(last)]
+    return codes, cells
 
 
 def cross(
@@ -121,8 +120,8 @@ def cross(
     first = columns[0]
     if not used.all():
         first = replace(first, codes=np.where(used, first.codes, -1))
-    codes, cells = combinations([first, *columns[1:]])
-    names = [map(cell.names.__getitem__, cell.codes.tolist()) for cell in map(Labels.used, cells)]
+    codes, cells = combinations([first.used(), *columns[1:]])
+    names = [to_text(values).to_pylist() for values in cells]
     return codes, dict(zip(zip(*names, strict=True), count()))
 
 

@@ -72,8 +72,8 @@ class _Groups:
     def of(recipe: Recipe, threads: int, records: Records) -> _Groups:
         """A batch is summed at once, unless its groups are so many that its rows take less room."""
         rows = recipe.rows(records)
-        codes, cells = combinations(list(map(records.labels, recipe.keys)))
-        part = _Part(Levels.of(recipe, rows), _values(cells), (rows, codes))
+        codes, cells = combinations(_keys(recipe, records))
+        part = _Part(Levels.of(recipe, rows), cells, (rows, codes))
         counts = int(np.count_nonzero(rows.used)), int(np.count_nonzero(codes < 0))
         size = records.rows * (len(part.levels.keys) + 3)
         groups = _Groups(part.levels, (part,), size, part.summed_size, *counts)
@@ -93,10 +93,10 @@ class _Groups:
     def summed(self, threads: int) -> _Groups:
         codes, cells = self.grouped()
         sums = self.sums(codes, len(cells[0]), self.levels.summed, threads)
-        part = _Part(self.levels, _values(cells), sums)
+        part = _Part(self.levels, cells, sums)
         return replace(self, parts=(part,), size=part.summed_size, largest=part.summed_size)
 
-    def grouped(self) -> tuple[Codes, list[Labels]]:
+    def grouped(self) -> tuple[Codes, list[Values]]:
         """The number of each part's groups among all, and the keys of all."""
         columns = zip(*(part.keys for part in self.parts), strict=True)
         return combinations(list(map(stacked, columns)))
@@ -116,21 +116,18 @@ class _Groups:
         return total
 
 
-def _values(cells: Sequence[Labels]) -> list[Values]:
-    return [cell.values.take(cell.codes) for cell in cells]
+def _keys(recipe: Recipe, records: Records) -> list[Labels]:
+    return [records.labels(name).used() for name in recipe.keys]
 
 
-def _as_numbers(key: Labels) -> Labels:
+def _as_numbers(keys: Values) -> Values:
     """Text as numbers, if all are then spelled as before: 007 stays text."""
-    for number in (pa.int64(), pa.uint64(), pa.float64()) if is_text(key.values) else ():
+    for number in (pa.int64(), pa.uint64(), pa.float64()) if is_text(keys) else ():
         with suppress(pa.ArrowInvalid):
-            numbers = key.values.cast(number)
-            if (
-                to_text(numbers).equals(to_text(key.values))
-                and not numbers.is_null(nan_is_null=True).true_count
-            ):
-                return replace(key, values=numbers)
-    return key
+            numbers = keys.cast(number)
+            if to_text(numbers).equals(to_text(keys)) and not np.isnan(numbers.to_numpy()).any():
+                return numbers
+    return keys
 
 
 def _check_terms(recipe: Recipe) -> None:
@@ -156,7 +153,7 @@ def _fit_frame(
     recipe: Recipe, source: FrameSource, settings: Settings, options: _core.FitOptions
 ) -> GroupFits:
     records = source.batch(recipe.kinds)
-    rows, keys = recipe.rows(records), list(map(records.labels, recipe.keys))
+    rows, keys = recipe.rows(records), _keys(recipe, records)
     levels = Levels.of(recipe, rows)
     keyless = np.logical_or.reduce([key.codes < 0 for key in keys])
     _check_rows(levels, int(np.count_nonzero(rows.used)), int(np.count_nonzero(keyless)), source)

@@ -66,9 +66,8 @@ def fit_groups(
     batch = read_batch(X, y, sample_weight)
     inputs = {"X": X, "y": y, "sample_weight": sample_weight}
     names, columns = _read_groups(groups, batch.x.rows, inputs)
-    return fit_labelled(
-        batch, list(map(to_labels, columns)), names, settings, fit_options(settings)
-    )
+    labels = [to_labels(c) if isinstance(c, np.ndarray) else to_labels(c).used() for c in columns]
+    return fit_labelled(batch, labels, names, settings, fit_options(settings))
 
 
 def fit_labelled(
@@ -78,7 +77,8 @@ def fit_labelled(
     settings: Settings,
     options: _core.FitOptions,
 ) -> GroupFits:
-    """With all rows at hand no sums are kept, so a million groups cost little more than ten."""
+    """With all rows at hand no sums are kept, so a million groups cost little more than ten. The
+    columns must have no unused values."""
     labels, cells = combinations(columns)
     if not settings.drop:
         _refuse_keyless(labels, batch)

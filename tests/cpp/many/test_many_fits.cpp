@@ -7,6 +7,8 @@
 
 using namespace gramian;
 
+#include <numeric>
+
 namespace {
 
 constexpr Index width = 3;
@@ -78,6 +80,21 @@ TEST_CASE("groups of every size") {
   fit_sums({sums.data(), &sums[140]}, width, 1, summed.output());
   data.check_fit(summed, 0, [&](Index row) { return labels[row] == 0; });
   CHECK(fixtures::near(summed.std_err[width] / fits.std_err[140 * width], 1, 1e-12));
+
+  GroupSums part(groups, width);
+  part.add(data.xs(), view(data.y), view(labels), on_threads(4));
+  std::vector<Index> reversed(groups);
+  std::iota(reversed.rbegin(), reversed.rend(), 0);
+  std::vector<Index> features(width);
+  std::iota(features.begin(), features.end(), 0);
+  GroupSums total(groups, width);
+  Fits merged(groups, width, 1);
+  total.merge(part, reversed, features).fit(merged.output());
+  for (const Index g : {0, 140}) {
+    data.check_fit(merged, reversed[g], [&](Index row) { return labels[row] == g; });
+  }
+  reversed[0] = reversed[1];
+  CHECK_THROWS_AS(total.merge(part, reversed, features), std::invalid_argument);
 }
 
 TEST_CASE("many groups in turn have their own means") {
@@ -117,6 +134,16 @@ TEST_CASE("keys are labelled as they appear") {
   std::vector<Index> labels(3);
   CHECK(label_keys({text.data(), 3, 12, 12}, labels.data()) == std::vector<Index>{0, 1});
   CHECK(labels == std::vector<Index>{0, 1, 0});
+}
+
+TEST_CASE("keys of different lengths are found again") {
+  const std::string text = "aabaaba";
+  const std::vector<std::int64_t> offsets{0, 1, 3, 3, 4, 7};  // a, ab, nothing, a, aba.
+  std::vector<Index> labels(5);
+  const KeyTable table({text.data(), 4, 0, 0, offsets.data()}, labels.data());
+  table.find({text.data(), 5, 0, 0, offsets.data()}, labels.data());
+  CHECK(labels == std::vector<Index>{0, 1, 2, 0, -1});
+  CHECK_THROWS_AS(table.find({text.data(), 1, 1, 1}, labels.data()), std::invalid_argument);
 }
 
 TEST_CASE("misuse and cancelling") {

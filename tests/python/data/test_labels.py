@@ -161,7 +161,7 @@ def test_combinations_of_many_wide_columns(rng):
     columns = rng.integers(0, 5000, (8, 2000))[:, rng.integers(0, 2000, 3000)]
     codes, cells = combinations(list(map(to_labels, columns)))
     assert partition(codes) == expected(list(map(tuple, columns.T.tolist())))
-    assert (np.array([cell.values[cell.codes[codes]] for cell in cells]) == columns).all()
+    assert (np.array([cell[codes] for cell in cells]) == columns).all()
 
 
 @pytest.mark.parametrize(
