@@ -128,7 +128,9 @@ def to_numbers(array: pa.Array) -> Numbers:
         return np.where(array.is_valid(), days, np.nan)
     if pa.types.is_decimal(dtype):  # The direct cast is not correctly rounded.
         array = array.cast(pa.string())
-    if not pa.types.is_floating(dtype):
+    whole = pa.types.is_integer(dtype) and len(array) and not array.null_count
+    # Integers beyond 2⁵³, such as times in nanoseconds, stay so: the core reads them exactly.
+    if not (pa.types.is_floating(dtype) or (whole and abs(array[0].as_py()) > 2**53)):
         array = array.cast(pa.float64(), safe=False)
     numbers: Numbers = array.to_numpy(zero_copy_only=False)
     return numbers

@@ -138,6 +138,15 @@ def test_integers_beyond_doubles_fit_as_they_do_near_zero(rng, dtype, start, noi
     np.testing.assert_allclose(predicted, peer.predict(near), rtol=0, atol=1e-3)
 
 
+def test_nanosecond_times_in_a_formula(rng):
+    since = rng.integers(0, 10**9, 300)
+    table = {"t": since + 1_700_000_000 * 10**9, "g": since % 2, "y": since + rng.normal(size=300)}
+    model = ols("y ~ t + C(g)", table, cov="HC1")
+    reference = exact.Fit(np.c_[since, since % 2], table["y"])
+    assert reference.coef_digits(model.summary().coef[1:]) >= PROMISED
+    assert np.abs(model.predict(table) - table["y"]).max() < 5
+
+
 def test_far_sparse_and_integer_columns_in_a_long_batch(rng):
     since = rng.integers(0, 10**9, (300_000, 2))
     y = since @ [1, 2] + rng.integers(0, 10**4, len(since))
