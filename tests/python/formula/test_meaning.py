@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 
 import gramian
@@ -103,6 +104,15 @@ def test_ordered_levels_compare_in_their_order(tmp_path):
     enum = pl.DataFrame({"size": pl.Series(SIZES, dtype=pl.Enum(SIZES)), "y": [0, 5, 5]})
     for data in tmp_path, enum:
         assert list(ols("y ~ I(size > 'small')", data).params.values()) == pytest.approx([0, 5])
+
+
+def test_a_stream_compares_text_but_refuses_levels_with_an_order():
+    frame = pd.DataFrame({"size": SIZES * 2, "y": [5, 0, 0] * 2})
+    model = ols("y ~ I(size > 'medium')", pa.table(frame).to_reader())
+    assert list(model.params.values()) == pytest.approx([0, 5])
+    frame["size"] = pd.Categorical(frame["size"], SIZES, ordered=True)
+    with pytest.raises(ValueError, match="a stream cannot give"):
+        ols("y ~ I(size > 'medium')", pa.table(frame).to_reader())
 
 
 @pytest.mark.parametrize("condition", ["x == -0.1", "x >= -0.1", "x %in% c(-0.1, 7)"])
