@@ -182,6 +182,7 @@ RobustSums& RobustSums::merge(const RobustSums& other, const Relabelling& labels
 std::vector<Covariance> RobustSums::finish(const Equations& fit, const Execution& execution) const {
   verify_tally(fit, state_.tally);
   std::vector<Meat> meats;
+  meats.reserve(fit.sums.targets);
   for (Index t = 0; t < fit.sums.targets; ++t) meats.push_back({fit, execution, t});
   Covariance shared;
   shared.clusters =

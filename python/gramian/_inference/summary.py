@@ -92,7 +92,7 @@ class Summary:
         self.n_dropped = fit.sums.dropped
         first = int(fit.settings.fit_intercept)
         self._terms = None if terms is None else [*self.names[:first], *terms]
-        self._aliased: list[int] = (first + fit.solution.aliased).tolist()
+        self._aliased = [first + j for j in fit.solution.aliased.tolist()]
         self.aliased = [self.names[j] for j in self._aliased]
 
         found = self._penalised() if self._penalty else self._inference().summary(*self._errors())
@@ -296,7 +296,7 @@ def summarise(
     cluster: Any = None,
 ) -> Summary | Summaries:
     """`cluster` is what the user passed for the labels, and only gives their names."""
-    names = _column_names(cluster)
+    names = [] if cluster is None else _column_names(cluster)
     summaries = Summaries(
         Summary(
             fit, t, level, covariances[t] if covariances else None, cov_type, cluster_names=names
