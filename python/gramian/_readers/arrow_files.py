@@ -16,6 +16,8 @@ from gramian._readers.typed import Piece, TypedTable, is_text, joined
 
 # Bytes read ahead for each column. Without a buffer Arrow reads a whole row group at once.
 _BUFFER_BYTES = 1 << 18
+# Up to this many rows, threads and dictionaries cost more than they save.
+_SMALL_FILE_ROWS = 2000
 # Parquet's own interval, in which DuckDB stores durations.
 _INTERVAL = pa.binary(12)
 
@@ -61,12 +63,16 @@ class ParquetFile(_ArrowFile):
     """Arrow hands over a text column's dictionary without expanding it."""
 
     @cached_property
-    def _schema(self) -> pa.Schema:
+    def _footer(self) -> tuple[pq.FileMetaData, pa.Schema]:
         with self._opened() as file:
             parquet = pq.ParquetFile(file)
-            schema = parquet.schema_arrow
+            return parquet.metadata, parquet.schema_arrow
+
+    @cached_property
+    def _schema(self) -> pa.Schema:
+        metadata, schema = self._footer
         if _INTERVAL in schema.types:
-            for column in parquet.schema:
+            for column in metadata.schema:
                 if column.converted_type == "INTERVAL" and column.path in schema.names:
                     field = pa.field(column.path, pa.month_day_nano_interval())
                     schema = schema.set(schema.names.index(column.path), field)
@@ -76,9 +82,10 @@ class ParquetFile(_ArrowFile):
         # A column that is stored as a dictionary comes as one anyway, and would lose its order.
         text = [c for c, kind in kinds.items() if kind == "label" and is_text(self._type(c))]
         intervals = [column for column in kinds if pa.types.is_interval(self._type(column))]
+        metadata = self._footer[0]
+        is_large = metadata.num_rows > _SMALL_FILE_ROWS
+        varied = _varied_columns(metadata) if text and is_large else text
         with self._opened() as file:
-            metadata = pq.read_metadata(file)
-            varied = _varied_columns(metadata) if text else ()
             parquet = pq.ParquetFile(
                 file,
                 metadata=metadata,
@@ -88,7 +95,7 @@ class ParquetFile(_ArrowFile):
                 # In nanoseconds, the default, Spark's and Hive's dates wrap around after 2262.
                 coerce_int96_timestamp_unit="us",
             )
-            for piece in parquet.iter_batches(rows, columns=list(kinds)):
+            for piece in parquet.iter_batches(rows, columns=list(kinds), use_threads=is_large):
                 for column in intervals:
                     position = piece.schema.get_field_index(column)
                     piece = piece.set_column(position, column, _intervals(piece[column]))
