@@ -1,13 +1,12 @@
 // Groups and windows: each fit is that of its own rows alone, however many threads share the work.
 #include <algorithm>
 #include <limits>
+#include <numeric>
 #include <stdexcept>
 
 #include "fixtures.hpp"
 
 using namespace gramian;
-
-#include <numeric>
 
 namespace {
 
