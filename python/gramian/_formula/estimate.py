@@ -38,11 +38,7 @@ class Estimate:
 
     @staticmethod
     def of(sums: Sums, settings: Settings, origins: tuple[str, ...] = ()) -> Estimate:
-        if sums.accumulator.rows == 0:
-            dropped = sums.accumulator.dropped
-            why = f"all {dropped:,} have a missing value" if dropped else "every weight is 0"
-            gaps = [f"; {name!r} is missing in {n:,}" for name, n in sums.gaps.most_common(3)]
-            raise ValueError(f"there are no rows to fit: {why}{''.join(gaps)}")
+        sums.check_rows()
         sums = sums.without_aliased_bases(settings)
         fit = Fit(sums.columns(sums.levels.fitted), sums.levels.schema, settings, origins=origins)
         fit.solve()

@@ -21,6 +21,7 @@ from gramian._fitting.settings import Settings
 from gramian._formula.fitting import check_bare_levels
 from gramian._formula.levels import Cells, Levels
 from gramian._formula.recipe import Recipe, Rows
+from gramian._formula.sums import sum_source
 from gramian._models.groups import GroupFits, fit_labelled
 from gramian._models.many import fit_options
 from gramian._readers.frames import FrameSource
@@ -143,6 +144,8 @@ def _check_terms(recipe: Recipe) -> None:
 def _check_rows(levels: Levels, rows: int, keyless: int, source: Source) -> None:
     check_bare_levels(levels, rows, source)
     if not rows:
+        if source.repeatable:  # A plain fit's pass finds the columns at fault.
+            sum_source(levels.recipe, source).check_rows()
         raise ValueError("there are no rows to fit: each has a missing value or a weight of 0")
     if keyless:
         keys = " or ".join(levels.recipe.keys)

@@ -38,6 +38,14 @@ class Sums:
         gaps = Counter({name: int((records.labels(name).codes < 0).sum()) for name in names})
         return Sums(levels, accumulator, records.skipped, +gaps)
 
+    def check_rows(self) -> None:
+        """Refuse sums of no rows, naming the columns at fault."""
+        if self.accumulator.rows == 0:
+            dropped = self.accumulator.dropped
+            why = f"all {dropped:,} have a missing value" if dropped else "every weight is 0"
+            gaps = [f"; {name!r} is missing in {n:,}" for name, n in self.gaps.most_common(3)]
+            raise ValueError(f"there are no rows to fit: {why}{''.join(gaps)}")
+
     def columns(self, cells: Cells) -> _core.Accumulator:
         """The sums of the design with just these cells."""
         if cells == self.levels.summed:

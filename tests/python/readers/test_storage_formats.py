@@ -343,10 +343,10 @@ def test_other_formats_are_named():
 
 
 def test_the_columns_that_leave_no_row_are_named():
-    with pytest.raises(ValueError, match=r'missing value.*"x" is missing in all'):
+    with pytest.raises(ValueError, match="missing value; 'x' is missing in 60"):
         ols(FORMULA, ROWS.assign(x=np.nan, y=ROWS.y.where(N > 0)))
     apart = ROWS.assign(x=ROWS.x.where(N < 20), g=ROWS.g.where(N >= 20))
-    with pytest.raises(ValueError, match=r'"x" lacks 40, "g" lacks 20$'):
+    with pytest.raises(ValueError, match=r"'x' is missing in 40; 'g' is missing in 20$"):
         ols(FORMULA, apart)
-    with pytest.raises(ValueError, match='"x" lacks 40'):
+    with pytest.raises(ValueError, match="'x' is missing in 40"):
         ols("y ~ x + g", apart, by="day")
