@@ -1,7 +1,5 @@
 #include <pybind11/stl.h>
 
-#include <array>
-
 #include "arrays.hpp"
 #include "execution.hpp"
 #include "gramian/diagnostics.hpp"
@@ -53,19 +51,20 @@ std::vector<Covariance> finish(const RobustSums& sums, const Inference& fit, int
              [&](const Execution& execution) { return sums.finish(fit, execution); });
 }
 
-Relabelling relabelling_of(const py::list& ways) {
+Relabelling relabelling_of(const py::tuple& ways) {
   const auto way = [&](std::size_t k) {
     return k < ways.size() ? vector_of<std::int64_t>(ways[k]) : std::vector<std::int64_t>();
   };
   return {way(0), way(1)};
 }
 
-RobustSums merged(const RobustSums& first, const RobustSums& second, const py::list& first_labels,
-                  const py::list& second_labels) {
-  const std::array labels{relabelling_of(first_labels), relabelling_of(second_labels)};
+RobustSums merged(const py::tuple& held, const std::vector<py::tuple>& ways) {
+  const auto parts = held.cast<std::vector<const RobustSums*>>();
+  std::vector<Relabelling> labels(parts.size());
+  for (std::size_t k = 0; k < ways.size(); ++k) labels.at(k) = relabelling_of(ways[k]);
   return run(min_work_to_release, 1, [&](const Execution&) {
-    RobustSums total(first.state().kind);
-    total.merge(first, labels[0]).merge(second, labels[1]);
+    RobustSums total(parts.at(0)->state().kind);
+    for (std::size_t k = 0; k < parts.size(); ++k) total.merge(*parts[k], labels[k]);
     return total;
   });
 }
@@ -155,7 +154,7 @@ void bind_second_pass(py::module_& module) {
       .def(py::init(&of_kind))
       .def(py::pickle(&state_of, &from_state))
       .def("add", &add_robust)
-      .def("merged", &merged)
+      .def_static("merged", &merged)
       .def_property_readonly("nbytes", &bytes_of)
       .def("finish", &finish);
   py::class_<Influence>(module, "Influence")

@@ -272,10 +272,9 @@ class RobustSums:
         alone: NDArray[np.uint8] | None,
         /,
     ) -> None: ...
-    def merged(
-        self, other: RobustSums, own_labels: list[_Codes], other_labels: list[_Codes], /
-    ) -> RobustSums:
-        """Each list has the new labels of that side's clusters, for each way, or is empty."""
+    @staticmethod
+    def merged(parts: tuple[RobustSums, ...], labels: list[tuple[_Codes, ...]], /) -> RobustSums:
+        """`labels` is empty, or has each part's new labels for each way of clustering."""
 
     @property
     def nbytes(self) -> int: ...

@@ -15,6 +15,8 @@ from gramian._fitting.state import Fit
 from gramian._inference.factoring import inference_of
 
 _BY_ROW = ("HC0", "HC1", "HC2", "HC3")
+# Sums are merged when they take this many times the room of the largest. More saves time.
+_WAITING = 4
 
 
 def cov_type(cov: object, clustered: bool) -> str:
@@ -32,25 +34,31 @@ class _Scores(NamedTuple):
     clusters: list[Values]
     """For each way, the value that each cluster's code stands for. Empty if all batches agree."""
 
-    @property
-    def nbytes(self) -> int:
-        return self.sums.nbytes
 
-    def merged(self, other: _Scores) -> _Scores:
-        ways = list(map(union, zip(self.clusters, other.clusters, strict=True)))
-        own, others = ([places[side] for _, places in ways] for side in (0, 1))
-        return _Scores(self.sums.merged(other.sums, own, others), [values for values, _ in ways])
+def _total(parts: tuple[_Scores, ...]) -> _Scores:
+    if len(parts) == 1:
+        return parts[0]
+    ways = list(map(union, zip(*(part.clusters for part in parts), strict=True)))
+    labels = list(zip(*(places for _, places in ways), strict=True))
+    sums = _core.RobustSums.merged(tuple(part.sums for part in parts), labels)
+    return _Scores(sums, [values for values, _ in ways])
+
+
+def _merged(first: tuple[_Scores, ...], second: tuple[_Scores, ...]) -> tuple[_Scores, ...]:
+    """Merging hashes every cluster again, so parts wait until they outweigh the largest."""
+    sizes = [part.sums.nbytes for part in first + second]
+    return (_total(first + second),) if sum(sizes) >= _WAITING * max(sizes) else first + second
 
 
 def robust_covariances(fit: Fit, rows: Batches, cov: str) -> list[_core.Covariance]:
     """One a target. The batches' labels are their clusters: as Labels, or as integers that mean
     the same in every batch. Other rows than the fitted ones, each once, are refused."""
     inference = inference_of(fit)  # Factored once here, rather than by each thread.
-    sums = rows.reduce(partial(_sum_scores, fit.for_pass(rows), cov), _Scores.merged).sums
+    sums = _total(rows.reduce(partial(_sum_scores, fit.for_pass(rows), cov), _merged)).sums
     return sums.finish(inference, fit.settings.threads)
 
 
-def _sum_scores(fit: Fit, cov: str, batch: Batch) -> _Scores:
+def _sum_scores(fit: Fit, cov: str, batch: Batch) -> tuple[_Scores, ...]:
     coded = [labels.used() for labels in batch.labels if isinstance(labels, Labels)]
     keys = [code_keys(labels.codes) for labels in coded] or batch.labels
     first, second, alone = [*keys, None, None, None][:3]
@@ -60,4 +68,4 @@ def _sum_scores(fit: Fit, cov: str, batch: Batch) -> _Scores:
     sums.add(
         inference_of(fit), batch.x, batch.y, batch.weights, drop, threads, first, second, alone
     )
-    return _Scores(sums, [labels.values for labels in coded])
+    return (_Scores(sums, [labels.values for labels in coded]),)
