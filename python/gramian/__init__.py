@@ -1,6 +1,7 @@
 """Least squares by the normal equation: one pass, any size, more accurate than QR."""
 
 import sys
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from gramian import _core, _formula
@@ -14,10 +15,7 @@ from gramian._errors import (
 from gramian._fitting.migrations import _restore as _restore
 from gramian._formula.ols import ols
 from gramian._loading import load
-from gramian._models.groups import GroupFits, fit_groups
 from gramian._models.regressor import Regressor
-from gramian._models.regressor_cv import RegressorCV
-from gramian._models.rolling import RollingFits, fit_rolling
 from gramian._report.config import show_config
 
 __version__ = _core.version
@@ -41,30 +39,39 @@ __all__ = [
     "show_config",
 ]
 
+# The modules of the names that are imported when first needed.
+_LAZY = {
+    "FormulaModel": "_formula.model",
+    "GroupFits": "_models.groups",
+    "RegressorCV": "_models.regressor_cv",
+    "RollingFits": "_models.rolling",
+    "Summary": "_inference.summary",
+    "fit_groups": "_models.groups",
+    "fit_rolling": "_models.rolling",
+}
+
 if TYPE_CHECKING:
     from gramian._formula.model import FormulaModel
     from gramian._inference.summary import Summary
+    from gramian._models.groups import GroupFits, fit_groups
+    from gramian._models.regressor_cv import RegressorCV
+    from gramian._models.rolling import RollingFits, fit_rolling
 else:
     # `from gramian import *` must work without the "tables" extra, so the list is made on demand.
     _PUBLIC = globals().pop("__all__")
 
     def __getattr__(name: str) -> object:
-        """Inference and formulas are imported when first needed."""
         if name == "__all__":
             return [public for public in _PUBLIC if hasattr(sys.modules[__name__], public)]
-        if name == "Summary":
-            from gramian._inference.summary import Summary
-
-            return Summary
+        if name not in _LAZY:
+            raise AttributeError(f"module 'gramian' has no attribute {name!r}")
         if name == "FormulaModel":
             try:
                 _formula.require_tables()
             except ImportError as error:
                 raise AttributeError(f"gramian.FormulaModel: {error}") from error
-            from gramian._formula.model import FormulaModel
-
-            return FormulaModel
-        raise AttributeError(f"module 'gramian' has no attribute {name!r}")
+        globals()[name] = getattr(import_module(f"gramian.{_LAZY[name]}"), name)
+        return globals()[name]
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *_PUBLIC})

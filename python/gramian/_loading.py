@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from gramian._fitting.migrations import State, upgraded
+from gramian._fitting.migrations import Stored, upgraded
 from gramian._fitting.state import fit_of
 from gramian._formula import require_tables
 from gramian._models.regressor import Regressor
@@ -18,7 +18,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     return read(path, model_of)
 
 
-def model_of(state: State) -> Any:
+def model_of(state: Stored) -> Any:
     """The model that a file or a pickle describes."""
     state = upgraded(state)
     fit = fit_of(state)

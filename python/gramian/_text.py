@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-Cells = Sequence[Sequence[str]]
+TextTable = Sequence[Sequence[str]]
 
 # Control characters, line separators, marks that reorder text or cannot be seen, and surrogates.
 _UNPRINTABLE = (
@@ -30,7 +30,7 @@ def _width(text: str) -> int:
     return sum(2 if east_asian_width(char) in "WF" else 1 for char in shown)
 
 
-def text_rows(rows: Cells, labels: int = 0) -> list[str]:
+def text_rows(rows: TextTable, labels: int = 0) -> list[str]:
     """Lines of equal width. The first `labels` columns are set to the left, the rest right."""
     columns = []
     for j, column in enumerate(zip(*rows, strict=True)):
@@ -40,7 +40,7 @@ def text_rows(rows: Cells, labels: int = 0) -> list[str]:
     return list(map("  ".join, zip(*columns, strict=True)))
 
 
-def html_table(rows: Cells, header: bool = False, style: str = "") -> str:
+def html_table(rows: TextTable, header: bool = False, style: str = "") -> str:
     lines = []
     for i, row in enumerate(rows):
         tag = "th" if header and i == 0 else "td"

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from gramian import _core
-from gramian._data.design import Array, Design, Rows, blocks
+from gramian._data.design import Array, Design, RowIndex, blocks
 from gramian._data.schema import Schema
 from gramian._engines.engine import Pass, merge_in_order
 from gramian._engines.local import Local
@@ -30,7 +30,7 @@ class Batch(NamedTuple):
     incomplete: Array | None = None
     """Which rows have a missing value that x may not show. `Batches.map` gives them NaN."""
 
-    def take(self, rows: Rows) -> Batch:
+    def take(self, rows: RowIndex) -> Batch:
         origin = self.origin
         if not isinstance(origin, int):
             origin = origin[rows]

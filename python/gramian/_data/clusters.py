@@ -7,25 +7,36 @@ from typing import Any
 
 import numpy as np
 
-from gramian._core import no_cluster
+from gramian._core import alone_in_cell, no_cluster
 from gramian._data.design import Array
 from gramian._data.inputs import check_beside
 from gramian._data.keys import is_columns, key_columns
 from gramian._data.labels import Codes, to_labels
 
+# Summing rows that are alone in their cell apart saves their memory, but takes one more reading.
+_MIN_ALONE = 1 / 16
 
-def cluster_columns(cluster: Any, rows: int, inputs: Mapping[str, Any]) -> list[Any]:
-    """One for each way of clustering. `inputs` go beside them."""
+
+def read_clusters(
+    cluster: Any, rows: int, inputs: Mapping[str, Any], *, whole: bool
+) -> tuple[Any, ...]:
+    """A batch's labels, one for each way of clustering; `inputs` go beside them. Where these are
+    the `whole` data, they are the core's integers, and may end with which rows are alone."""
     if isinstance(cluster, list | tuple) and not is_columns(cluster, rows):
         cluster = np.array(cluster, dtype=object)  # A pair in each row gives two ways.
     columns = [column for _, column in key_columns(cluster, rows, "cluster")]
     if len(columns) not in (1, 2):
         raise ValueError(f"cluster must be one or two columns of labels, not {len(columns)}")
     check_beside(inputs, rows, "cluster", *columns)
-    return columns
+    if not whole:
+        return tuple(map(to_labels, columns))
+    keys = tuple(map(_keys, columns))
+    if len(keys) == 2 and (alone := alone_in_cell(*keys)).mean() >= _MIN_ALONE:
+        return *keys, alone
+    return keys
 
 
-def cluster_keys(column: Any) -> Array:
+def _keys(column: Any) -> Array:
     """A whole column as the integers that the core takes. Integers need no encoding."""
     dtype = getattr(column, "dtype", None)
     if isinstance(dtype, np.dtype) and dtype.kind in "biumM" and not np.ma.is_masked(column):

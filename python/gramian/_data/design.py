@@ -12,7 +12,7 @@ import numpy as np
 
 Array: TypeAlias = "np.ndarray[Any, np.dtype[Any]]"
 Floats: TypeAlias = "np.ndarray[Any, np.dtype[np.float64]]"
-Rows: TypeAlias = "slice | Array"
+RowIndex: TypeAlias = "slice | Array"
 """A slice with a start, a stop and no step, which copies nothing; or row numbers, which do."""
 
 
@@ -29,7 +29,7 @@ class Nullable:
         self.values, self.mask, self.validity, self.offset = values, mask, validity, offset
         self.shape = values.shape
 
-    def __getitem__(self, rows: Rows) -> Nullable:
+    def __getitem__(self, rows: RowIndex) -> Nullable:
         if not isinstance(rows, slice):
             return Nullable(self.values[rows], self.gaps()[rows])
         mask = None if self.mask is None else self.mask[rows]
@@ -52,7 +52,7 @@ class Chunked:
         self.starts = [0, *accumulate(chunk.shape[0] for chunk in chunks)]
         self.shape = (self.starts[-1],)
 
-    def __getitem__(self, rows: Rows) -> Array | Nullable:
+    def __getitem__(self, rows: RowIndex) -> Array | Nullable:
         if isinstance(rows, slice):
             index = min(bisect_right(self.starts, rows.start), len(self.chunks)) - 1
             start, stop = self.starts[index : index + 2]
@@ -85,7 +85,7 @@ class Indicator:
         self.codes, self.cols, self.lookup, self.values = codes, cols, lookup, values
         self.shape = (codes.shape[0], cols)
 
-    def __getitem__(self, rows: Rows) -> Indicator:
+    def __getitem__(self, rows: RowIndex) -> Indicator:
         values = None if self.values is None else self.values[rows]
         return Indicator(self.codes[rows], self.cols, self.lookup, values)
 
@@ -97,7 +97,7 @@ class Sparse:
         self.offsets, self.indices, self.values, self.cols = offsets, indices, values, cols
         self.shape = (len(offsets) - 1, cols)
 
-    def __getitem__(self, rows: Rows) -> Sparse:
+    def __getitem__(self, rows: RowIndex) -> Sparse:
         if isinstance(rows, slice):
             offsets = self.offsets[rows.start : rows.stop + 1]
             return Sparse(offsets, self.indices, self.values, self.cols)
@@ -141,7 +141,7 @@ class Design:
     def shape(self) -> tuple[int, int]:
         return self.rows, self.cols
 
-    def __getitem__(self, rows: Rows) -> Design:
+    def __getitem__(self, rows: RowIndex) -> Design:
         if isinstance(rows, slice):
             start, stop, _ = rows.indices(self.rows)
             if stop - start == self.rows:

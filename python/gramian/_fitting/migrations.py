@@ -17,10 +17,11 @@ from gramian import _core
 from gramian._data.schema import Schema
 from gramian._fitting.settings import Settings
 
-State: TypeAlias = dict[str, Any]
+Stored: TypeAlias = dict[str, Any]
+"""An object as plain values and arrays, as a file or a pickle holds it."""
 _Class = TypeVar("_Class", bound=type)
 
-_UPGRADES: dict[int, Callable[[State], State]] = {}
+_UPGRADES: dict[int, Callable[[Stored], Stored]] = {}
 """For each earlier format version, what turns a model's state into that of the next one."""
 
 VERSION = 1 + len(_UPGRADES)
@@ -58,7 +59,7 @@ def check_version(version: int, what: str) -> None:
         )
 
 
-def upgraded(state: State) -> State:
+def upgraded(state: Stored) -> Stored:
     """A model's state, of any version, in today's format."""
     check_version(state["version"], "this model")
     for version in range(state["version"], VERSION):
@@ -114,18 +115,18 @@ class _Fields(tuple[Any, ...]):
         return super().__new__(cls, fields)
 
 
-def _rebuilt(build: Callable[[State], object]) -> type:
+def _rebuilt(build: Callable[[Stored], object]) -> type:
     """Stands in for a class that 0.1 pickled by its attributes, and becomes what `build` makes."""
 
     class Rebuilt:
-        def __setstate__(self, attributes: State) -> None:
+        def __setstate__(self, attributes: Stored) -> None:
             made: Any = build(attributes)
             self.__class__, self.__dict__ = type(made), vars(made)
 
     return Rebuilt
 
 
-def _summary(old: State) -> object:
+def _summary(old: Stored) -> object:
     remarks = []
     if "_levels" in old:  # It is of a formula.
         recipe, factors = old["_levels"].recipe, old["_levels"].ordered
@@ -137,12 +138,12 @@ def _summary(old: State) -> object:
     )
 
 
-def _fits(kind: str, old: State, *more: Any) -> object:
+def _fits(kind: str, old: Stored, *more: Any) -> object:
     schema, settings = Schema(*old["_layout"]), Settings(*old["_settings"])
     return _maker(kind)(old["_arrays"], schema, settings, *more)
 
 
-def _formula_model(state: State, formula: State) -> object:
+def _formula_model(state: Stored, formula: Stored) -> object:
     return _maker("FormulaModel")(state | {"formula": formula})
 
 

@@ -10,16 +10,11 @@ import numpy as np
 
 from gramian import _core
 from gramian._data.batches import Batch, Batches
-from gramian._data.clusters import cluster_columns, cluster_keys
 from gramian._data.inputs import read_batch, read_new_rows
-from gramian._data.labels import to_labels
 from gramian._data.schema import Schema, plain_schema
 from gramian._engines import remote_engine
 from gramian._fitting.settings import Settings
 from gramian._fitting.state import Fit
-
-# Summing rows that are alone in their cell apart saves their memory, but takes one more reading.
-_MIN_ALONE = 1 / 16
 
 
 def sum_rows(
@@ -63,15 +58,14 @@ def known_rows(
     schema: Schema, owner: str, X: Any, y: Any, sample_weight: Any, cluster: Any = None
 ) -> Batches:
     """Rows with their targets, refused unless they have the fitted columns."""
-    if cluster is None or not remote_engine(X):
-        read = partial(_read_known, schema, owner, cluster)
-        return _pass(read, X, y=y, sample_weight=sample_weight)
-    if isinstance(cluster, list | tuple) and not all(map(np.ndim, cluster)):
-        cluster = np.array(cluster, dtype=object)
-    ways = cluster if isinstance(cluster, list | tuple) else [cluster]
-    labels = {f"cluster {way + 1}": column for way, column in enumerate(ways)}
-    read = partial(_read_partition, schema, owner)
-    return _pass(read, X, y=y, sample_weight=sample_weight, **labels)
+    ways = {}
+    if cluster is not None and remote_engine(X):  # The engine cuts them into partitions, as y.
+        if isinstance(cluster, list | tuple) and not all(map(np.ndim, cluster)):
+            cluster = np.array(cluster, dtype=object)
+        columns = cluster if isinstance(cluster, list | tuple) else [cluster]
+        ways, cluster = {f"cluster {way}": column for way, column in enumerate(columns, 1)}, None
+    read = partial(_read_known, schema, owner, cluster)
+    return _pass(read, X, y=y, sample_weight=sample_weight, **ways)
 
 
 def _pass(read: Callable[..., Batch], X: Any, **beside: Any) -> Batches:
@@ -90,20 +84,17 @@ def _read_new(schema: Schema, owner: str, X: Any, sample_weight: Any) -> Batch:
     return batch._replace(schema=schema)
 
 
-def _read_known(schema: Schema, owner: str, cluster: Any, X: Any, y: Any, weights: Any) -> Batch:
+def _read_known(
+    schema: Schema, owner: str, cluster: Any, X: Any, y: Any, weights: Any, *ways: Any
+) -> Batch:
+    """`cluster` has the labels of all rows, and `ways` those of a partition."""
     batch = read_batch(X, y, weights)
     schema.check_compared(batch.schema, owner)
-    if cluster is None:
+    if cluster is None and not ways:
         return batch
-    columns = cluster_columns(cluster, batch.x.rows, {"X": X, "y": y, "sample_weight": weights})
-    keys = list(map(cluster_keys, columns))
-    if len(keys) == 2 and (alone := _core.alone_in_cell(*keys)).mean() >= _MIN_ALONE:
-        keys.append(alone)
-    return batch._replace(labels=tuple(keys))
+    from gramian._data.clusters import read_clusters
 
-
-def _read_partition(schema: Schema, owner: str, X: Any, y: Any, weights: Any, *ways: Any) -> Batch:
-    batch = _read_known(schema, owner, None, X, y, weights)
+    if ways:
+        cluster = ways[0] if len(ways) == 1 else ways
     inputs = {"X": X, "y": y, "sample_weight": weights}
-    columns = cluster_columns(ways[0] if len(ways) == 1 else ways, batch.x.rows, inputs)
-    return batch._replace(labels=tuple(map(to_labels, columns)))
+    return batch._replace(labels=read_clusters(cluster, batch.x.rows, inputs, whole=not ways))

@@ -12,7 +12,7 @@ from gramian._data.batches import Batch, Batches
 from gramian._data.design import Floats
 from gramian._data.schema import Schema
 from gramian._errors import AccuracyWarning, CollinearWarning, listed, warn
-from gramian._fitting.migrations import VERSION, State, pickled_as, upgraded
+from gramian._fitting.migrations import VERSION, Stored, pickled_as, upgraded
 from gramian._fitting.settings import Settings, checked
 
 # A model remembers this many of the models merged into it, the latest, so that its size is bounded.
@@ -140,7 +140,7 @@ class Fit:
             self.warned = aliased
 
 
-def state_of(fit: Fit) -> State:
+def state_of(fit: Fit) -> Stored:
     """A fit as plain values and arrays."""
     return {
         "version": VERSION,
@@ -152,7 +152,7 @@ def state_of(fit: Fit) -> State:
     }
 
 
-def fit_of(state: State) -> Fit:
+def fit_of(state: Stored) -> Fit:
     """The inverse of `state_of`, for any version. It refuses what no fit could have given."""
     state = upgraded(state)
     sums = _core.Accumulator.from_state(state["sums"])
@@ -164,7 +164,7 @@ def fit_of(state: State) -> Fit:
     return Fit(sums, schema, settings, solved, warned, tuple(map(str, origins)))
 
 
-def _checked_solution(state: State, sums: _core.Accumulator) -> _core.Solution:
+def _checked_solution(state: Stored, sums: _core.Accumulator) -> _core.Solution:
     if (state["features"], state["targets"]) != (sums.features, sums.targets):
         raise ValueError("its parts disagree on the number of columns")
     if not 0 <= state["rank"] <= sums.features:
@@ -172,8 +172,8 @@ def _checked_solution(state: State, sums: _core.Accumulator) -> _core.Solution:
     return _core.Solution.from_state(state)
 
 
-def _checked_schema(columns: State, sums: _core.Accumulator) -> Schema:
-    fields: State = {k: tuple(v) if isinstance(v, list) else v for k, v in columns.items()}
+def _checked_schema(columns: Stored, sums: _core.Accumulator) -> Schema:
+    fields: Stored = {k: tuple(v) if isinstance(v, list) else v for k, v in columns.items()}
     schema = Schema(**fields)
     if schema[:2] != (sums.features, sums.targets) or (schema.flat and schema.targets != 1):
         raise ValueError("its parts disagree on the number of columns")

@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from gramian._fitting.migrations import NewerFormat, State, check_version
+from gramian._fitting.migrations import NewerFormat, Stored, check_version
 from gramian._fitting.state import Fit, state_of
 
 _DESCRIPTION = "model.json"
@@ -48,7 +48,7 @@ def _holds_model(path: str | os.PathLike[str]) -> bool:
         return False
 
 
-def write(path: str | os.PathLike[str], fit: Fit, formula: State | None = None) -> None:
+def write(path: str | os.PathLike[str], fit: Fit, formula: Stored | None = None) -> None:
     """Replaces the file in one step, so that a failure leaves the earlier one whole.
 
     `formula` is what a formula model adds: JSON values and numeric arrays, nested at will.
@@ -70,7 +70,7 @@ def write(path: str | os.PathLike[str], fit: Fit, formula: State | None = None) 
         draft.unlink(missing_ok=True)
 
 
-def read(path: str | os.PathLike[str], build: Callable[[State], Any]) -> Any:
+def read(path: str | os.PathLike[str], build: Callable[[Stored], Any]) -> Any:
     """What `build` makes of the file's state; its errors name the file too. Runs no stored code."""
     with open(path, "rb") as file:
         try:
@@ -112,7 +112,7 @@ def _describe(archive: zipfile.ZipFile) -> Any:
     return description
 
 
-def _unpack(file: io.BufferedReader, path: str) -> State:
+def _unpack(file: io.BufferedReader, path: str) -> Stored:
     with zipfile.ZipFile(file) as archive:
         check_version(_describe(archive)["version"], path)
         checksums = archive.read(_CHECKSUMS).decode().splitlines()
@@ -125,7 +125,7 @@ def _unpack(file: io.BufferedReader, path: str) -> State:
 
         array = cache(lambda name: _array(fetch(name), name))
 
-        def with_arrays(node: State) -> Any:
+        def with_arrays(node: Stored) -> Any:
             return array(node["$array"]) if list(node) == ["$array"] else node
 
         return dict(json.loads(fetch(_DESCRIPTION), object_hook=with_arrays))

@@ -25,7 +25,7 @@ _Coding: TypeAlias = dict[str, bool]
 
 
 class Subterm(NamedTuple):
-    """A block of columns that are products of these factors' columns."""
+    """The columns that are products of these factors' columns."""
 
     factors: Term
     reduced: tuple[bool, ...]
@@ -80,9 +80,9 @@ def subterms(
     terms: Sequence[Term], categorical: Collection[str], intercept: bool
 ) -> tuple[Subterm, ...]:
     brought: set[frozenset[str]] = {frozenset()} if intercept else set()
-    blocks = []
+    subterms = []
     for term in terms:
         for coding in _joined(_new_pieces(term, categorical, brought)):
             factors = tuple(factor for factor in term if factor.name in coding)
-            blocks.append(Subterm(factors, tuple(coding[f.name] for f in factors), name_of(term)))
-    return tuple(blocks)
+            subterms.append(Subterm(factors, tuple(coding[f.name] for f in factors), name_of(term)))
+    return tuple(subterms)

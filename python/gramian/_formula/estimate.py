@@ -74,7 +74,7 @@ def _batch(
         given = levels.recipe.weights_of(records)
         weights = np.where(np.isnan(given), mean_weight, given)
     return Batch(
-        rows.design(levels.recipe.blocks, levels.fitted),
+        rows.design(levels.recipe.subterms, levels.fitted),
         Design([] if rows.y is None else [rows.y], rows=records.rows),
         None if weights is None else Design([weights]),
         schema,

@@ -226,10 +226,10 @@ def _days(text: str, zone: str | None) -> float:
     return float((moment.to_datetime64() - np.datetime64(0, "D")) / np.timedelta64(1, "D"))
 
 
-def _compare(node: Compare, batch: Records, learned: Mapping[str, Any]) -> Any:
+def _compare(node: Compare, records: Records, learned: Mapping[str, Any]) -> Any:
     (argument,), values, state = node.arguments, node.values, learned.get(node.key)
     is_text = isinstance(values[0], str)
-    column = (evaluate if is_text else evaluate_stored)(argument, batch, learned)
+    column = (evaluate if is_text else evaluate_stored)(argument, records, learned)
     if not isinstance(column, Labels):
         values = tuple(_days(text, state) for text in values) if is_text else values
         if node.symbol == "%in%":
@@ -254,39 +254,39 @@ def _compare(node: Compare, batch: Records, learned: Mapping[str, Any]) -> Any:
     return np.append(holds, np.nan)[column.codes]
 
 
-def evaluate(node: Node, batch: Records, learned: Mapping[str, Any]) -> Any:
+def evaluate(node: Node, records: Records, learned: Mapping[str, Any]) -> Any:
     """A node's column, labels or constant. A missing input gives NaN, or a code of -1."""
     match node:
         case Variable(name):
-            return batch.columns[name]
+            return records.columns[name]
         case Compare():
-            return _compare(node, batch, learned)
+            return _compare(node, records, learned)
         case Expand(transform, (argument,), key):
-            x = evaluate_numbers(argument, batch, learned)
+            x = evaluate_numbers(argument, records, learned)
             try:
                 return transform.apply(x, learned[key])
             except ValueError as error:
                 raise ValueError(f"{key}: {error}") from error
         case Apply(function, arguments):
             if function == IDENTITY:
-                return evaluate(arguments[0], batch, learned)
+                return evaluate(arguments[0], records, learned)
             read = evaluate_stored if function.logical else evaluate_numbers
-            columns = [read(argument, batch, learned) for argument in arguments]
+            columns = [read(argument, records, learned) for argument in arguments]
             with np.errstate(all="ignore"):
                 return np.asarray(function.apply(*columns), np.float64)
     return node
 
 
-def evaluate_stored(node: Node, batch: Records, learned: Mapping[str, Any]) -> Any:
+def evaluate_stored(node: Node, records: Records, learned: Mapping[str, Any]) -> Any:
     """The same, refusing text. A bare column keeps its type, and so tells how it was rounded."""
-    value = evaluate(node, batch, learned)
+    value = evaluate(node, records, learned)
     if isinstance(value, Labels):
         name, word = variables_of(node)[0], first_word(value)
-        example = f", such as {word[1]!r} in {batch.place.row(word[0])}," if word else ""
+        example = f", such as {word[1]!r} in {records.place.row(word[0])}," if word else ""
         raise ValueError(f"column {name!r} holds text{example} where the formula needs numbers")
     return np.asarray(value)
 
 
-def evaluate_numbers(node: Node, batch: Records, learned: Mapping[str, Any]) -> Any:
+def evaluate_numbers(node: Node, records: Records, learned: Mapping[str, Any]) -> Any:
     """The same as float64."""
-    return np.asarray(evaluate_stored(node, batch, learned), np.float64)
+    return np.asarray(evaluate_stored(node, records, learned), np.float64)

@@ -18,9 +18,9 @@ from gramian._data.label_table import split, stacked
 from gramian._data.labels import Codes, Labels, Values, combinations, is_text, recoded, to_text
 from gramian._errors import warn
 from gramian._fitting.settings import Settings
-from gramian._formula.fitting import check_bare_levels
-from gramian._formula.levels import Cells, Levels
-from gramian._formula.recipe import Recipe, Rows
+from gramian._formula.levels import Levels, SubtermCells
+from gramian._formula.recipe import Evaluated, Recipe
+from gramian._formula.refusals import check_bare_levels
 from gramian._formula.sums import sum_source
 from gramian._models.groups import GroupFits, fit_labelled
 from gramian._models.many import fit_options
@@ -28,19 +28,19 @@ from gramian._readers.frames import FrameSource
 from gramian._readers.records import Records
 from gramian._readers.source import Source
 
-# Parts wait until they take this many times the room of the sums. More saves copying, and costs
+# Shares wait until they take this many times the room of the sums. More saves copying, and costs
 # memory.
 _WAITING = 3
 
 
 @dataclass(frozen=True)
-class _Part:
+class _Share:
     """The sums of some groups, or their rows with the number of each row's group."""
 
     levels: Levels
     keys: Sequence[Values]
     """For each key column, its value in each group."""
-    content: _core.GroupSums | tuple[Rows, Codes]
+    content: _core.GroupSums | tuple[Evaluated, Codes]
 
     def __len__(self) -> int:
         return len(self.keys[0])
@@ -56,14 +56,14 @@ class _Groups:
     """All groups get the same columns, so that their coefficients line up.
 
     A merge must leave its arguments alone, and copying every group's sums for each batch would
-    take quadratic time. So parts wait until they take several times the room of any one's sums,
+    take quadratic time. So shares wait until they take several times the room of any one's sums,
     and are then summed together. Time follows the rows, and memory the groups.
     """
 
     levels: Levels
-    parts: tuple[_Part, ...]
+    shares: tuple[_Share, ...]
     size: int
-    """About how many doubles the parts take."""
+    """About how many doubles the shares take."""
     largest: int
     """The greatest `summed_size` among them."""
     rows: int
@@ -74,16 +74,16 @@ class _Groups:
         """A batch is summed at once, unless its groups are so many that its rows take less room."""
         rows = recipe.rows(records)
         codes, cells = combinations(_keys(recipe, records))
-        part = _Part(Levels.of(recipe, rows), cells, (rows, codes))
+        share = _Share(Levels.of(recipe, rows), cells, (rows, codes))
         counts = int(np.count_nonzero(rows.used)), int(np.count_nonzero(codes < 0))
-        size = records.rows * (len(part.levels.keys) + 3)
-        groups = _Groups(part.levels, (part,), size, part.summed_size, *counts)
-        return groups.summed(threads) if part.summed_size < size else groups
+        size = records.rows * (len(share.levels.keys) + 3)
+        groups = _Groups(share.levels, (share,), size, share.summed_size, *counts)
+        return groups.summed(threads) if share.summed_size < size else groups
 
     def merged(self, other: _Groups, threads: int) -> _Groups:
         both = _Groups(
             self.levels.merged(other.levels),
-            self.parts + other.parts,
+            self.shares + other.shares,
             self.size + other.size,
             max(self.largest, other.largest),
             self.rows + other.rows,
@@ -94,25 +94,25 @@ class _Groups:
     def summed(self, threads: int) -> _Groups:
         codes, cells = self.grouped()
         sums = self.sums(codes, len(cells[0]), self.levels.summed, threads)
-        part = _Part(self.levels, cells, sums)
-        return replace(self, parts=(part,), size=part.summed_size, largest=part.summed_size)
+        share = _Share(self.levels, cells, sums)
+        return replace(self, shares=(share,), size=share.summed_size, largest=share.summed_size)
 
     def grouped(self) -> tuple[Codes, list[Values]]:
-        """The number of each part's groups among all, and the keys of all."""
-        columns = zip(*(part.keys for part in self.parts), strict=True)
+        """The number of each share's groups among all, and the keys of all."""
+        columns = zip(*(share.keys for share in self.shares), strict=True)
         return combinations(list(map(stacked, columns)))
 
-    def sums(self, codes: Codes, groups: int, cells: Cells, threads: int) -> _core.GroupSums:
+    def sums(self, codes: Codes, groups: int, cells: SubtermCells, threads: int) -> _core.GroupSums:
         recipe = self.levels.recipe
         total = _core.GroupSums(groups, len(self.levels.positions(recipe, cells)), 1)
-        for part, places in zip(self.parts, split(codes, self.parts), strict=True):
-            if isinstance(part.content, _core.GroupSums):
-                total.merge(part.content, places, part.levels.positions(recipe, cells), threads)
+        for share, places in zip(self.shares, split(codes, self.shares), strict=True):
+            if isinstance(share.content, _core.GroupSums):
+                total.merge(share.content, places, share.levels.positions(recipe, cells), threads)
                 continue
-            rows, own = part.content
+            rows, own = share.content
             assert rows.y is not None
             with replace(self.levels, cells=cells).naming_errors():
-                x = rows.design(recipe.blocks, cells)
+                x = rows.design(recipe.subterms, cells)
                 total.add(x, rows.y, recoded(own, places), rows.weights, True, threads)
         return total
 
@@ -161,7 +161,7 @@ def _fit_frame(
     keyless = np.logical_or.reduce([key.codes < 0 for key in keys])
     _check_rows(levels, int(np.count_nonzero(rows.used)), int(np.count_nonzero(keyless)), source)
     assert rows.y is not None
-    x = rows.design(recipe.blocks, levels.fitted)
+    x = rows.design(recipe.subterms, levels.fitted)
     weights = None if rows.weights is None else Design([rows.weights])
     batch = Batch(x, Design([rows.y]), weights, levels.schema)
     return fit_labelled(batch, keys, recipe.keys, settings, options)

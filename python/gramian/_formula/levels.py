@@ -20,10 +20,10 @@ from gramian._data.schema import Schema
 from gramian._errors import listed
 from gramian._formula.coding import MAX_COLUMNS, Subterm
 from gramian._formula.expression import Factor
-from gramian._formula.recipe import Cell, Recipe, Rows, check_levels
+from gramian._formula.recipe import Cell, Evaluated, Recipe, check_levels
 
-Cells = Sequence[Sequence[Cell]]
-"""For each block, the cells that have columns."""
+SubtermCells = Sequence[Sequence[Cell]]
+"""For each subterm, the cells that have columns."""
 
 
 class Ordering(NamedTuple):
@@ -63,11 +63,11 @@ class Ordering(NamedTuple):
         return re.sub(r"[\x00-\x1f\x7f]", lambda control: repr(control[0])[1:-1], level)
 
 
-def _keys(recipe: Recipe, cells: Cells) -> list[tuple[tuple[str, ...], int, Cell]]:
-    """What identifies each column of `Rows.design`."""
+def _keys(recipe: Recipe, cells: SubtermCells) -> list[tuple[tuple[str, ...], int, Cell]]:
+    """What identifies each column of `Evaluated.design`."""
     return [
-        (block.names, product, cell)
-        for block, width, kept in zip(recipe.blocks, recipe.widths, cells, strict=True)
+        (subterm.names, product, cell)
+        for subterm, width, kept in zip(recipe.subterms, recipe.widths, cells, strict=True)
         for product in range(width)
         for cell in kept
     ]
@@ -80,7 +80,7 @@ class TooWideError(ValueError):
 def _check_width(recipe: Recipe, counts: Sequence[int]) -> None:
     sizes = [width * count for width, count in zip(recipe.widths, counts, strict=True)]
     if sum(sizes) > MAX_COLUMNS:
-        widest = ":".join(recipe.blocks[sizes.index(max(sizes))].names)
+        widest = ":".join(recipe.subterms[sizes.index(max(sizes))].names)
         raise TooWideError(
             f"the formula needs at least {sum(sizes):,} columns, {max(sizes):,} of them for"
             f" {widest}, and a model has at most {MAX_COLUMNS:,}"
@@ -92,11 +92,11 @@ class Levels:
     """The categories that some rows hold."""
 
     recipe: Recipe
-    cells: Cells
-    """For each block, the cells that some row is in."""
+    cells: SubtermCells
+    """For each subterm, the cells that some row is in."""
     orderings: Mapping[str, Ordering]
     contrasted: frozenset[tuple[int, int]] = frozenset()
-    """Blocks, and factors within them, that lose a chosen base level since it is aliased."""
+    """Subterms, and factors within them, that lose a chosen base level since it is aliased."""
     spellings: Mapping[tuple[str, Any], str] = field(default_factory=dict, compare=False)
     """The name of each factor and value that is not text. It depends on the value's type."""
 
@@ -106,7 +106,7 @@ class Levels:
         _check_width(self.recipe, list(map(len, self.summed)))
 
     @staticmethod
-    def of(recipe: Recipe, rows: Rows) -> Levels:
+    def of(recipe: Recipe, rows: Evaluated) -> Levels:
         labels = {name: v for name, v in rows.values.items() if isinstance(v, Labels)}
         orderings = {name: Ordering.of(column) for name, column in labels.items()}
         spellings = {
@@ -115,7 +115,7 @@ class Levels:
             if not is_text(column.values)
             for value in column.values.to_pylist()
         }
-        cells = [rows.cells(block) for block in recipe.blocks]
+        cells = [rows.cells(subterm) for subterm in recipe.subterms]
         return Levels(recipe, cells, orderings, spellings=spellings)
 
     def merged(self, other: Levels) -> Levels:
@@ -132,22 +132,22 @@ class Levels:
         )
 
     @cached_property
-    def blocks(self) -> list[Subterm]:
+    def subterms(self) -> list[Subterm]:
         """The recipe's, as they are fitted."""
-        blocks = list(self.recipe.blocks)
+        subterms = list(self.recipe.subterms)
         for b, f in self.contrasted:
-            reduced = blocks[b].reduced
-            blocks[b] = blocks[b]._replace(reduced=(*reduced[:f], True, *reduced[f + 1 :]))
-        return blocks
+            reduced = subterms[b].reduced
+            subterms[b] = subterms[b]._replace(reduced=(*reduced[:f], True, *reduced[f + 1 :]))
+        return subterms
 
     @cached_property
-    def summed(self) -> Cells:
+    def summed(self) -> SubtermCells:
         """The cells that have sums: all that were seen, but for those of settled base levels."""
         if not (bases := self.recipe.bases):
             return self.cells
         summed = []
-        for block, cells in zip(self.recipe.blocks, self.cells, strict=True):
-            coding = zip(block.names, block.reduced, strict=True)
+        for subterm, cells in zip(self.recipe.subterms, self.cells, strict=True):
+            coding = zip(subterm.names, subterm.reduced, strict=True)
             omitted = [
                 bases[name] if reduced else None for name, reduced in coding if name in bases
             ]
@@ -157,8 +157,8 @@ class Levels:
     @cached_property
     def seen(self) -> dict[str, tuple[Factor, set[str]]]:
         seen: dict[str, tuple[Factor, set[str]]] = {}
-        for block, cells in zip(self.recipe.blocks, self.cells, strict=True):
-            for i, factor in enumerate(filter(self.recipe.is_categorical, block.factors)):
+        for subterm, cells in zip(self.recipe.subterms, self.cells, strict=True):
+            for i, factor in enumerate(filter(self.recipe.is_categorical, subterm.factors)):
                 seen.setdefault(factor.name, (factor, set()))[1].update(cell[i] for cell in cells)
         return seen
 
@@ -176,15 +176,15 @@ class Levels:
         return ordered
 
     @cached_property
-    def fitted(self) -> Cells:
+    def fitted(self) -> SubtermCells:
         """The cells that get coefficients. The first factor varies fastest, as in R."""
         choices = [
             [
                 self.ordered[factor.name][reduced:]
-                for factor, reduced in zip(block.factors, block.reduced, strict=True)
+                for factor, reduced in zip(subterm.factors, subterm.reduced, strict=True)
                 if factor.name in self.ordered
             ]
-            for block in self.blocks
+            for subterm in self.subterms
         ]
         _check_width(self.recipe, [math.prod(map(len, levels)) for levels in choices])
         return [[cell[::-1] for cell in itertools.product(*levels[::-1])] for levels in choices]
@@ -193,8 +193,10 @@ class Levels:
     def names(self) -> list[str]:
         """The coefficients' names, without the intercept."""
         names = []
-        for block, cells in zip(self.blocks, self.fitted, strict=True):
-            numeric = [self.recipe.suffixes(f) for f in block.factors if f.name not in self.ordered]
+        for subterm, cells in zip(self.subterms, self.fitted, strict=True):
+            numeric = [
+                self.recipe.suffixes(f) for f in subterm.factors if f.name not in self.ordered
+            ]
             for product, cell in itertools.product(itertools.product(*numeric[::-1]), cells):
                 suffixes, levels = reversed(product), iter(cell)
                 names.append(
@@ -202,7 +204,7 @@ class Levels:
                         f"{f.name}[{'T.' * reduced}{self.orderings[f.name].show(next(levels))}]"
                         if f.name in self.ordered
                         else f.name + next(suffixes)
-                        for f, reduced in zip(block.factors, block.reduced, strict=True)
+                        for f, reduced in zip(subterm.factors, subterm.reduced, strict=True)
                     )
                 )
         return names
@@ -210,8 +212,10 @@ class Levels:
     @property
     def terms(self) -> list[str]:
         """The term that each of `names` belongs to."""
-        blocks = zip(self.blocks, self.recipe.widths, self.fitted, strict=True)
-        return [block.term for block, width, cells in blocks for _ in range(width * len(cells))]
+        subterms = zip(self.subterms, self.recipe.widths, self.fitted, strict=True)
+        return [
+            subterm.term for subterm, width, cells in subterms for _ in range(width * len(cells))
+        ]
 
     @property
     def schema(self) -> Schema:
@@ -222,7 +226,7 @@ class Levels:
     def keys(self) -> list[tuple[tuple[str, ...], int, Cell]]:
         return _keys(self.recipe, self.summed)
 
-    def positions(self, recipe: Recipe, cells: Cells) -> list[int]:
+    def positions(self, recipe: Recipe, cells: SubtermCells) -> list[int]:
         """Where another design's columns are among these levels'; -1 where they are not."""
         position = {key: j for j, key in enumerate(self.keys)}
         return [position.get(key, -1) for key in _keys(recipe, cells)]
@@ -241,15 +245,15 @@ class Levels:
             size = "small" if error.fault == "too_small" else "large"
             raise ValueError(f"{name} is too {size} to square; rescale it") from None
 
-    def check_seen(self, rows: Rows) -> None:
+    def check_seen(self, rows: Evaluated) -> None:
         """Refuse rows with a level, or a combination of levels, that has no estimate."""
-        for block, cells in zip(self.recipe.blocks, self.cells, strict=True):
-            codes, present = rows.cross(block.factors) or (None, {})
+        for subterm, cells in zip(self.recipe.subterms, self.cells, strict=True):
+            codes, present = rows.cross(subterm.factors) or (None, {})
             if unseen := present.keys() - set(cells):
                 row, cell = min(
                     (int((rows.used & (codes == present[c])).argmax()), c) for c in unseen
                 )
-                names = [f.name for f in block.factors if f.name in self.ordered]
+                names = [f.name for f in subterm.factors if f.name in self.ordered]
                 found = " with ".join(f"{n} = {v!r}" for n, v in zip(names, cell, strict=True))
                 known = f"; its levels are {listed(self.ordered[names[0]])}" * (len(names) == 1)
                 raise ValueError(

@@ -17,7 +17,7 @@ def _terms(recipe: Recipe) -> set[str]:
 
 
 def _codings(recipe: Recipe) -> dict[tuple[str, ...], tuple[bool, ...]]:
-    return {block.names: block.reduced for block in recipe.blocks}
+    return {subterm.names: subterm.reduced for subterm in recipe.subterms}
 
 
 def _known(recipe: Recipe, node: Compare) -> object:
@@ -61,8 +61,10 @@ def aligned(sums: Sums, recipe: Recipe) -> Sums:
     levels = sums.levels
     if difference := _difference(recipe, levels.recipe):
         raise ValueError(f"cannot merge these models: {difference}")
-    cells = dict(zip((block.names for block in levels.recipe.blocks), levels.cells, strict=True))
-    moved = Levels(recipe, [cells[block.names] for block in recipe.blocks], levels.orderings)
+    cells = dict(
+        zip((subterm.names for subterm in levels.recipe.subterms), levels.cells, strict=True)
+    )
+    moved = Levels(recipe, [cells[subterm.names] for subterm in recipe.subterms], levels.orderings)
     return Sums(
         moved, sums.accumulator.select(levels.positions(recipe, moved.summed)), sums.skipped
     )

@@ -23,7 +23,7 @@ from gramian._formula.expression import Grammar
 from gramian._formula.functions import FUNCTIONS, TESTS, Function
 from gramian._formula.parse import Formula, formula_of
 from gramian._formula.syntax import COMPARISONS, PRECEDENCE, is_name, tokenize
-from gramian._formula.transforms import TRANSFORMS, Scale
+from gramian._formula.transforms import TRANSFORMS, Standardize
 
 
 def _test(test: np.ufunc, *columns: Any) -> Any:
@@ -36,7 +36,7 @@ _GRAMMAR = Grammar(
     precedence={**PRECEDENCE, **_LOOSEST_FIRST},
     constants={"np.pi": np.pi, "True": 1.0, "False": 0.0},
     functions=FUNCTIONS | {key: Function(partial(_test, t), True) for key, t in TESTS.items()},
-    transforms=TRANSFORMS | {"scale": lambda ddof=1: Scale(ddof=ddof)},
+    transforms=TRANSFORMS | {"scale": lambda ddof=1: Standardize(ddof=ddof)},
 )
 
 

@@ -61,10 +61,10 @@ def ols(
     settings = checked(True, alpha, l1, positive, "drop", "drop", weight_kind, n_jobs)
     require_tables()
     from gramian._formula.estimate import Estimate
-    from gramian._formula.fitting import check_bare_levels
     from gramian._formula.grouping import fit_by
     from gramian._formula.model import FormulaModel
     from gramian._formula.planning import plan
+    from gramian._formula.refusals import check_bare_levels
     from gramian._formula.sums import sum_source
     from gramian._inference.covariances import cov_type, robust_covariances
     from gramian._inference.factoring import penalty_of

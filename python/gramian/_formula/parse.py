@@ -52,7 +52,7 @@ class Formula:
         """What has to learn from the data."""
         return [node for node in self.nodes if isinstance(node, Expand)]
 
-    def blocks(self, kinds: Mapping[str, Kind]) -> tuple[Subterm, ...]:
+    def subterms(self, kinds: Mapping[str, Kind]) -> tuple[Subterm, ...]:
         """The terms, with just the base levels left out that would make them collinear."""
         categorical = {f.name for f in self.factors if f.kind(kinds) in ("label", "boolean")}
         return subterms(self.terms, categorical, self.intercept)

@@ -35,11 +35,11 @@ def _reduce_argument(
     summarise: Callable[[Floats], Any],
     merge: Callable[[Any, Any], Any],
 ) -> Any:
-    def of_batch(batch: Records) -> Any:
-        x = evaluate_numbers(node.arguments[0], batch, learned)
+    def of_records(records: Records) -> Any:
+        x = evaluate_numbers(node.arguments[0], records, learned)
         return summarise(x[np.isfinite(x)])
 
-    return source.reduce(kinds, of_batch, merge)
+    return source.reduce(kinds, of_records, merge)
 
 
 def _own_order(node: Compare, kinds: Mapping[str, Kind], source: Source) -> list[str] | None:
@@ -47,8 +47,8 @@ def _own_order(node: Compare, kinds: Mapping[str, Kind], source: Source) -> list
     It is kept, since the rows to predict may hold the levels as plain text."""
     if not source.repeatable:
         return []
-    for batch in source.batches(kinds):
-        labels = evaluate(node.arguments[0], batch, {})
+    for records in source.batches(kinds):
+        labels = evaluate(node.arguments[0], records, {})
         assert isinstance(labels, Labels)
         if names := labels.names:
             return names if labels.ordered and names != sorted(names) else None

@@ -29,7 +29,7 @@ from gramian._formula.parse import Formula
 from gramian._readers.records import Kind, Place, Records, first_word, number_like
 
 Cell: TypeAlias = tuple[str, ...]
-"""One level of each categorical factor of a block."""
+"""One level of each categorical factor of a subterm."""
 
 # A text column with more levels than this is taken for an identifier, unless it stands in C().
 MAX_BARE_LEVELS = 1000
@@ -51,7 +51,7 @@ def check_levels(factor: Factor, count: int) -> None:
 
 
 @dataclass(frozen=True)
-class Rows:
+class Evaluated:
     """A batch with every factor evaluated. `y` is NaN in the rows that are to be dropped."""
 
     values: Mapping[str, Any]
@@ -69,22 +69,22 @@ class Rows:
             self._crossed[names] = cross([self.values[name] for name in names], self.used)
         return self._crossed.get(names)
 
-    def cells(self, block: Subterm) -> list[Cell]:
-        crossed = self.cross(block.factors)
+    def cells(self, subterm: Subterm) -> list[Cell]:
+        crossed = self.cross(subterm.factors)
         return [()] if crossed is None else sorted(crossed[1])
 
-    def design(self, blocks: Sequence[Subterm], cells: Sequence[Sequence[Cell]]) -> Design:
-        """For each block and each product of its numeric columns, one column a cell."""
+    def design(self, subterms: Sequence[Subterm], cells: Sequence[Sequence[Cell]]) -> Design:
+        """For each subterm and each product of its numeric columns, one column a cell."""
         parts: list[Part] = []
-        for block, kept in zip(blocks, cells, strict=True):
-            values = [self.values[factor.name] for factor in block.factors]
+        for subterm, kept in zip(subterms, cells, strict=True):
+            values = [self.values[factor.name] for factor in subterm.factors]
             numeric = [np.atleast_2d(value.T) for value in values if not isinstance(value, Labels)]
             with np.errstate(over="ignore"):  # The core refuses the result.
                 products = [
                     reduce(partial(np.multiply, dtype=np.float64), columns) if columns else None
                     for columns in itertools.product(*reversed(numeric))
                 ]
-            if (crossed := self.cross(block.factors)) is None:
+            if (crossed := self.cross(subterm.factors)) is None:
                 parts += [product for product in products if product is not None]
             elif kept:
                 codes, present = crossed
@@ -117,11 +117,11 @@ def _on_clock(days: Any, zone: str) -> Array:
     return np.asarray((moments.to_numpy() - np.datetime64(0, "D")) / np.timedelta64(1, "D"))
 
 
-def _present(batch: Records, names: Iterable[str]) -> Array:
+def _present(records: Records, names: Iterable[str]) -> Array:
     """The rows with a value in each of these columns."""
-    present = np.ones(batch.rows, bool)
+    present = np.ones(records.rows, bool)
     for name in names:
-        column = batch.columns[name]
+        column = records.columns[name]
         present &= column.codes >= 0 if isinstance(column, Labels) else ~np.isnan(column)
     return present
 
@@ -141,8 +141,8 @@ class Recipe:
     """The time zones of the fitted columns that had one."""
 
     @cached_property
-    def blocks(self) -> tuple[Subterm, ...]:
-        return self.formula.blocks(self.kinds)
+    def subterms(self) -> tuple[Subterm, ...]:
+        return self.formula.subterms(self.kinds)
 
     @property
     def predictors(self) -> dict[str, Kind]:
@@ -169,78 +169,78 @@ class Recipe:
 
     @cached_property
     def widths(self) -> list[int]:
-        """For each block, the columns that one cell takes."""
+        """For each subterm, the columns that one cell takes."""
         return [
-            math.prod(len(self.suffixes(f)) for f in block.factors if not self.is_categorical(f))
-            for block in self.blocks
+            math.prod(len(self.suffixes(f)) for f in subterm.factors if not self.is_categorical(f))
+            for subterm in self.subterms
         ]
 
-    def weights_of(self, batch: Records) -> Array:
+    def weights_of(self, records: Records) -> Array:
         assert self.weights is not None
-        weights: Array = evaluate_numbers(Variable(self.weights), batch, {})
+        weights: Array = evaluate_numbers(Variable(self.weights), records, {})
         if len(bad := np.flatnonzero((weights < 0) | np.isinf(weights))):
             raise ValueError(
                 f"the weight {self.weights!r} is {weights[bad[0]]:g} in"
-                f" {batch.place.row(bad[0])}; weights must be finite and 0 or more"
+                f" {records.place.row(bad[0])}; weights must be finite and 0 or more"
             )
         return weights
 
-    def rows(self, batch: Records, *, fitting: bool = True) -> Rows:
+    def rows(self, records: Records, *, fitting: bool = True) -> Evaluated:
         """Evaluate the factors; when `fitting`, the response and the weights too."""
-        if naive := batch.naive & self.zones.keys():
-            moved = {name: _on_clock(batch.columns[name], self.zones[name]) for name in naive}
-            batch = replace(batch, columns={**batch.columns, **moved})
-        complete = self._complete(batch, fitting=fitting)
+        if naive := records.naive & self.zones.keys():
+            moved = {name: _on_clock(records.columns[name], self.zones[name]) for name in naive}
+            records = replace(records, columns={**records.columns, **moved})
+        complete = self._complete(records, fitting=fitting)
         used, weights, y = complete, None, None
         if fitting and self.weights is not None:
-            weights = self.weights_of(batch)
+            weights = self.weights_of(records)
             used = complete & (weights != 0)
-        values = {f.name: self._evaluate(f, batch, used) for f in self.formula.factors}
+        values = {f.name: self._evaluate(f, records, used) for f in self.formula.factors}
         if fitting:
             response = self.formula.response
-            y = evaluate_stored(response.node, batch, self.learned)
-            y = self._finite(response, y, batch, used)
+            y = evaluate_stored(response.node, records, self.learned)
+            y = self._finite(response, y, records, used)
             y = y if complete.all() else np.where(complete, y, np.nan)
-        return Rows(values, y, weights, used, batch.place)
+        return Evaluated(values, y, weights, used, records.place)
 
-    def _complete(self, batch: Records, *, fitting: bool) -> Array:
+    def _complete(self, records: Records, *, fitting: bool) -> Array:
         """The rows that have all they need. `a | b` does not need b where a holds."""
         needed = {self.weights, *self.keys} if fitting else set()
-        complete = np.ones(batch.rows, bool)
+        complete = np.ones(records.rows, bool)
         for factor in [self.formula.response] * fitting + self.formula.factors:
             if not factor.skips_gaps:
                 needed.update(factor.variables)
-            elif not (present := _present(batch, factor.variables)).all():
-                value = evaluate_numbers(factor.node, batch, self.learned)
-                complete &= present | ~np.isnan(value).reshape(batch.rows, -1).any(axis=1)
-        return complete & _present(batch, filter(needed.__contains__, self.kinds))
+            elif not (present := _present(records, factor.variables)).all():
+                value = evaluate_numbers(factor.node, records, self.learned)
+                complete &= present | ~np.isnan(value).reshape(records.rows, -1).any(axis=1)
+        return complete & _present(records, filter(needed.__contains__, self.kinds))
 
-    def _evaluate(self, factor: Factor, batch: Records, used: Array) -> Labels | Array:
+    def _evaluate(self, factor: Factor, records: Records, used: Array) -> Labels | Array:
         if not self.is_categorical(factor):
-            numbers = evaluate_stored(factor.node, batch, self.learned)
-            return self._finite(factor, numbers, batch, used)
-        value = evaluate(factor.node, batch, self.learned)
+            numbers = evaluate_stored(factor.node, records, self.learned)
+            return self._finite(factor, numbers, records, used)
+        value = evaluate(factor.node, records, self.learned)
         if isinstance(value, Labels):
             if not factor.wrapped:
                 if len(value.values) > MAX_BARE_LEVELS:  # A dictionary may hold unused values.
                     check_levels(factor, len(np.unique(value.codes[used])))
-                _check_stray_word(factor, value, batch.place)
+                _check_stray_word(factor, value, records.place)
             return value
-        value = self._finite(factor, value, batch, used)
+        value = self._finite(factor, value, records, used)
         if kind_of_node(factor.node, self.kinds) == "boolean":
             return Labels(np.where(used, value, -1).astype(np.int8), _TRUTH, ordered=True)
         return labels_of(value)
 
-    def _finite(self, factor: Factor, value: Array, batch: Records, used: Array) -> Array:
+    def _finite(self, factor: Factor, value: Array, records: Records, used: Array) -> Array:
         """Refuse an infinite or undefined value in a row that counts; blank it in the others."""
         finite = np.isfinite(value)
         if finite.all():
             return value
-        if len(bad := np.flatnonzero(used & ~finite.reshape(batch.rows, -1).all(axis=1))):
+        if len(bad := np.flatnonzero(used & ~finite.reshape(records.rows, -1).all(axis=1))):
             row = bad[0]
-            inputs = [(name, batch.columns[name]) for name in factor.variables]
+            inputs = [(name, records.columns[name]) for name in factor.variables]
             cause = ", ".join(f"{n} is {c[row]:g}" for n, c in inputs if not isinstance(c, Labels))
             state = "undefined" if np.isnan(value[row]).any() else "infinite"
             cause = "" if isinstance(factor.node, Variable) else f", where {cause}"
-            raise ValueError(f"{factor.name} is {state} in {batch.place.row(row)}{cause}")
+            raise ValueError(f"{factor.name} is {state} in {records.place.row(row)}{cause}")
         return np.where(finite, value, np.nan) if np.isinf(value).any() else value

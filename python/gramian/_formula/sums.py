@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 
 from gramian import _core
 from gramian._fitting.settings import Settings
-from gramian._formula.levels import Cells, Levels, TooWideError
+from gramian._formula.levels import Levels, SubtermCells, TooWideError
 from gramian._formula.recipe import Recipe
 from gramian._readers.records import Records
 from gramian._readers.source import Source
@@ -31,7 +31,7 @@ class Sums:
         rows = recipe.rows(records)
         levels = Levels.of(recipe, rows)
         assert rows.y is not None
-        x = rows.design(recipe.blocks, levels.summed)
+        x = rows.design(recipe.subterms, levels.summed)
         with levels.naming_errors():
             accumulator = _core.accumulate(x, rows.y, rows.weights, True, threads)
         names = () if accumulator.rows else records.columns
@@ -46,7 +46,7 @@ class Sums:
             gaps = [f"; {name!r} is missing in {n:,}" for name, n in self.gaps.most_common(3)]
             raise ValueError(f"there are no rows to fit: {why}{''.join(gaps)}")
 
-    def columns(self, cells: Cells) -> _core.Accumulator:
+    def columns(self, cells: SubtermCells) -> _core.Accumulator:
         """The sums of the design with just these cells."""
         if cells == self.levels.summed:
             return self.accumulator
@@ -62,9 +62,9 @@ class Sums:
         their sum, one must go: the chosen base level, so that the others are contrasts with it."""
         chosen = [
             (b, f)
-            for b, block in enumerate(self.levels.blocks)
-            for f, factor in enumerate(block.factors)
-            if factor.base is not None and not block.reduced[f]
+            for b, subterm in enumerate(self.levels.subterms)
+            for f, factor in enumerate(subterm.factors)
+            if factor.base is not None and not subterm.reduced[f]
         ]
         if not chosen or settings.alpha or settings.l1 or settings.positive:
             return self
@@ -104,7 +104,7 @@ def sum_source(recipe: Recipe, source: Source, *, may_settle_bases: bool = False
             Sums.merged,
         )
     except TooWideError:
-        crossed = any(sum(block.reduced) > 1 for block in recipe.blocks)
+        crossed = any(sum(subterm.reduced) > 1 for subterm in recipe.subterms)
         if not (may_settle_bases and crossed and source.repeatable):
             raise
     return sum_source(_with_bases(recipe, source), source)

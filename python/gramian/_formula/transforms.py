@@ -73,7 +73,7 @@ def _learn_recurrence(reduce: Reduce, degree: int) -> dict[str, list[float]]:
 
 
 @dataclass(frozen=True)
-class Scale(Transform):
+class Standardize(Transform):
     """As R's: (x - center) / scale. True stands for the mean, and for the root mean square of
     x - center, which about the mean is the standard deviation."""
 
@@ -224,8 +224,8 @@ class BSpline(Transform):
 
 
 TRANSFORMS: dict[str, Callable[..., Transform]] = {
-    "center": lambda: Scale(scale=False),
-    "scale": Scale,
+    "center": lambda: Standardize(scale=False),
+    "scale": Standardize,
     "poly": Poly,
     "bs": BSpline,
 }

@@ -29,22 +29,24 @@ def cov_type(cov: object, clustered: bool) -> str:
     return "cluster" if clustered else cov
 
 
-class _Scores(NamedTuple):
+class _ScoreSums(NamedTuple):
     sums: _core.RobustSums
     clusters: list[Values]
     """For each way, the value that each cluster's code stands for. Empty if all batches agree."""
 
 
-def _total(parts: tuple[_Scores, ...]) -> _Scores:
+def _total(parts: tuple[_ScoreSums, ...]) -> _ScoreSums:
     if len(parts) == 1:
         return parts[0]
     ways = list(map(union, zip(*(part.clusters for part in parts), strict=True)))
     labels = list(zip(*(places for _, places in ways), strict=True))
     sums = _core.RobustSums.merged(tuple(part.sums for part in parts), labels)
-    return _Scores(sums, [values for values, _ in ways])
+    return _ScoreSums(sums, [values for values, _ in ways])
 
 
-def _merged(first: tuple[_Scores, ...], second: tuple[_Scores, ...]) -> tuple[_Scores, ...]:
+def _merged(
+    first: tuple[_ScoreSums, ...], second: tuple[_ScoreSums, ...]
+) -> tuple[_ScoreSums, ...]:
     """Merging hashes every cluster again, so parts wait until they outweigh the largest."""
     sizes = [part.sums.nbytes for part in first + second]
     return (_total(first + second),) if sum(sizes) >= _WAITING * max(sizes) else first + second
@@ -58,7 +60,7 @@ def robust_covariances(fit: Fit, rows: Batches, cov: str) -> list[_core.Covarian
     return sums.finish(inference, fit.settings.threads)
 
 
-def _sum_scores(fit: Fit, cov: str, batch: Batch) -> tuple[_Scores, ...]:
+def _sum_scores(fit: Fit, cov: str, batch: Batch) -> tuple[_ScoreSums, ...]:
     coded = [labels.used() for labels in batch.labels if isinstance(labels, Labels)]
     keys = [code_keys(labels.codes) for labels in coded] or batch.labels
     first, second, alone = [*keys, None, None, None][:3]
@@ -68,4 +70,4 @@ def _sum_scores(fit: Fit, cov: str, batch: Batch) -> tuple[_Scores, ...]:
     sums.add(
         inference_of(fit), batch.x, batch.y, batch.weights, drop, threads, first, second, alone
     )
-    return (_Scores(sums, [labels.values for labels in coded]),)
+    return (_ScoreSums(sums, [labels.values for labels in coded]),)

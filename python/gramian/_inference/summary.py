@@ -23,7 +23,7 @@ from gramian._inference.factoring import (
     penalty_of,
     t_multiplier,
 )
-from gramian._text import Cells, count, html_table, html_text, printable, text_rows
+from gramian._text import TextTable, count, html_table, html_text, printable, text_rows
 
 # Smaller p-values underflow.
 _LEAST_P = 1e-300
@@ -251,7 +251,7 @@ class Summary:
             errors += f" by {' and '.join(self.cluster_names)}" * bool(self.cluster_names)
         return printable(f"Least squares: {rows}, {errors}")
 
-    def _table(self) -> Cells:
+    def _table(self) -> TextTable:
         rows = [[name, f"{coef:.6g}"] for name, coef in zip(self.names, self.coef, strict=True)]
         if self._penalty:
             return [["", "coef"], *rows]

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from gramian._readers.options import ReadOptions
 from gramian._readers.records import Kind
-from gramian._readers.typed import Piece, TypedTable, is_text, joined
+from gramian._readers.typed import ArrowRows, TypedTable, is_text, joined
 
 # Bytes read ahead for each column. Without a buffer Arrow reads a whole row group at once.
 _BUFFER_BYTES = 1 << 18
@@ -78,7 +78,7 @@ class ParquetFile(_ArrowFile):
                     schema = schema.set(schema.names.index(column.path), field)
         return schema
 
-    def _pieces(self, kinds: Mapping[str, Kind], rows: int) -> Iterator[Piece]:
+    def _pieces(self, kinds: Mapping[str, Kind], rows: int) -> Iterator[ArrowRows]:
         # A column that is stored as a dictionary comes as one anyway, and would lose its order.
         text = [c for c, kind in kinds.items() if kind == "label" and is_text(self._type(c))]
         intervals = [column for column in kinds if pa.types.is_interval(self._type(column))]
@@ -120,7 +120,7 @@ class IpcFile(_ArrowFile):
         with self._opened() as file:
             return self._reader(file, []).schema
 
-    def _pieces(self, kinds: Mapping[str, Kind], rows: int) -> Iterator[Piece]:
+    def _pieces(self, kinds: Mapping[str, Kind], rows: int) -> Iterator[ArrowRows]:
         fields = sorted(map(self._schema.get_field_index, kinds)) or [0]
         with self._opened() as file:
             yield from joined(self._reader(file, fields), rows)

@@ -13,7 +13,7 @@ import pyarrow as pa
 from gramian._readers.options import ReadOptions
 from gramian._readers.records import Kind, Records, batch_rows
 from gramian._readers.source import Source
-from gramian._readers.typed import Piece, TypedTable, from_pandas, joined
+from gramian._readers.typed import ArrowRows, TypedTable, from_pandas, joined
 
 
 class _TypedSource(TypedTable, Source):
@@ -66,7 +66,7 @@ class FrameSource(_TypedSource):
     def _type(self, column: str) -> pa.DataType:
         return pa.int64() if column in self._ranges else self._column(column).type
 
-    def _pieces(self, kinds: Mapping[str, Kind], rows: int) -> Iterator[Piece]:
+    def _pieces(self, kinds: Mapping[str, Kind], rows: int) -> Iterator[ArrowRows]:
         columns = {name: self._column(name) for name in kinds}
         yield pa.table(columns or {"": pa.nulls(len(self._frame))})
 
@@ -95,7 +95,7 @@ class StreamSource(_TypedSource):
         self._options.refuse(("decimal", "date_format"), "a stream, which is read only once")
         return super().kinds(names)
 
-    def _pieces(self, kinds: Mapping[str, Kind], rows: int) -> Iterator[Piece]:
+    def _pieces(self, kinds: Mapping[str, Kind], rows: int) -> Iterator[ArrowRows]:
         # A selected column keeps its whole record batch alive.
         rows = min(rows, batch_rows(len(self._schema)))
         return joined((batch.select(list(kinds)) for batch in self._reader), rows)
@@ -129,7 +129,7 @@ class QuerySource(_TypedSource):
     def _type(self, column: str) -> pa.DataType:
         return self._select([column]).head(0).collect().to_arrow().schema.types[0]
 
-    def _pieces(self, kinds: Mapping[str, Kind], rows: int) -> Iterator[Piece]:
+    def _pieces(self, kinds: Mapping[str, Kind], rows: int) -> Iterator[ArrowRows]:
         query = self._select(list(kinds) or self._schema.names[:1])
         native = query.to_native()
         stream = native.collect_batches() if query.implementation.is_polars() else native

@@ -15,7 +15,7 @@ from gramian._errors import require
 from gramian._readers.cells import without_marks
 from gramian._readers.options import ReadOptions, option
 from gramian._readers.records import Kind, Records
-from gramian._readers.typed import Piece, TypedTable, is_text
+from gramian._readers.typed import ArrowRows, TypedTable, is_text
 
 _XPORT_RECORD_BYTES = 80
 
@@ -111,7 +111,7 @@ class StatisticalFile(TypedTable):
         self._load([column])
         return labels.keys() >= set(self._columns[column].unique().drop_null().to_pylist())
 
-    def _pieces(self, kinds: Mapping[str, Kind], rows: int) -> Iterator[Piece]:
+    def _pieces(self, kinds: Mapping[str, Kind], rows: int) -> Iterator[ArrowRows]:
         columns = list(kinds) or self._schema.names[:1]
         self._load(columns)
         arrays = {column: self._columns[column] for column in columns}

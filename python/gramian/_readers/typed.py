@@ -30,7 +30,7 @@ from gramian._readers.records import (
     to_numbers,
 )
 
-Piece: TypeAlias = pa.RecordBatch | pa.Table
+ArrowRows: TypeAlias = pa.RecordBatch | pa.Table
 
 # A text column is judged from this many values: more see further, fewer cost a small fit less.
 _SAMPLE_ROWS = 2000
@@ -142,7 +142,7 @@ class TypedTable(ABC):
         """The stored columns, with pandas' notes on them if it wrote any."""
 
     @abstractmethod
-    def _pieces(self, kinds: Mapping[str, Kind], rows: int) -> Iterator[Piece]:
+    def _pieces(self, kinds: Mapping[str, Kind], rows: int) -> Iterator[ArrowRows]:
         """At least these stored columns, in pieces of any size; `rows` is the size wanted."""
 
     @cached_property

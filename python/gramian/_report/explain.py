@@ -14,7 +14,7 @@ from gramian._errors import listed
 from gramian._fitting.migrations import restorable
 from gramian._fitting.state import Fit
 from gramian._inference.factoring import coefficient_names, is_weighted, penalty_of
-from gramian._text import Cells, html_table, html_text, printable, text_rows
+from gramian._text import TextTable, html_table, html_text, printable, text_rows
 
 # Longer rows, columns and sums show their first few entries and their last.
 _MAX_SHOWN = 6
@@ -25,7 +25,7 @@ _BRACKETS = "border-left:2px solid;border-right:2px solid;border-radius:6px;marg
 
 class _Step(NamedTuple):
     text: str
-    matrices: dict[str, Cells]
+    matrices: dict[str, TextTable]
 
 
 @restorable
@@ -109,11 +109,11 @@ class Explanation:
             steps.append(_Step(self._from_means(weighted), {}))
         return [_Step(f"{k}. {text}", matrices) for k, (text, matrices) in enumerate(steps, 1)]
 
-    def _symbols(self) -> dict[str, Cells]:
+    def _symbols(self) -> dict[str, TextTable]:
         """The rows are not kept, so their values stand as names."""
         schema, rows = self._fit.schema, self._fit.sums.rows
 
-        def matrix(names: list[str | None]) -> Cells:
+        def matrix(names: list[str | None]) -> TextTable:
             def cell(i: int, j: int) -> str:
                 return "1" if (name := names[j]) is None else _indexed(name, i + 1)
 
@@ -159,7 +159,7 @@ def _shown(count: int, most: int = _MAX_SHOWN) -> list[int | None]:
 
 def _cells(
     rows: list[int | None], columns: list[int | None], cell: Callable[[int, int], str]
-) -> Cells:
+) -> TextTable:
     def entry(i: int | None, j: int | None) -> str:
         if i is None:
             return "⋱" if j is None else "⋮"
@@ -184,12 +184,12 @@ def _fraction(value: float) -> str:
     return _number(value)
 
 
-def _numbers(values: Floats, spell: Callable[[float], str] = _number) -> Cells:
+def _numbers(values: Floats, spell: Callable[[float], str] = _number) -> TextTable:
     matrix = values.reshape(len(values), -1)
     return _cells(_shown(len(matrix)), _shown(matrix.shape[1]), lambda i, j: spell(matrix[i, j]))
 
 
-def _text_matrix(name: str, cells: Cells) -> str:
+def _text_matrix(name: str, cells: TextTable) -> str:
     lines = text_rows(cells)
     brackets = ["[]"] if len(lines) == 1 else ["⎡⎤", *["⎢⎥"] * (len(lines) - 2), "⎣⎦"]
     label = f"    {name} = "

@@ -45,7 +45,7 @@ def draw(
     target = _target_number(fit.schema.response_names(), target)
     summary = summary or Summary(fit, target)
     pyplot = require("matplotlib.pyplot", "plot")
-    rows = _Rows(fit, batch, target)
+    rows = _Points(fit, batch, target)
     name = printable(summary.target)
     one_feature = fit.schema.features == 1
     # Names are the user's text, never TeX.
@@ -78,7 +78,7 @@ def _target_number(names: tuple[str, ...], target: int | str) -> int:
     return int(target)
 
 
-class _Rows:
+class _Points:
     """One target's values in the rows that count. Bad values are refused as in a fit."""
 
     def __init__(self, fit: Fit, batch: Batch, target: int) -> None:
@@ -125,14 +125,14 @@ def _draw_line(
     axes.legend(loc="upper left" if summary.coef[-1] >= 0 else "upper right")
 
 
-def _draw_agreement(axes: Axes, rows: _Rows, name: str) -> None:
+def _draw_agreement(axes: Axes, rows: _Points, name: str) -> None:
     _draw_points(axes, rows.fitted, rows.actual)
     ends = [rows.fitted.min(), rows.fitted.max()]
     axes.plot(ends, ends, color=_LINE)
     axes.set(title="Actual against fitted", xlabel=f"fitted {name}", ylabel=name)
 
 
-def _draw_residuals(against_fitted: Axes, against_normal: Axes, rows: _Rows) -> None:
+def _draw_residuals(against_fitted: Axes, against_normal: Axes, rows: _Points) -> None:
     from scipy.special import ndtr, ndtri
 
     residuals, label = rows.actual - rows.fitted, "residual"

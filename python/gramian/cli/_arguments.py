@@ -23,7 +23,7 @@ I(...) holds arithmetic, 0 removes the intercept, . is every other column, and `
 quote a name with spaces (put single quotes around such a formula in the shell)."""
 
 
-class _Parser(argparse.ArgumentParser):
+class _CommandLine(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"gramian: error: {message}; see {self.prog} --help\n")
 
@@ -142,7 +142,7 @@ def _add_merge(parser: argparse.ArgumentParser) -> None:
 
 
 def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
-    parser = _Parser(prog="gramian", description="Linear regression on files of any size.")
+    parser = _CommandLine(prog="gramian", description="Linear regression on files of any size.")
     parser.add_argument("--version", action="version", version=f"gramian {_core.version}")
     parser.set_defaults(run=lambda _: parser.print_help())
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")

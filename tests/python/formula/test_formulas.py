@@ -103,7 +103,7 @@ def test_a_formula_may_have_more_terms_than_python_has_stack_frames():
     formula = parse(f"y ~ g + {' + '.join(names)} + a:b - x7")
     assert [
         block.names
-        for block in formula.blocks(dict.fromkeys([*names, "a", "b"], "number") | {"g": "label"})
+        for block in formula.subterms(dict.fromkeys([*names, "a", "b"], "number") | {"g": "label"})
     ] == [("g",), *((name,) for name in names if name != "x7"), ("a", "b")]
     assert len(parse("y ~ .", tuple(names)).terms) == 1100
 
