@@ -210,6 +210,8 @@ def _of_arrow(array: Any) -> Labels:
         raise ValueError("the labels are nested; give each part of them its own column")
     if types.is_string_view(array.type) or (is_text(array) and getattr(array, "num_chunks", 1) > 1):
         array = array.cast(pa.large_string())  # Together, chunks may outgrow 32-bit offsets.
+    if types.is_binary_view(array.type):
+        array = array.cast(pa.large_binary())
     if isinstance(array, pa.ChunkedArray):
         array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
     if types.is_dictionary(array.type):

@@ -52,7 +52,7 @@ class Estimate:
         kinds = levels.recipe.predictors if recipe is None else recipe.kinds
         mean_weight, name = None, levels.recipe.weights
         weighted &= self.fit.settings.weight_kind == "precision"
-        if weighted and name is not None and name in source.header(list(kinds)):
+        if weighted and name is not None and source.offers(name, list(kinds)):
             kinds = {**kinds, name: levels.recipe.kinds[name]}
             mean_weight = self.fit.sums.weight / self.fit.sums.rows
         scan = source.scan(kinds, every_row=recipe is None)

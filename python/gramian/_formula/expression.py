@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from decimal import Decimal, InvalidOperation
 from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from gramian._data.labels import Labels
+from gramian._data.labels import Labels, recoded, to_labels, to_text
 from gramian._errors import listed
-from gramian._formula.functions import FUNCTIONS, IDENTITY, TESTS, Function
+from gramian._formula.functions import FUNCTIONS, IDENTITY, TESTS, Function, rounded_like
 from gramian._formula.syntax import (
     COMPARISONS,
     PRECEDENCE,
@@ -28,6 +31,7 @@ from gramian._formula.syntax import (
 from gramian._formula.transforms import TRANSFORMS, Transform
 from gramian._readers.records import Kind, Records, first_word
 
+_EQUALITIES = ("==", "!=")
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 
 
@@ -60,7 +64,7 @@ class Apply:
 
 @dataclass(frozen=True)
 class Compare:
-    """A column against a level or a date written as text, or `%in%` a list of values. What it
+    """A column against a level or a date written as text, or equal to some numbers. What it
     learned, under `key`, is the time zone of the column's dates or the order of its levels:
     None if they sort as text, and an empty list if a stream could not tell."""
 
@@ -68,6 +72,11 @@ class Compare:
     arguments: tuple[Node]
     values: tuple[Any, ...]
     key: str
+
+    @property
+    def needs_every_digit(self) -> bool:
+        """Whether a value, such as a long identifier, has neighbours that round to one double."""
+        return any(isinstance(value, int) and abs(value) >= 2**53 for value in self.values)
 
 
 @dataclass(frozen=True)
@@ -197,8 +206,15 @@ def _node(tree: Tree, grammar: Grammar, *, alone: bool = False) -> Node:
     )
 
 
+def _is_number(tree: Tree) -> bool:
+    negated = isinstance(tree, Call) and tree.operator == ("-", 1)
+    return isinstance(
+        tree.arguments[0] if isinstance(tree, Call) and negated else tree, int | float
+    )
+
+
 def _comparison(tree: Call, grammar: Grammar) -> Compare | None:
-    """None for a comparison of numbers, which is a function like any other."""
+    """None for most comparisons of numbers, which are functions like any other."""
     symbol, (left, right) = tree.function, tree.arguments
     negated = isinstance(left, Call) and left.operator == ("~", 1)
     if negated and symbol in _MIRRORED and grammar is GRAMMAR:
@@ -211,6 +227,9 @@ def _comparison(tree: Call, grammar: Grammar) -> Compare | None:
         symbol, left, values = _MIRRORED.get(symbol, symbol), right, (left,)
     elif isinstance(right, str):
         values = (right,)
+    elif symbol in _EQUALITIES and grammar is GRAMMAR and _is_number(left) != _is_number(right):
+        left, right = (right, left) if _is_number(left) else (left, right)
+        values = (constant(right),)
     else:
         return None
     return Compare(symbol, (_node(left, grammar),), values, spell(tree, grammar.precedence))
@@ -226,14 +245,40 @@ def _days(text: str, zone: str | None) -> float:
     return float((moment.to_datetime64() - np.datetime64(0, "D")) / np.timedelta64(1, "D"))
 
 
+def _equal_numbers(node: Compare, column: Labels) -> Any:
+    """Levels that are numbers are compared as they are written, so none is rounded."""
+    wanted = {Decimal(str(value + 0)) for value in node.values}
+    found = [Decimal(level) in wanted for level in column.values.cast(pa.string()).to_pylist()]
+    holds = np.array(found, bool) != (node.symbol == "!=")
+    return np.append(holds, 0.0 if node.symbol == "%in%" else np.nan)[column.codes]
+
+
+def _shared_codes(left: Labels, right: Labels) -> list[Any]:
+    """Two columns of levels as numbers that are equal where their names are."""
+    codes = to_labels(pa.concat_arrays([to_text(left.values), to_text(right.values)])).codes
+    parts = zip((left, right), np.split(codes, [len(left.values)]), strict=True)
+    return [np.where(own.codes < 0, np.nan, recoded(own.codes, new)) for own, new in parts]
+
+
 def _compare(node: Compare, records: Records, learned: Mapping[str, Any]) -> Any:
     (argument,), values, state = node.arguments, node.values, learned.get(node.key)
     is_text = isinstance(values[0], str)
-    column = (evaluate if is_text else evaluate_stored)(argument, records, learned)
+    column = evaluate(argument, records, learned)
+    if isinstance(column, Labels) and not is_text:
+        if column.numeric or not len(column.values):
+            with suppress(InvalidOperation):
+                return _equal_numbers(node, column)
+        column = _numbers(argument, column, records)
     if not isinstance(column, Labels):
+        if node.needs_every_digit:
+            raise ValueError(
+                f"{node.key} needs every digit, but numbers this large are rounded in arithmetic;"
+                " compare a column that the formula does not also use as a number"
+            )
+        column = np.asarray(column)
         values = tuple(_days(text, state) for text in values) if is_text else values
         if node.symbol == "%in%":
-            return np.isin(column, np.array(values, column.dtype)).astype(np.float64)
+            return np.isin(column, rounded_like(column, values)).astype(np.float64)
         return FUNCTIONS[node.symbol, 2].apply(column, values[0])
     # Each level is tested once. A missing value's code, -1, picks the entry appended for it.
     levels: list[Any] = column.names
@@ -270,21 +315,30 @@ def evaluate(node: Node, records: Records, learned: Mapping[str, Any]) -> Any:
         case Apply(function, arguments):
             if function == IDENTITY:
                 return evaluate(arguments[0], records, learned)
-            read = evaluate_stored if function.logical else evaluate_numbers
-            columns = [read(argument, records, learned) for argument in arguments]
+            columns = [evaluate(argument, records, learned) for argument in arguments]
+            if function.compares_levels and all(isinstance(c, Labels) for c in columns):
+                columns = _shared_codes(*columns)
+            dtype = None if function.logical else np.float64
+            pairs = zip(arguments, columns, strict=True)
+            columns = [np.asarray(_numbers(*pair, records), dtype) for pair in pairs]
             with np.errstate(all="ignore"):
                 return np.asarray(function.apply(*columns), np.float64)
     return node
 
 
-def evaluate_stored(node: Node, records: Records, learned: Mapping[str, Any]) -> Any:
-    """The same, refusing text. A bare column keeps its type, and so tells how it was rounded."""
-    value = evaluate(node, records, learned)
+def _numbers(node: Node, value: Any, records: Records) -> Any:
+    """A node's value, unless it is a column of levels."""
     if isinstance(value, Labels):
         name, word = variables_of(node)[0], first_word(value)
-        example = f", such as {word[1]!r} in {records.place.row(word[0])}," if word else ""
-        raise ValueError(f"column {name!r} holds text{example} where the formula needs numbers")
+        held = f"text, such as {word[1]!r} in {records.place.row(word[0])}," if word else "text"
+        held = "categories" if value.ordered and not word else held
+        raise ValueError(f"column {name!r} holds {held} where the formula needs numbers")
     return np.asarray(value)
+
+
+def evaluate_stored(node: Node, records: Records, learned: Mapping[str, Any]) -> Any:
+    """The same, refusing text. A bare column keeps its type, and so tells how it was rounded."""
+    return _numbers(node, evaluate(node, records, learned), records)
 
 
 def evaluate_numbers(node: Node, records: Records, learned: Mapping[str, Any]) -> Any:

@@ -18,13 +18,19 @@ class Function(NamedTuple):
     """Whether it gives a condition."""
     skips_gaps: bool = False
     """Whether it can have a value in a row where an argument is missing."""
+    compares_levels: bool = False
+    """Whether it also takes two columns of text or categories."""
+
+
+def rounded_like(column: Any, constant: Any) -> Any:
+    """A constant rounded as its column was, so that a float32 0.1 equals 0.1."""
+    return np.asarray(constant, column.dtype if column.dtype.kind == "f" else np.float64)
 
 
 def _condition(test: np.ufunc, *columns: Any) -> Any:
     """R's logic of three values: NA > 0 and NA & TRUE are open, but NA & FALSE is false."""
-    # A constant is rounded as its column was, so that a float32 0.1 equals 0.1.
-    dtype = next((column.dtype for column in columns if np.ndim(column)), np.float64)
-    columns = tuple(np.asarray(c, None if np.ndim(c) else dtype) for c in columns)
+    column = max(map(np.asarray, columns), key=np.ndim)
+    columns = tuple(c if np.ndim(c) else rounded_like(column, c) for c in columns)
     result = np.asarray(test(*columns), np.float64)
     if not (unknown := reduce(np.logical_or, map(np.isnan, columns))).any():
         return result
@@ -70,5 +76,8 @@ FUNCTIONS: dict[tuple[str, int], Function] = {
     ("-", 1): Function(np.negative),
     **{(name, getattr(np, name).nin): Function(getattr(np, name)) for name in _FROM_NUMPY},
     **{(symbol, 2): Function(ufunc) for symbol, ufunc in _ARITHMETIC.items()},
-    **{key: Function(partial(_condition, t), True, key[0] in "&|") for key, t in TESTS.items()},
+    **{
+        key: Function(partial(_condition, test), True, key[0] in "&|", key[0] in ("==", "!="))
+        for key, test in TESTS.items()
+    },
 }

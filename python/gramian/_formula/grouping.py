@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -152,6 +152,11 @@ def _check_rows(levels: Levels, rows: int, keyless: int, source: Source) -> None
         warn(f"{keyless:,} row{'s' * (keyless > 1)} without a value of {keys} fell in no group")
 
 
+def _fit_contrasts(levels: Levels, fit: Callable[[Levels], GroupFits]) -> GroupFits:
+    """All groups have the same columns, so a base level goes only if none of them needs it."""
+    return fit(levels.without_aliased_bases(lambda tried: int(fit(tried).rank.sum())))
+
+
 def _fit_frame(
     recipe: Recipe, source: FrameSource, settings: Settings, options: _core.FitOptions
 ) -> GroupFits:
@@ -161,10 +166,13 @@ def _fit_frame(
     keyless = np.logical_or.reduce([key.codes < 0 for key in keys])
     _check_rows(levels, int(np.count_nonzero(rows.used)), int(np.count_nonzero(keyless)), source)
     assert rows.y is not None
-    x = rows.design(recipe.subterms, levels.fitted)
-    weights = None if rows.weights is None else Design([rows.weights])
-    batch = Batch(x, Design([rows.y]), weights, levels.schema)
-    return fit_labelled(batch, keys, recipe.keys, settings, options)
+    y, weights = Design([rows.y]), None if rows.weights is None else Design([rows.weights])
+
+    def fit(levels: Levels) -> GroupFits:
+        batch = Batch(rows.design(recipe.subterms, levels.fitted), y, weights, levels.schema)
+        return fit_labelled(batch, keys, recipe.keys, settings, options)
+
+    return _fit_contrasts(levels, fit)
 
 
 def fit_by(recipe: Recipe, source: Source, settings: Settings) -> GroupFits:
@@ -180,8 +188,12 @@ def fit_by(recipe: Recipe, source: Source, settings: Settings) -> GroupFits:
     codes, cells = groups.grouped()
     keys, places = sorted_keys(list(map(_as_numbers, cells)) if source.has_text_files else cells)
     codes = codes if places is None else recoded(codes, places)
-    sums = groups.sums(codes, len(keys), levels.fitted, settings.threads)
-    arrays = sums.fit(options, settings.threads)
-    fits = GroupFits(arrays, levels.schema, settings, keys, recipe.keys)
+
+    def fit(levels: Levels) -> GroupFits:
+        sums = groups.sums(codes, len(keys), levels.fitted, settings.threads)
+        arrays = sums.fit(options, settings.threads)
+        return GroupFits(arrays, levels.schema, settings, keys, recipe.keys)
+
+    fits = _fit_contrasts(levels, fit)
     fits._report_lost_digits()
     return fits

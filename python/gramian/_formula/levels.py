@@ -6,9 +6,11 @@ import itertools
 import math
 import operator
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from decimal import Decimal
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -73,6 +75,15 @@ def _keys(recipe: Recipe, cells: SubtermCells) -> list[tuple[tuple[str, ...], in
     ]
 
 
+def _plain_name(value: Any) -> str:
+    """One name for values that are equal: 1 for True and for 1.00, and a moment's time in UTC."""
+    if isinstance(value, datetime) and value.tzinfo:
+        return str(value.astimezone(UTC))
+    if isinstance(value, bool | Decimal):
+        return Labels.name(int(value) if value == int(value) else f"{value:f}".rstrip("0"))
+    return Labels.name(value)
+
+
 class TooWideError(ValueError):
     """More columns than a model may have."""
 
@@ -97,8 +108,8 @@ class Levels:
     orderings: Mapping[str, Ordering]
     contrasted: frozenset[tuple[int, int]] = frozenset()
     """Subterms, and factors within them, that lose a chosen base level since it is aliased."""
-    spellings: Mapping[tuple[str, Any], str] = field(default_factory=dict, compare=False)
-    """The name of each factor and value that is not text. It depends on the value's type."""
+    spellings: Mapping[tuple[str, str], str] = field(default_factory=dict, compare=False)
+    """For a factor and a level whose name depends on its type, the `_plain_name`."""
 
     def __post_init__(self) -> None:
         for factor, levels in self.seen.values():
@@ -110,10 +121,11 @@ class Levels:
         labels = {name: v for name, v in rows.values.items() if isinstance(v, Labels)}
         orderings = {name: Ordering.of(column) for name, column in labels.items()}
         spellings = {
-            (name, value): Labels.name(value)
+            (name, level): plain
             for name, column in labels.items()
             if not is_text(column.values)
-            for value in column.values.to_pylist()
+            for level, value in zip(column.names, column.values.to_pylist(), strict=True)
+            if (plain := _plain_name(value)) != level
         }
         cells = [rows.cells(subterm) for subterm in recipe.subterms]
         return Levels(recipe, cells, orderings, spellings=spellings)
@@ -121,15 +133,33 @@ class Levels:
     def merged(self, other: Levels) -> Levels:
         cells = [sorted({*a, *b}) for a, b in zip(self.cells, other.cells, strict=True)]
         orderings = {name: o.merged(other.orderings[name]) for name, o in self.orderings.items()}
-        for key, spelling in other.spellings.items():
-            if (own := self.spellings.get(key, spelling)) != spelling:
-                raise ValueError(
-                    f"{key[0]} has one value as {own!r} in some rows and as {spelling!r} in others;"
-                    " store the column in the same type, unit and time zone everywhere"
-                )
-        return Levels(
-            self.recipe, cells, orderings, spellings={**self.spellings, **other.spellings}
-        )
+        spellings = {**self.spellings, **other.spellings}
+        both = Levels(self.recipe, cells, orderings, spellings=spellings)
+        for name in {name for name, _ in spellings} & both.seen.keys():
+            known: dict[str, str] = {}
+            for level in sorted(both.seen[name][1]):
+                if (own := known.setdefault(spellings.get((name, level), level), level)) != level:
+                    raise ValueError(
+                        f"{name} has one value as {own!r} in some rows and as {level!r} in others;"
+                        " store the column in the same type, unit and time zone everywhere"
+                    )
+        return both
+
+    def without_aliased_bases(self, rank: Callable[[Levels], int]) -> Levels:
+        """C(period, Treatment(2)):treated has a column for every period. Where other terms explain
+        their sum, one must go: the chosen base level, so that the others are contrasts with it."""
+        chosen = [
+            (s, f)
+            for s, subterm in enumerate(self.subterms)
+            for f, factor in enumerate(subterm.factors)
+            if factor.base is not None and not subterm.reduced[f]
+        ]
+        levels, whole = self, rank(self) if chosen else 0
+        for place in chosen:
+            fewer = replace(levels, contrasted=levels.contrasted | {place})
+            if rank(fewer) == whole:
+                levels = fewer
+        return levels
 
     @cached_property
     def subterms(self) -> list[Subterm]:

@@ -64,7 +64,8 @@ def aligned(sums: Sums, recipe: Recipe) -> Sums:
     cells = dict(
         zip((subterm.names for subterm in levels.recipe.subterms), levels.cells, strict=True)
     )
-    moved = Levels(recipe, [cells[subterm.names] for subterm in recipe.subterms], levels.orderings)
+    ordered = [cells[subterm.names] for subterm in recipe.subterms]
+    moved = Levels(recipe, ordered, levels.orderings, spellings=levels.spellings)
     return Sums(
         moved, sums.accumulator.select(levels.positions(recipe, moved.summed)), sums.skipped
     )

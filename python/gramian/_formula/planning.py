@@ -15,6 +15,7 @@ from gramian._formula.expression import (
     Apply,
     Compare,
     Expand,
+    Node,
     Variable,
     evaluate,
     evaluate_numbers,
@@ -106,6 +107,18 @@ def _used_as_numbers(formula: Formula) -> list[str]:
     return [node.name for node in nodes if isinstance(node, Variable)]
 
 
+def _read_as_values(node: Node) -> list[str]:
+    """A node's columns, but for one that it only compares with numbers too long for a double."""
+    match node:
+        case Variable(name):
+            return [name]
+        case float():
+            return []
+        case Compare(arguments=(Variable(),), needs_every_digit=True):
+            return []
+    return [name for argument in node.arguments for name in _read_as_values(argument)]
+
+
 def plan(text: str, source: Source, weights: str | None, keys: tuple[str, ...]) -> Recipe:
     """`keys` are the columns that group the rows."""
     weighing = [] if weights is None else [weights]
@@ -117,12 +130,12 @@ def plan(text: str, source: Source, weights: str | None, keys: tuple[str, ...]) 
         raise ValueError(
             f"the response must be one column of numbers, which {response.name} is not"
         )
-    # A column that stands only in C(), or only as a key, is read as labels whatever it holds.
+    # A column that stands only in C(), as a key or beside a long identifier is read as labels.
     valued = [
         name
         for factor in [formula.response, *formula.factors]
         if not (factor.wrapped and isinstance(factor.node, Variable))
-        for name in factor.variables
+        for name in _read_as_values(factor.node)
     ]
     kinds: dict[str, Kind] = dict.fromkeys([*formula.variables, *weighing, *keys], "label")
     kinds |= source.kinds(list(dict.fromkeys([*valued, *weighing])))

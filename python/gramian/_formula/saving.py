@@ -35,6 +35,7 @@ def describe(estimate: Estimate) -> dict[str, Any]:
         "bases": list(recipe.bases.items()),
         "cells": levels.cells,
         "contrasted": sorted(levels.contrasted),
+        "spellings": [[*key, plain] for key, plain in levels.spellings.items()],
         "orderings": [
             {"factor": name, **order._asdict(), "declared": sorted(order.declared)}
             for name, order in levels.orderings.items()
@@ -69,7 +70,8 @@ def restore(fit: Fit, described: Mapping[str, Any]) -> Estimate:
     }
     cells = [list(map(tuple, block)) for block in described["cells"]]
     contrasted = frozenset(map(tuple, described.get("contrasted", ())))
-    levels = Levels(recipe, cells, orderings, contrasted)
+    spellings = {(name, level): str(plain) for name, level, plain in described.get("spellings", ())}
+    levels = Levels(recipe, cells, orderings, contrasted, spellings)
     accumulator = _core.Accumulator.from_state(described["sums"])
     sums = Sums(levels, accumulator, int(described.get("skipped", 0)))
     state = described["covariance"]

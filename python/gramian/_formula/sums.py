@@ -58,15 +58,7 @@ class Sums:
         return Sums(levels, accumulator, self.skipped + other.skipped, self.gaps + other.gaps)
 
     def without_aliased_bases(self, settings: Settings) -> Sums:
-        """C(period, Treatment(2)):treated has a column for every period. Where other terms explain
-        their sum, one must go: the chosen base level, so that the others are contrasts with it."""
-        chosen = [
-            (b, f)
-            for b, subterm in enumerate(self.levels.subterms)
-            for f, factor in enumerate(subterm.factors)
-            if factor.base is not None and not subterm.reduced[f]
-        ]
-        if not chosen or settings.alpha or settings.l1 or settings.positive:
+        if settings.alpha or settings.l1 or settings.positive:
             return self
 
         def rank(levels: Levels) -> int:
@@ -74,12 +66,7 @@ class Sums:
                 self.columns(levels.fitted), settings.fit_intercept, 0.0, False, settings.threads
             ).rank
 
-        levels, whole = self.levels, rank(self.levels)
-        for place in chosen:
-            fewer = replace(levels, contrasted=levels.contrasted | {place})
-            if len(levels.names) > whole and rank(fewer) == whole:
-                levels = fewer
-        return replace(self, levels=levels)
+        return replace(self, levels=self.levels.without_aliased_bases(rank))
 
 
 def _with_bases(recipe: Recipe, source: Source) -> Recipe:

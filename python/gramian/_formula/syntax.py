@@ -194,6 +194,7 @@ def constant(tree: Tree) -> Any:
             )
         case Call(":", ends):
             first, last = map(constant, ends)
-            if isinstance(first, int) and isinstance(last, int) and 0 <= last - first <= 100_000:
-                return tuple(range(first, last + 1))
+            if isinstance(first, int) and isinstance(last, int) and abs(last - first) <= 100_000:
+                step = 1 if first <= last else -1
+                return tuple(range(first, last + step, step))
     raise LookupError(f"{spell(tree)} must be a constant")

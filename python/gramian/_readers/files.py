@@ -17,7 +17,7 @@ from gramian._readers.folders import Found, Partitions, find_files
 from gramian._readers.formats import CSV, EXCEL, File, Reader
 from gramian._readers.frames import FrameSource
 from gramian._readers.options import ReadOptions
-from gramian._readers.records import Column, Kind, Records, fold
+from gramian._readers.records import Column, Kind, Records, fold, has_column
 from gramian._readers.source import Source
 from gramian._readers.typed import TypedTable, as_category
 
@@ -76,6 +76,7 @@ class FileSource(Source):
         self._found = find_files(patterns)
         self._files: list[File] = []
         self._readers: dict[int, Reader] = {}
+        self._optional: set[str] = set()
 
     def _open(self, names: Sequence[str]) -> None:
         """Settle which files are data, once the columns in use are known."""
@@ -170,6 +171,12 @@ class FileSource(Source):
             return reader, self._split(first, reader, names)[0]
         return self._folders, []
 
+    def offers(self, name: str, others: Sequence[str]) -> bool:
+        """Its numbers are missing in the rows of a file that lacks it."""
+        self._open(others)
+        self._optional |= {name}.difference(others)
+        return True
+
     def zones(self, names: Sequence[str]) -> dict[str, str]:
         table, stored = self._first_typed(names)
         return table.zones(stored)
@@ -184,8 +191,15 @@ class FileSource(Source):
         for i in range(len(self._files)) if every_row else self._sorted:
             reader = self._reader(i)
             stored, in_folders = self._split(i, reader, list(kinds))
+            absent = [
+                name
+                for name in self._optional.intersection(stored)
+                if not has_column(name, stored, reader.header(stored))
+            ]
+            stored = [name for name in stored if name not in absent]
             for name in set(in_folders) - constants.keys():
                 constants[name] = next(self._folders.batches({name: kinds[name]})).columns[name]
             for batch in reader.batches({n: kinds[n] for n in stored}, every_row=every_row):
                 added = {name: _repeated(constants[name], i, batch.rows) for name in in_folders}
+                added |= {name: np.full(batch.rows, np.nan) for name in absent}
                 yield replace(batch, columns={**batch.columns, **added})

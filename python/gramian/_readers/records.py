@@ -86,6 +86,11 @@ def find_column(name: str, header: Sequence[str], where: str) -> int:
     raise ValueError(f"{where} has no column {name!r}; its columns are {listed}")
 
 
+def has_column(name: str, others: Sequence[str], header: Sequence[str]) -> bool:
+    """In any letter case, unless that is the exact name of one of the `others`."""
+    return name in header or fold(name) in map(fold, set(header).difference(others))
+
+
 def kind_of(name: str, dtype: pa.DataType) -> Kind | None:
     """How a formula reads a column of this type, or None if the type does not say."""
     types = pa.types

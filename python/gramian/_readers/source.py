@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from gramian._engines.engine import Pass
 from gramian._engines.local import Local
-from gramian._readers.records import Kind, Records
+from gramian._readers.records import Kind, Records, has_column
 
 T = TypeVar("T")
 
@@ -45,6 +45,10 @@ class Source(ABC):
     @abstractmethod
     def batches(self, kinds: Mapping[str, Kind], *, every_row: bool = False) -> Iterator[Records]:
         """Read columns as the given kinds. Without `every_row`, a file's filler is left out."""
+
+    def offers(self, name: str, others: Sequence[str]) -> bool:
+        """Whether `batches` can give a column that the data need not have, beside these others."""
+        return has_column(name, others, self.header([*others, name]))
 
     def zones(self, names: Sequence[str]) -> dict[str, str]:
         """The time zones of those columns whose type has one."""

@@ -101,7 +101,8 @@ def _spelled_alike(column: pd.Series, text: pa.Array) -> pa.Array:
 def _named(array: pa.Array) -> pa.Array:
     """An extension type as text."""
     if not pa.types.is_dictionary(array.type):
-        return _whole(from_pandas(array.to_pandas()))
+        # pandas reads a missing interval as whatever its ends happen to hold.
+        return _whole(from_pandas(array.to_pandas().mask(np.asarray(array.is_null()))))
     names = list(map(str, array.dictionary.to_pandas()))
     return pa.DictionaryArray.from_arrays(array.indices, names, ordered=array.type.ordered)
 

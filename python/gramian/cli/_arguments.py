@@ -40,8 +40,8 @@ def _output(text: str) -> Path:
 def _level(text: str) -> float:
     try:
         return checked_level(float(text))
-    except ValueError:
-        raise argparse.ArgumentTypeError(f"{text} is not between 0 and 1") from None
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error).replace("level=", "--level ")) from None
 
 
 def _add_data(parser: argparse.ArgumentParser) -> None:

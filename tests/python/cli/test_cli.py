@@ -189,6 +189,7 @@ def test_no_model_is_merged_twice(run):
         (["fit", "price ~ arae", "houses.csv"], "did you mean area?"),
         (["fit", "price ~\n(area", "houses.csv"], "cannot read the formula"),
         (["fit", FORMULA, "houses.csv", "--level", "95"], "between 0 and 1"),
+        (["fit", FORMULA, "houses.csv", "--level", "0.05"], "pass --level 0.95"),
         (["fit", FORMULA, "houses.csv", "--save", "no/where"], "folder that does not exist"),
         (["fit", FORMULA, "houses.csv", "--plot", "fit.xyz"], "end its name in .png"),
         (["fit", FORMULA, "houses.csv", "--by", "rooms", "--save", "m"], "cannot take --save"),

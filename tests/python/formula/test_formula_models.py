@@ -263,3 +263,26 @@ def test_a_formula_model_has_the_results_of_a_regressor(tmp_path):
     assert [model.score(), model.score(GAPS)] == pytest.approx([expected.rsquared] * 2)
     found = model.diagnostics()
     np.testing.assert_allclose(found.residuals, expected.resid.reindex(GAPS.index), rtol=1e-7)
+
+
+def test_a_new_row_finds_its_weight_as_it_finds_any_column(tmp_path):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.uniform(1, 2, (30, 4)), columns=["y", "x", "w", "W"])
+    model = ols("y ~ x", frame, weights="w")
+    new = pd.DataFrame({"x": [1.0, 2.0], "w": [9.0, 0.1]})
+    own, mean = model.predict_interval(new), model.predict_interval(new[["x"]])
+    assert not np.allclose(own, mean)
+    for rows in new.rename(columns=str.upper), new.set_index("w"):
+        np.testing.assert_allclose(model.predict_interval(rows), own)
+    paths = [tmp_path / name for name in ("a.csv", "b.csv", "c.parquet", "d.parquet")]
+    new[["x"]].to_csv(paths[0], index=False)
+    new.rename(columns=str.upper).to_csv(paths[1], index=False)
+    new[["x"]].to_parquet(paths[2])
+    new.set_index("w").to_parquet(paths[3])
+    np.testing.assert_allclose(model.predict_interval(paths), np.vstack([mean, own] * 2))
+    np.testing.assert_allclose(model.predict_interval(paths[1:3]), np.vstack([own, mean]))
+    # A predictor that differs only by its letter case is not the weight.
+    model = ols("y ~ W", frame, weights="w")
+    np.testing.assert_allclose(
+        model.predict_interval({"W": 5}), model.predict_interval({"W": 5, "w": frame.w.mean()})
+    )

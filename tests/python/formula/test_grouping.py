@@ -1,10 +1,13 @@
 """Keys of groups and clusters, over many batches and files."""
 
+import itertools
+import pickle
 from decimal import Decimal
 
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -172,3 +175,59 @@ def test_a_level_is_never_doubled_by_its_type(tmp_path, rng, first, second):
     with pytest.raises(ValueError, match="same type, unit and time zone"):
         fit(first, second)
     assert len(fit(second, second).summary().coef) == 2
+
+
+@pytest.mark.parametrize("from_files", [False, True])
+@pytest.mark.parametrize("others", ["C(unit) + C(period)", "C(period)"])
+def test_groups_leave_out_a_chosen_base_level_as_a_single_fit_does(tmp_path, from_files, others):
+    row = np.arange(96)
+    frame = pd.DataFrame({"unit": row // 4, "period": row % 4, "g": row // 48})
+    frame = frame.assign(treated=frame.unit % 2, y=np.random.default_rng(0).normal(size=96))
+    formula = f"y ~ {others} + C(period, Treatment(1)):treated"
+    frame["unit"] %= 12
+    fits = ols(formula, files(tmp_path, pieces(frame, 3)) if from_files else frame, by="g")
+    events = "C(period, Treatment(1))"
+    kept = [0, 2, 3] if "unit" in others else [1, 0, 2, 3]
+    for g, rows in frame.groupby("g"):
+        terms = " + ".join(f"I((period == {k}) * treated)" for k in kept)
+        expected = smf.ols(f"y ~ {others} + {terms}", rows).fit()
+        own = [name.startswith(events) for name in fits.names]
+        np.testing.assert_allclose(fits.coef[g, own], expected.params[-len(kept) :])
+        np.testing.assert_allclose(fits.std_err[g, own], expected.bse[-len(kept) :])
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ([False, True], [0, 1]),
+        ([Decimal("1.5"), Decimal("10.0")], [Decimal("1.50"), Decimal("3.25")]),
+        ([Decimal("1.5"), Decimal("10.0")], [10, 20]),
+        (
+            pd.date_range("2024-01-01", periods=2, tz="Asia/Tokyo"),
+            pd.date_range("2024-01-01", periods=2, tz="Asia/Tokyo").tz_convert("UTC"),
+        ),
+    ],
+)
+def test_a_merge_does_not_make_two_levels_of_one_value(first, second):
+    models = [ols("y ~ C(g)", {"y": [1, 2], "g": g}) for g in (first, second)]
+    for one, other in itertools.permutations(pickle.loads(pickle.dumps(models))):
+        with pytest.raises(ValueError, match="has one value as"):
+            one.merge(other)
+
+
+def test_the_hour_that_a_clock_repeats_is_two_levels():
+    hours = pd.date_range("2020-11-01", periods=4, freq="h", tz="America/New_York")
+    frame = pd.DataFrame({"hour": hours, "y": [1.0, 2, 4, 8]})
+    model = ols("y ~ C(hour)", dd.from_pandas(frame, npartitions=2))
+    np.testing.assert_allclose(model.predict(frame), frame.y)
+
+
+@pytest.mark.parametrize(
+    "keys", [[b"a", b"b", None], pd.arrays.IntervalArray.from_tuples([(0, 1), (1, 2), None])]
+)
+def test_missing_bytes_and_intervals_of_polars_are_missing(keys):
+    frame = pd.DataFrame({"g": keys, "y": [1.0, 3, 9]})
+    if not isinstance(keys, list):
+        frame = frame.astype({"g": "category"})
+    model = ols("y ~ C(g)", pl.from_pandas(frame))
+    assert list(model.params.values()) == pytest.approx([1, 2])

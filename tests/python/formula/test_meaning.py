@@ -179,3 +179,45 @@ def test_too_deep_an_interaction_is_refused_before_it_is_coded():
     frame = pd.DataFrame({f"g{j}": ["a", "b"] for j in range(60)})
     with pytest.raises(ValueError, match="more than the 8,192 columns"):
         ols("y ~ " + ":".join(frame), frame.assign(y=[0, 1]))
+
+
+@pytest.mark.parametrize("dtype", ["int64", "Int64", "uint64", "category"])
+def test_long_identifiers_are_compared_by_every_digit(dtype, tmp_path):
+    big = 2**60
+    frame = pd.DataFrame({"id": pd.Series([7, big, big + 1, big + 2]).astype(dtype)})
+    assert holds(f"id == {big + 1}", frame) == [False, False, True, False]
+    assert holds(f"{big} != id", frame) == [True, False, True, True]
+    assert holds(f"id %in% c(7, {big + 2})", frame) == [True, False, False, True]
+    frame.assign(y=[0, 0, 5, 0]).to_csv(tmp_path / "ids.csv", index=False)
+    model = ols(f"y ~ I(id == {big + 1})", tmp_path / "ids.csv")
+    assert list(model.params.values()) == pytest.approx([0, 5])
+
+
+def test_a_long_identifier_is_not_compared_once_rounded():
+    frame = pd.DataFrame({"id": 2**60 + np.arange(4), "y": np.arange(4)})
+    with pytest.raises(ValueError, match="needs every digit"):
+        ols(f"y ~ log(id) + I(id == {2**60})", frame)
+
+
+def test_a_constant_keeps_its_fraction_and_size_beside_large_integers():
+    frame = pd.DataFrame({"n": [2**60, 0, 1]})
+    assert holds("n >= 0.5 & n < 1e30", frame) == [True, False, True]
+    assert holds("n %in% c(0.5, 1)", frame) == [False, False, True]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_categories_that_are_numbers_equal_those_numbers(dtype):
+    frame = pd.DataFrame({"dose": pd.Categorical(np.array([0.1, -2, 3, 0.1], dtype))})
+    assert holds("dose == 0.1", frame) == [True, False, False, True]
+    assert holds("dose != -2", frame, {"dose": [-2, 3, None]}) == [False, True, False]
+    assert holds("dose %in% 3:-2", frame) == [False, True, True, False]
+    with pytest.raises(ValueError, match="'dose' holds categories"):
+        holds("dose > 0", frame)
+
+
+def test_two_columns_of_levels_are_compared_by_name():
+    frame = pd.DataFrame(
+        {"a": ["x", "y", "z", None, "z"], "b": pd.Categorical(["x", "z", "z", "x", "w"])}
+    )
+    assert holds("a == b", frame) == [True, False, True, False, False]
+    assert holds("a != b", frame) == [False, True, False, False, True]
