@@ -1,5 +1,5 @@
-// NumPy arrays and the parts of gramian._design, as views. Nothing here copies its input, so the
-// Python objects must outlive what is made from them; a call's arguments do.
+// NumPy arrays and the parts of gramian._data.design, as views. Nothing here copies its input, so
+// the Python objects must outlive what is made from them; a call's arguments do.
 #pragma once
 
 #include <pybind11/numpy.h>

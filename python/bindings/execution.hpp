@@ -3,6 +3,7 @@
 
 #include <pybind11/pybind11.h>
 
+#include "arrays.hpp"
 #include "gramian/accumulator.hpp"
 #include "gramian/execution.hpp"
 
@@ -23,6 +24,21 @@ auto run(double work, int threads, const Job& job) {
   return job(interruptible(threads));
 }
 
+/// The work of factoring a matrix of this many columns.
+inline double cubed(Index size) {
+  const auto side = static_cast<double>(size);
+  return side * side * side;
+}
+
 inline Missing missing_of(bool drop) { return drop ? Missing::drop : Missing::raise; }
+
+/// As `run`, for a job that reads rows: returns `job(AddOptions)`.
+template <class Job>
+auto read_rows(double work, pybind11::handle weights, bool drop, int threads, const Job& job) {
+  const std::optional<View> view = optional_view_of(weights);
+  return run(work, threads, [&](const Execution& execution) {
+    return job(AddOptions{view, missing_of(drop), execution});
+  });
+}
 
 }  // namespace gramian::python

@@ -12,28 +12,9 @@ namespace {
 
 using namespace pybind11::literals;
 
-/// A call's rows.
-struct Rows {
-  Rows(py::handle x, py::handle y, py::handle weights, bool drop)
-      : x(columns_of(x)),
-        y(columns_of(y)),
-        weights(optional_view_of(weights)),
-        missing(missing_of(drop)) {}
-
-  /// Returns job(AddOptions).
-  template <class Job>
-  auto read(int threads, const Job& job) const {
-    const auto size = static_cast<double>(4 + x.cols() + y.cols());
-    return run(
-        static_cast<double>(x.rows()) * size * size * size, threads,
-        [&](const Execution& execution) { return job(AddOptions{weights, missing, execution}); });
-  }
-
-  Columns x;
-  Columns y;
-  std::optional<View> weights;
-  Missing missing;
-};
+double work_of(const Columns& x, const Columns& y) {
+  return static_cast<double>(x.rows()) * cubed(4 + x.cols() + y.cols());
+}
 
 /// Results in NumPy's memory, which is neither cleared nor copied.
 struct Results {
@@ -66,29 +47,33 @@ struct Results {
 
 std::vector<Accumulator> sum_groups(py::handle x, py::handle y, py::handle labels, Index groups,
                                     py::handle weights, bool drop, int threads) {
-  const Rows rows(x, y, weights, drop);
+  const Columns xs = columns_of(x);
+  const Columns ys = columns_of(y);
   const View codes = view_of(labels);
-  return rows.read(threads, [&](const AddOptions& reading) {
-    return accumulate_groups(rows.x, rows.y, codes, groups, reading);
+  return read_rows(work_of(xs, ys), weights, drop, threads, [&](const AddOptions& reading) {
+    return accumulate_groups(xs, ys, codes, groups, reading);
   });
 }
 
 py::dict fit_labelled(py::handle x, py::handle y, py::handle labels, Index groups,
                       py::handle weights, bool drop, const FitOptions& options, int threads) {
-  const Rows rows(x, y, weights, drop);
+  const Columns xs = columns_of(x);
+  const Columns ys = columns_of(y);
   const View codes = view_of(labels);
-  const Results results(groups, rows.x.cols(), rows.y.cols(), options);
-  rows.read(threads, [&](const AddOptions& reading) {
-    fit_groups(rows.x, rows.y, codes, groups, results.out, reading, options);
+  const Results results(groups, xs.cols(), ys.cols(), options);
+  read_rows(work_of(xs, ys), weights, drop, threads, [&](const AddOptions& reading) {
+    fit_groups(xs, ys, codes, groups, results.out, reading, options);
   });
   return results.arrays;
 }
 
 void add_rows(GroupSums& sums, py::handle x, py::handle y, py::handle labels, py::handle weights,
               bool drop, int threads) {
-  const Rows rows(x, y, weights, drop);
+  const Columns xs = columns_of(x);
+  const Columns ys = columns_of(y);
   const View codes = view_of(labels);
-  rows.read(threads, [&](const AddOptions& reading) { sums.add(rows.x, rows.y, codes, reading); });
+  read_rows(work_of(xs, ys), weights, drop, threads,
+            [&](const AddOptions& reading) { sums.add(xs, ys, codes, reading); });
 }
 
 void merge_sums(GroupSums& sums, const GroupSums& other, py::handle labels, py::handle features,
@@ -119,54 +104,14 @@ GroupSums from_state(const py::tuple& fields) {
 
 py::dict fit_windows(py::handle x, py::handle y, const Windows& windows, py::handle weights,
                      bool drop, const FitOptions& options, int threads) {
-  const Rows rows(x, y, weights, drop);
-  Results results(rows.x.rows(), rows.x.cols(), rows.y.cols(), options);
-  auto* predictions = results.add<double>("prediction", {rows.x.rows(), rows.y.cols()});
-  rows.read(threads, [&](const AddOptions& reading) {
-    fit_rolling(rows.x, rows.y, windows, results.out, predictions, reading, options);
+  const Columns xs = columns_of(x);
+  const Columns ys = columns_of(y);
+  Results results(xs.rows(), xs.cols(), ys.cols(), options);
+  auto* predictions = results.add<double>("prediction", {xs.rows(), ys.cols()});
+  read_rows(work_of(xs, ys), weights, drop, threads, [&](const AddOptions& reading) {
+    fit_rolling(xs, ys, windows, results.out, predictions, reading, options);
   });
   return results.arrays;
-}
-
-using Offsets = std::optional<py::array_t<std::int64_t, py::array::c_style>>;
-
-/// Returns job(keys, labels, execution) and the labels that it wrote.
-template <class Job>
-auto label(const py::array& data, const Offsets& offsets, const Job& job) {
-  const Keys keys = offsets ? Keys{data.data(), offsets->size() - 1, 0, 0, offsets->data()}
-                            : Keys{data.data(), data.shape(0), data.itemsize(), data.strides(0)};
-  py::array_t<Index> labels(keys.rows);
-  Index* out = labels.mutable_data();
-  auto result = run(10 * static_cast<double>(keys.rows), 1,
-                    [&](const Execution& execution) { return job(keys, out, execution); });
-  return std::pair(std::move(result), labels);
-}
-
-/// A table with the arrays that it reads.
-struct HeldTable {
-  py::array data;
-  Offsets offsets;
-  KeyTable table;
-};
-
-HeldTable table_of(const py::array& data, const Offsets& offsets) {
-  const auto make = [](const Keys& keys, Index* labels, const Execution& execution) {
-    return KeyTable(keys, labels, execution);
-  };
-  return {data, offsets, label(data, offsets, make).first};
-}
-
-py::array find_keys(const HeldTable& held, const py::array& data, const Offsets& offsets) {
-  const auto find = [&](const Keys& keys, Index* labels, const Execution& execution) {
-    held.table.find(keys, labels, execution);
-    return true;
-  };
-  return label(data, offsets, find).second;
-}
-
-py::tuple label_bytes(const py::array& data, const Offsets& offsets) {
-  auto [firsts, labels] = label(data, offsets, label_keys);
-  return py::make_tuple(labels, owning_array(std::move(firsts)));
 }
 
 template <class T>
@@ -183,10 +128,6 @@ FitOptions fit_options(bool fit_intercept, bool min_norm, bool frequency_weights
 }  // namespace
 
 void bind_groups(py::module_& module) {
-  module.def("label_keys", &label_bytes, "data"_a, "offsets"_a = py::none());
-  py::class_<HeldTable>(module, "KeyTable")
-      .def(py::init(&table_of), "data"_a, "offsets"_a = py::none())
-      .def("find", &find_keys, "data"_a, "offsets"_a = py::none());
   py::class_<FitOptions>(module, "FitOptions").def(py::init(&fit_options));
   py::class_<Windows>(module, "Windows")
       .def_static("of_rows", &Windows::of_rows)

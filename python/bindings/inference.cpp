@@ -13,11 +13,6 @@ namespace {
 
 using namespace pybind11::literals;
 
-double cubed(Index size) {
-  const auto side = static_cast<double>(size);
-  return side * side * side;
-}
-
 py::object name_of(Gap gap) {
   constexpr std::array names{"", "aliased", "no_freedom", "unit_leverage", "no_variance"};
   return py::str(names.at(static_cast<std::size_t>(gap)));
@@ -101,7 +96,6 @@ void bind_inference(py::module_& module) {
                              [](const Covariance& c) { return owning_array(c.clusters); });
   py::class_<Inference>(module, "Inference")
       .def(py::init(&infer))
-      .def_property_readonly("df_resid", &Inference::df_resid)
       .def("df", &Inference::df)
       .def("identified_only", &Inference::identified_only)
       .def("dependencies", &Inference::dependencies)

@@ -10,5 +10,6 @@ PYBIND11_MODULE(_core, module) {
   bind_path(module);
   bind_inference(module);
   bind_second_pass(module);
+  bind_keys(module);
   bind_groups(module);
 }

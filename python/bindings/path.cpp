@@ -21,8 +21,7 @@ py::array_t<double> solving(py::handle settings, const Accumulator& sums, Index 
   options.positive = settings.attr("positive").cast<bool>();
   const bool min_norm = settings.attr("collinear").cast<std::string>() == "min_norm";
   options.collinear = min_norm ? Collinear::min_norm : Collinear::drop;
-  const auto size = static_cast<double>(sums.features() + sums.targets());
-  const double work = static_cast<double>(solves) * size * size * size;
+  const double work = static_cast<double>(solves) * cubed(sums.features() + sums.targets());
   const auto with = [&](const Execution& execution) {
     options.execution = execution;
     return job(options);

@@ -10,8 +10,8 @@ namespace gramian::python {
 namespace {
 
 template <class T>
-using Column = py::array_t<T, py::array::c_style>;
-using Labels = Column<std::int64_t>;
+using Contiguous = py::array_t<T, py::array::c_style>;
+using ClusterKeys = Contiguous<std::int64_t>;
 
 double work_of(const Columns& x) {
   const auto size = static_cast<double>(x.cols() + 2);
@@ -19,31 +19,21 @@ double work_of(const Columns& x) {
 }
 
 template <class T>
-const T* data_of(const std::optional<Column<T>>& column, Index rows) {
+const T* data_of(const std::optional<Contiguous<T>>& column, Index rows) {
   if (column && column->size() != rows) throw py::value_error("there must be one label a row");
   return column ? column->data() : nullptr;
 }
 
-/// Calls job(x, options) for a batch as Python gives it.
-template <class Job>
-void run_batch(py::handle x, py::handle weights, bool drop, int threads, const Job& job) {
-  const Columns columns = columns_of(x);
-  const std::optional<View> view = optional_view_of(weights);
-  run(work_of(columns), threads, [&](const Execution& execution) {
-    job(columns, AddOptions{view, missing_of(drop), execution});
-  });
-}
-
 void add_robust(RobustSums& sums, const Inference& fit, py::handle x, py::handle y,
-                py::handle weights, bool drop, int threads, const std::optional<Labels>& first,
-                const std::optional<Labels>& second,
-                const std::optional<Column<std::uint8_t>>& alone) {
+                py::handle weights, bool drop, int threads, const std::optional<ClusterKeys>& first,
+                const std::optional<ClusterKeys>& second,
+                const std::optional<Contiguous<std::uint8_t>>& alone) {
   const Columns targets = columns_of(y);
   const Index rows = targets.rows();
   const Clusters clusters{data_of(first, rows), data_of(second, rows), data_of(alone, rows)};
-  run_batch(x, weights, drop, threads, [&](const Columns& columns, const AddOptions& options) {
-    sums.add(fit, columns, targets, options, clusters);
-  });
+  const Columns columns = columns_of(x);
+  read_rows(work_of(columns), weights, drop, threads,
+            [&](const AddOptions& options) { sums.add(fit, columns, targets, options, clusters); });
 }
 
 std::vector<Covariance> finish(const RobustSums& sums, const Inference& fit, int threads) {
@@ -75,7 +65,7 @@ std::size_t bytes_of(const RobustSums& sums) {
   return sizeof(double) * (scores.cells.sums.size() + scores.entries.sums.size());
 }
 
-py::object alone(const Labels& first, const Labels& second) {
+py::object alone(const ClusterKeys& first, const ClusterKeys& second) {
   const std::int64_t* paired = data_of<std::int64_t>(second, first.size());
   return owning_array(run(static_cast<double>(first.size()), 1, [&](const Execution&) {
     return alone_in_cell(first.data(), paired, first.size());
@@ -118,7 +108,8 @@ py::object intervals(const Inference& fit, py::handle x, py::handle weights, boo
   py::array_t<double> out({static_cast<Index>(py::len(x)), fit.solution().targets, Index{2}});
   double* data = out.mutable_data();
   const Interval kind = prediction ? Interval::prediction : Interval::confidence;
-  run_batch(x, weights, drop, threads, [&](const Columns& columns, const AddOptions& options) {
+  const Columns columns = columns_of(x);
+  read_rows(work_of(columns), weights, drop, threads, [&](const AddOptions& options) {
     predict_interval(fit, columns, kind, multiplier, data, options, covariances);
   });
   return std::move(out);
@@ -127,9 +118,9 @@ py::object intervals(const Inference& fit, py::handle x, py::handle weights, boo
 void add_influence(Influence& influence, const Inference& fit, py::handle x, py::handle y,
                    py::handle weights, bool drop, int threads) {
   const Columns targets = columns_of(y);
-  run_batch(x, weights, drop, threads, [&](const Columns& columns, const AddOptions& options) {
-    influence.add(fit, columns, targets, options);
-  });
+  const Columns columns = columns_of(x);
+  read_rows(work_of(columns), weights, drop, threads,
+            [&](const AddOptions& options) { influence.add(fit, columns, targets, options); });
 }
 
 py::list take_influence(Influence& influence, const Inference& fit) {

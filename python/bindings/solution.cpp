@@ -15,8 +15,7 @@ using namespace pybind11::literals;
 
 Solution solve_sums(const Accumulator& sums, bool fit_intercept, double alpha, bool min_norm,
                     int threads, double l1, bool positive) {
-  const auto size = static_cast<double>(sums.features() + sums.targets());
-  return run(size * size * size, threads, [&](const Execution& execution) {
+  return run(cubed(sums.features() + sums.targets()), threads, [&](const Execution& execution) {
     SolveOptions options;
     options.fit_intercept = fit_intercept;
     options.alpha = alpha;
@@ -28,12 +27,12 @@ Solution solve_sums(const Accumulator& sums, bool fit_intercept, double alpha, b
   });
 }
 
-Goodness goodness_of(const Accumulator& sums, const Solution& fit, bool fit_intercept,
-                     int threads) {
-  const auto size = static_cast<double>(sums.features() + sums.targets());
-  return run(size * size * size, threads, [&](const Execution& execution) {
+py::tuple goodness_of(const Accumulator& sums, const Solution& fit, bool fit_intercept,
+                      int threads) {
+  Goodness out = run(cubed(sums.features()), threads, [&](const Execution& execution) {
     return goodness(sums, fit, fit_intercept, execution);
   });
+  return py::make_tuple(out.centered, owning_array(std::move(out.r2)));
 }
 
 py::object predictions(const Solution& fit, const Columns& x, bool flat, bool drop, int threads) {
@@ -128,11 +127,6 @@ void bind_solution(py::module_& module) {
       .def_readonly("rank", &Solution::rank)
       .def_readonly("condition", &Solution::condition)
       .def_readonly("digits", &Solution::digits);
-  py::class_<Goodness>(module, "Goodness")
-      .def_readonly("centered", &Goodness::centered)
-      .def_property_readonly("r2", [](const py::object& self) {
-        return borrowed_array(self.cast<const Goodness&>().r2, self);
-      });
   module.def("goodness", &goodness_of, "sums"_a, "solution"_a, "fit_intercept"_a, "threads"_a = 0);
   module.def("r_squared", &r_squared, "rss"_a, "tss"_a);
   module.attr("least_digits") = least_digits;

@@ -12,6 +12,7 @@ void bind_solution(pybind11::module_& module);
 void bind_path(pybind11::module_& module);
 void bind_inference(pybind11::module_& module);
 void bind_second_pass(pybind11::module_& module);
+void bind_keys(pybind11::module_& module);
 void bind_groups(pybind11::module_& module);
 
 }  // namespace gramian::python

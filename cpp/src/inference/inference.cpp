@@ -9,6 +9,7 @@
 #include "inference/basis.hpp"
 #include "kernels/kernels.hpp"
 #include "solve/goodness.hpp"
+#include "solve/penalty.hpp"
 #include "solve/rank.hpp"
 
 namespace gramian {
@@ -330,9 +331,7 @@ std::vector<double> Inference::variance_inflation() const {
 
 NormalEquation normal_equation(const Accumulator& sums, bool fit_intercept, double alpha,
                                const Execution& execution) {
-  if (!(alpha >= 0 && std::isfinite(alpha))) {
-    throw std::invalid_argument("alpha must be finite and not negative");
-  }
+  require_penalty("alpha", alpha);
   const System system(sums.state(), fit_intercept);
   const Basis basis(sums.state(), system, *factor_with_rank(system, alpha, execution), execution);
   const Index columns = size_of(basis.sums);

@@ -54,7 +54,7 @@ struct Meat {
   DDVector sums = DDVector(row_start(fit.size()));
 };
 
-struct Rows {
+struct Reading {
   const Equations& fit;
   const Batch& batch;
   const Columns& x;
@@ -70,7 +70,7 @@ struct Independent {
   int leverage_power;
   bool corrected;  ///< By n / (n - k).
 
-  [[nodiscard]] RobustState sum(const Rows& in) const {
+  [[nodiscard]] RobustState sum(const Reading& in) const {
     return sum_row_scores(in.fit, in.batch, in.x, leverage_power, in.execution);
   }
   Counts add_to(std::vector<Meat>& meats, const RobustState& state) const {
@@ -85,7 +85,7 @@ struct Independent {
 struct OneWay {
   static constexpr int ways = 1;
 
-  static RobustState sum(const Rows& in) {
+  static RobustState sum(const Reading& in) {
     return sum_cluster_scores(in.fit, in.batch, in.x, in.clusters, in.execution);
   }
   static Counts add_to(std::vector<Meat>& meats, const Scores& clusters) {
@@ -101,7 +101,7 @@ struct OneWay {
 struct TwoWay {
   static constexpr int ways = 2;
 
-  static RobustState sum(const Rows& in) { return OneWay::sum(in); }
+  static RobustState sum(const Reading& in) { return OneWay::sum(in); }
   static Counts add_to(std::vector<Meat>& meats, const RobustState& state) {
     Counts counts{OneWay::add_to(meats, clusters_of(state.scores, 0))[0],
                   OneWay::add_to(meats, clusters_of(state.scores, 1))[0]};

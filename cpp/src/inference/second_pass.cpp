@@ -14,7 +14,7 @@ namespace {
 /// Products may differ by this share of their factors' lengths: the sums' promise, with a margin.
 constexpr double tolerance = 1e-9;
 /// The root of the sums' relative error, with a margin for the rows' and for merges.
-constexpr double arithmetic_noise = 0x1p-44;
+constexpr double tally_noise = 0x1p-44;
 constexpr double golden_ratio = 1.618033988749895;
 /// Those of the ones and the checksum, and then as many for each residual.
 constexpr Index products_each = 3;
@@ -41,8 +41,8 @@ double residual_length(const Equations& fit, Index target) {
     terms += std::abs(residual.high[j]) * std::sqrt(std::abs(entry(fit.sums, j, j).high));
   }
   const Index y = fit.size() + target;
-  terms += arithmetic_noise * std::sqrt(raw_squares(fit.sums, y));
-  return std::sqrt(fit.rss[target]) + arithmetic_noise / std::sqrt(tolerance) * terms;
+  terms += tally_noise * std::sqrt(raw_squares(fit.sums, y));
+  return std::sqrt(fit.rss[target]) + tally_noise / std::sqrt(tolerance) * terms;
 }
 
 [[noreturn]] void refuse(const std::string& cause) {

@@ -31,7 +31,7 @@ Index small_limit(const GroupedRows& all) {
   return 1 + all.x.cols() + all.y.cols() <= most_lane_columns ? most_lane_rows : -1;
 }
 
-struct Piece {
+struct GroupPiece {
   Index slot;
   const Index* rows;
   Index count;
@@ -48,7 +48,7 @@ GroupedRows::GroupedRows(const Columns& x, const Columns& y, const View& labels,
     : x(x),
       y(y),
       options(options),
-      grouping(Labels(labels, checked_rows(x, y, options), groups), options.execution) {}
+      grouping(GroupNumbers(labels, checked_rows(x, y, options), groups), options.execution) {}
 
 std::vector<Index> GroupedRows::small_groups(Index least_rows) const {
   const Index limit = small_limit(*this);
@@ -88,7 +88,7 @@ std::vector<Accumulator> GroupedRows::sums(const std::vector<Index>& groups,
   std::vector<Accumulator> totals(groups.size(), Accumulator(x.cols(), y.cols()));
   const Index longest = std::clamp(std::max(piece_cells / size, piece_rows_per_column * size),
                                    Index{1}, std::max(most_piece_cells / size, 2 * size));
-  std::vector<Piece> pieces;
+  std::vector<GroupPiece> pieces;
   double rows = 0;
   for (std::size_t slot = 0; slot < groups.size(); ++slot) {
     const Index count = grouping.size(groups[slot]);
@@ -102,7 +102,7 @@ std::vector<Accumulator> GroupedRows::sums(const std::vector<Index>& groups,
   }
   // Pieces from the same stretch of the input share its cache lines, so they run together.
   std::sort(pieces.begin(), pieces.end(),
-            [](const Piece& a, const Piece& b) { return *a.rows < *b.rows; });
+            [](const GroupPiece& a, const GroupPiece& b) { return *a.rows < *b.rows; });
 
   // Threads share out narrow pieces, and work together on each wide one.
   const bool wide = size > shared_columns;
@@ -123,7 +123,7 @@ std::vector<Accumulator> GroupedRows::sums(const std::vector<Index>& groups,
   std::mutex marking;
   merger.deliver(0, std::nullopt, merge);
   parallel_for(tasks, threads, options.execution, [&](Index task, int thread) {
-    const Piece& piece = pieces[task];
+    const GroupPiece& piece = pieces[task];
     Selection& chosen = selections[thread];
     chosen.choose(piece.rows, piece.count);
     Accumulator part(x.cols(), y.cols());

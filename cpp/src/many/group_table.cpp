@@ -23,7 +23,7 @@ constexpr Index most_clashes = 24;
 /// Vectors of groups that one task solves.
 constexpr Index solved_together = 64;
 
-bool well_mixed(const Labels& labels) {
+bool well_mixed(const GroupNumbers& labels) {
   Index clashes = 0;
   std::array<Index, max_lanes> some{};
   for (Index k = 0; k < sampled_vectors && clashes <= most_clashes; ++k) {
@@ -36,9 +36,9 @@ bool well_mixed(const Labels& labels) {
 }
 
 /// The moments of each group, one after another, and last a slot for rows that are in none.
-class Table {
+class MomentTable {
  public:
-  Table(const Batch& batch, const Labels& labels)
+  MomentTable(const Batch& batch, const GroupNumbers& labels)
       : labels_(labels),
         size_(batch.features + batch.targets),
         length_(round_up(moment::vectors(size_), max_lanes)),
@@ -101,7 +101,7 @@ class Table {
   }
 
   const Kernels& kernel_ = kernels();
-  const Labels& labels_;
+  const GroupNumbers& labels_;
   Index size_;
   Index length_;
   RowReader reader_;
@@ -115,7 +115,7 @@ class Table {
 
 }  // namespace
 
-bool fit_by_table(const Batch& batch, const Labels& labels, const FitOptions& options,
+bool fit_by_table(const Batch& batch, const GroupNumbers& labels, const FitOptions& options,
                   const FitOutput& out, const Execution& execution) {
   const Index size = batch.features + batch.targets;
   const Index groups = labels.groups();
@@ -130,8 +130,8 @@ bool fit_by_table(const Batch& batch, const Labels& labels, const FitOptions& op
   try {
     sums = sum_segments(
         Segments::of_length(batch.rows, static_cast<double>(moment::vectors(size)), length),
-        execution, [&] { return Table(batch, labels); },
-        [](Table& table, Index first, Index last) { return table.sum(first, last); },
+        execution, [&] { return MomentTable(batch, labels); },
+        [](MomentTable& table, Index first, Index last) { return table.sum(first, last); },
         [&](LaneArrays& total, const LaneArrays& part) {
           for (Index k = 0; k < vectors; ++k) merger.merge(total[k], total[k], part[k]);
         });

@@ -9,7 +9,7 @@ namespace gramian::detail {
 
 /// Writes every group's fit and returns true, if the table is small enough to stay in cache and
 /// neighbouring rows are mostly in different groups. Otherwise it writes nothing.
-bool fit_by_table(const Batch& batch, const Labels& labels, const FitOptions& options,
+bool fit_by_table(const Batch& batch, const GroupNumbers& labels, const FitOptions& options,
                   const FitOutput& out, const Execution& execution);
 
 }  // namespace gramian::detail

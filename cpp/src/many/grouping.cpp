@@ -15,7 +15,7 @@ constexpr double cycles_per_row = 10;
 
 /// Calls action(row, label) for the rows in [first, last) that are in a group.
 template <class Action>
-void for_labels(const Labels& labels, Index first, Index last, Action action) {
+void for_labels(const GroupNumbers& labels, Index first, Index last, Action action) {
   std::array<Index, block_rows> values;  // NOLINT(*-member-init): filled before it is read.
   for_blocks(first, last, [&](Index start, Index rows) {
     labels.read(start, rows, values.data());
@@ -27,14 +27,15 @@ void for_labels(const Labels& labels, Index first, Index last, Action action) {
 
 }  // namespace
 
-Labels::Labels(const View& labels, Index rows, Index groups) : view_(labels), groups_(groups) {
+GroupNumbers::GroupNumbers(const View& labels, Index rows, Index groups)
+    : view_(labels), groups_(groups) {
   if (groups < 0) throw std::invalid_argument("the number of groups must not be negative");
   if (Columns(labels).cols() != 1 || labels.rows != rows) {
     throw std::invalid_argument("labels must be one column of " + std::to_string(rows) + " rows");
   }
 }
 
-void Labels::read(Index first, Index count, Index* out) const {
+void GroupNumbers::read(Index first, Index count, Index* out) const {
   const Index groups = groups_;
   const auto refuse = [&](Index i) {
     throw std::invalid_argument("the label of row " + std::to_string(first + i) +
@@ -61,7 +62,7 @@ void Labels::read(Index first, Index count, Index* out) const {
   }
 }
 
-Grouping::Grouping(const Labels& labels, const Execution& execution) {
+Grouping::Grouping(const GroupNumbers& labels, const Execution& execution) {
   const Index rows = labels.rows();
   const Index groups = labels.groups();
   // A counting sort. It is stable, so the order does not depend on how the rows are shared out.

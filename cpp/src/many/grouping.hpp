@@ -1,4 +1,4 @@
-// Labels, and row numbers sorted by them.
+// Each row's group, and the rows' numbers sorted by it.
 #pragma once
 
 #include <memory>
@@ -10,9 +10,9 @@
 namespace gramian::detail {
 
 /// Throws std::invalid_argument on finding that the labels are not as groups.hpp describes.
-class Labels {
+class GroupNumbers {
  public:
-  Labels(const View& labels, Index rows, Index groups);
+  GroupNumbers(const View& labels, Index rows, Index groups);
 
   [[nodiscard]] Index rows() const { return view_.rows; }
   [[nodiscard]] Index groups() const { return groups_; }
@@ -27,7 +27,7 @@ class Labels {
 /// Each group's rows, in rising order, one group after another.
 class Grouping {
  public:
-  Grouping(const Labels& labels, const Execution& execution);
+  Grouping(const GroupNumbers& labels, const Execution& execution);
 
   [[nodiscard]] Index groups() const { return static_cast<Index>(starts_.size()) - 1; }
   /// The rows in all groups before this one, which may be `groups()`.

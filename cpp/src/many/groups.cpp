@@ -48,7 +48,8 @@ void fit_groups(const Columns& x, const Columns& y, const View& labels, Index gr
   using namespace detail;
   (void)Accumulator(x.cols(), y.cols());  // Refuses too many columns.
   const Batch batch(x, &y, reading.weights, reading.missing);
-  if (fit_by_table(batch, Labels(labels, batch.rows, groups), options, out, reading.execution))
+  if (fit_by_table(batch, GroupNumbers(labels, batch.rows, groups), options, out,
+                   reading.execution))
     return;
   const GroupedRows all(x, y, labels, groups, reading);
   sum_small_groups(all, 0, [&] { return FittedLanes{LaneFitter(batch, options, out)}; });

@@ -45,7 +45,7 @@ std::vector<Run> plan_runs(const Windows& windows, Index rows, Index length) {
   return runs;
 }
 
-struct Job {
+struct Rolling {
   const Batch& batch;
   const Windows& windows;
   const FitOptions& options;
@@ -57,7 +57,7 @@ struct Job {
 
 class RunFitter {
  public:
-  explicit RunFitter(const Job& job)
+  explicit RunFitter(const Rolling& job)
       : job_(job),
         size_(job.batch.features + job.batch.targets),
         behind_(job.batch),
@@ -142,7 +142,7 @@ class RunFitter {
     }
   }
 
-  const Job& job_;
+  const Rolling& job_;
   Index size_;
   RowReader behind_;
   RowReader ahead_;
@@ -156,7 +156,7 @@ class RunFitter {
 };
 
 /// A wide problem's tasks are too long to wait for, so a cancelled call stops between windows.
-void fit_runs(const Job& job, const std::vector<Run>& runs, const Segments& tasks,
+void fit_runs(const Rolling& job, const std::vector<Run>& runs, const Segments& tasks,
               const Execution& execution) {
   std::atomic<bool> cancelled{false};
   const Execution watched{execution.threads, [&] {
@@ -213,7 +213,7 @@ void fit_rolling(const Columns& x, const Columns& y, const Windows& windows, con
   require_memory(8 * static_cast<double>(held) * static_cast<double>(doubles),
                  [&] { return "windows of " + std::to_string(size) + " columns"; });
 
-  Job job{batch, windows, options, out, predictions, length};
+  Rolling job{batch, windows, options, out, predictions, length};
   if (long_cores) job.tree = MomentTree(batch, reading.execution);
   std::fill_n(predictions, batch.targets, detail::nan);
   fit_runs(job, runs, tasks, reading.execution);

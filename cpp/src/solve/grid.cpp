@@ -20,7 +20,7 @@ constexpr double least_effect_if_underdetermined = 1e-3;
 /// Lifts the largest lasso penalty clear of its own rounding.
 constexpr double just_over = 1 + 0x1p-50;
 
-struct Scale {
+struct Spread {
   double trace = 0;
   /// The largest sum of squares of a column, over the least in any direction that varies.
   double range = 1;
@@ -29,27 +29,27 @@ struct Scale {
   bool unique = false;
 };
 
-Scale scale_of(const System& system, std::int64_t rows, SolveOptions options) {
-  Scale scale;
+Spread spread_of(const System& system, std::int64_t rows, SolveOptions options) {
+  Spread spread;
   double least = HUGE_VAL;
   for (Index j = 0; j < system.features; ++j) {
     const double squares = system(j, j).high;
     if (squares <= system.resolution[j] * system.resolution[j]) continue;
-    scale.trace += squares;
-    scale.largest = std::max(scale.largest, squares);
+    spread.trace += squares;
+    spread.largest = std::max(spread.largest, squares);
     least = std::min(least, squares);
   }
-  if (scale.trace == 0) scale.trace = scale.largest = least = 1;
-  scale.range = scale.largest / least;
+  if (spread.trace == 0) spread.trace = spread.largest = least = 1;
+  spread.range = spread.largest / least;
   if (rows > system.features) {
     options.alpha = 0;
     options.collinear = Collinear::drop;
     const detail::Coefficients plain = solve_equation(system, options);
-    scale.range *= plain.squared_condition;
-    scale.effect = least_effect;
-    scale.unique = plain.aliased.empty();
+    spread.range *= plain.squared_condition;
+    spread.effect = least_effect;
+    spread.unique = plain.aliased.empty();
   }
-  return scale;
+  return spread;
 }
 
 std::vector<double> falling(double first, double last_share, Index count, bool then_zero) {
@@ -67,9 +67,11 @@ std::vector<double> falling(double first, double last_share, Index count, bool t
 
 std::vector<double> default_alphas(const Accumulator& sums, Index count,
                                    const SolveOptions& options) {
-  const Scale scale = scale_of(System(sums.state(), options.fit_intercept), sums.rows(), options);
-  const double first = ridge_over_trace * scale.trace;
-  return falling(first, scale.effect / scale.range * (scale.largest / first), count, scale.unique);
+  const Spread spread =
+      spread_of(System(sums.state(), options.fit_intercept), sums.rows(), options);
+  const double first = ridge_over_trace * spread.trace;
+  return falling(first, spread.effect / spread.range * (spread.largest / first), count,
+                 spread.unique);
 }
 
 std::vector<double> default_l1s(const Accumulator& sums, Index count, const SolveOptions& options) {
@@ -81,9 +83,9 @@ std::vector<double> default_l1s(const Accumulator& sums, Index count, const Solv
       pull = std::max(pull, options.positive ? product : std::abs(product));
     }
   }
-  const Scale scale = scale_of(system, sums.rows(), options);
+  const Spread spread = spread_of(system, sums.rows(), options);
   const double first = pull > 0 ? pull / system.weight.high * just_over : 1;
-  return falling(first, scale.effect / std::sqrt(scale.range), count, scale.unique);
+  return falling(first, spread.effect / std::sqrt(spread.range), count, spread.unique);
 }
 
 }  // namespace gramian

@@ -23,7 +23,7 @@ constexpr double most_share = 5e-4;
 /// would save rounds, and hold more columns than need be.
 constexpr double harm_range = 1e3;
 
-using Rows = std::vector<DDVector>;
+using Vectors = std::vector<DDVector>;
 
 DDVector gather(const DDVector& all, const std::vector<Index>& which) {
   DDVector some(static_cast<Index>(which.size()));
@@ -44,7 +44,7 @@ DDVector dependence(const System& system, const Ldlt& factor, Index j) {
   return coef;
 }
 
-DDVector times(const Rows& rows, const DDVector& x) {
+DDVector times(const Vectors& rows, const DDVector& x) {
   DDVector product(static_cast<Index>(rows.size()));
   for (Index i = 0; i < product.size(); ++i) {
     product.set(i, kernels().dot(rows[i].from(), x.from(), x.size()));
@@ -52,7 +52,7 @@ DDVector times(const Rows& rows, const DDVector& x) {
   return product;
 }
 
-Ldlt identity_plus_gram(const Rows& rows, const Execution& execution) {
+Ldlt identity_plus_gram(const Vectors& rows, const Execution& execution) {
   const auto size = static_cast<Index>(rows.size());
   DDVector gram(row_start(size));
   for (Index i = 0; i < size; ++i) {
@@ -68,12 +68,12 @@ Ldlt identity_plus_gram(const Rows& rows, const Execution& execution) {
 struct Sharing {
   std::vector<Index> kept;
   std::vector<Index> aliased;
-  Rows by_aliased;  ///< C'.
+  Vectors by_aliased;  ///< C'.
 
   /// Each target's coefficients of least norm.
-  [[nodiscard]] Rows share(Rows coefs, const Execution& execution) const {
+  [[nodiscard]] Vectors share(Vectors coefs, const Execution& execution) const {
     const auto count = static_cast<Index>(aliased.size());
-    Rows by_kept(kept.size(), DDVector(count));
+    Vectors by_kept(kept.size(), DDVector(count));
     for (Index a = 0; a < count; ++a) {
       for (Index i = 0; i < by_aliased[a].size(); ++i) by_kept[i].set(a, by_aliased[a][i]);
     }
@@ -132,7 +132,7 @@ void minimise_norm(const System& system, const Ldlt& factor, std::vector<DDVecto
     return std::abs(system.rss(t, least) - rss) + system.rss_noise(t, least) <= allowed;
   };
   while (!sharing.aliased.empty()) {
-    Rows least = sharing.share(coefs, execution);
+    Vectors least = sharing.share(coefs, execution);
     Index t = 0;
     while (t < system.targets && same_fit(t, least[t])) ++t;
     if (t == system.targets) return coefs.swap(least);

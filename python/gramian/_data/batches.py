@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Callable, Iterable
+from functools import reduce
+from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from gramian import _core
-from gramian._data.design import Array, Design, RowIndex, blocks
+from gramian._data.design import Array, Chunked, Design, RowIndex
 from gramian._data.schema import Schema
-from gramian._engines.engine import Pass, merge_in_order
+from gramian._engines.engine import Pass
 from gramian._engines.local import Local
 
 T = TypeVar("T")
@@ -28,7 +29,7 @@ class Batch(NamedTuple):
     origin: int | Array = 0
     """Where the user's input has these rows, for errors: the first one's number, or each one's."""
     incomplete: Array | None = None
-    """Which rows have a missing value that x may not show. `Batches.map` gives them NaN."""
+    """Which rows have a missing value that x may not show. `by_row` gives them NaN."""
 
     def take(self, rows: RowIndex) -> Batch:
         origin = self.origin
@@ -46,14 +47,24 @@ class Batch(NamedTuple):
             None if self.incomplete is None else self.incomplete[rows],
         )
 
-    def blocks(self) -> Iterator[Batch]:
-        """Runs of rows that the core reads without a copy."""
-        runs = blocks(self.x, self.y, self.weights)
-        return iter([self]) if len(runs) == 1 else map(self.take, runs)
+    def blocks(self) -> Iterable[Batch]:
+        """The longest runs of rows in which no column changes chunk, so the core copies none."""
+        parts = self.x.parts + self.y.parts + (() if self.weights is None else self.weights.parts)
+        cuts = {start for part in parts if isinstance(part, Chunked) for start in part.starts}
+        if len(cuts) <= 2:
+            return [self]
+        return (self.take(slice(*ends)) for ends in pairwise(sorted(cuts)))
 
     def apply(self, function: Callable[[Batch], T]) -> T:
         """The function of this batch. A value that the core refuses is named as users know it."""
         return self.schema.call(function, self, origin=self.origin)
+
+    def by_row(self, function: Callable[[Batch], Array], shape: tuple[int, ...]) -> Array:
+        """The function's values, of this shape for each row, and NaN for the incomplete ones."""
+        values = self.apply(function).reshape(self.x.rows, *shape)
+        if self.incomplete is not None:
+            values[self.incomplete] = np.nan
+        return values
 
     def accumulate(self, drop: bool, threads: int, whole: bool = False) -> _core.Accumulator:
         """The sums of these rows. With `drop`, rows that have a missing value are skipped.
@@ -65,10 +76,7 @@ class Batch(NamedTuple):
             alone = whole and block is self
             return _core.accumulate(block.x, block.y, block.weights, drop, threads, alone)
 
-        sums = (block.apply(of_block) for block in self.blocks())
-        total = merge_in_order(sums, _core.Accumulator.merged)
-        assert total is not None
-        return total
+        return reduce(_core.Accumulator.merged, (block.apply(of_block) for block in self.blocks()))
 
 
 class Batches(Pass[Batch]):
@@ -78,16 +86,9 @@ class Batches(Pass[Batch]):
     def of(batch: Batch) -> Batches:
         return Batches(Local(lambda: [batch]), Batch.blocks)
 
+    def reduce(self, summarise: Callable[[Batch], T], merge: Callable[[T, T], T]) -> T:
+        return super().reduce(lambda batch: batch.apply(summarise), merge)
+
     def map(self, function: Callable[[Batch], Any], shape: tuple[int, ...]) -> Any:
-        return super().map(partial(by_row, function), shape)
-
-    def _wrapped(self, function: Callable[[Batch], T]) -> Callable[[Batch], T]:
-        return partial(Batch.apply, function=function)
-
-
-def by_row(function: Callable[[Batch], Array], batch: Batch) -> Array:
-    """The function's value for each row, and NaN for the incomplete ones."""
-    values = function(batch)
-    if batch.incomplete is not None:
-        values[batch.incomplete] = np.nan
-    return values
+        """The function's results are given the `shape`, which may lack the core's target axis."""
+        return super().map(lambda batch: batch.by_row(function, shape), shape)

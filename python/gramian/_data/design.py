@@ -130,7 +130,7 @@ class Design:
         self.names = None if names is None else tuple(names)
         self.labels = labels
         self.rows: int = self.parts[0].shape[0] if rows is None else rows
-        self.cols: int = sum(_width(part) for part in self.parts)
+        self.cols: int = sum(map(_width, self.parts))
         if self.names is not None and len(self.names) != self.cols:
             raise ValueError(f"{len(self.names)} names were given for {self.cols} columns")
 
@@ -156,18 +156,6 @@ class Design:
         if len(self.parts) == 1:
             return _expanded(self.parts[0])
         return np.hstack([np.empty((self.rows, 0)), *map(_expanded, self.parts)])
-
-
-def blocks(*designs: Design | None) -> list[slice]:
-    """The longest runs of rows within which no design changes chunk. There is at least one."""
-    present = [design for design in designs if design is not None]
-    cuts = {0, present[0].rows}
-    for design in present:
-        for part in design.parts:
-            if isinstance(part, Chunked):
-                cuts.update(part.starts)
-    edges = sorted(cuts)
-    return list(map(slice, edges, edges[1:])) or [slice(0, 0)]
 
 
 def _width(part: Part) -> int:

@@ -33,15 +33,6 @@ def read_batch(X: Any, y: Any, sample_weight: Any = None) -> Batch:
     return Batch(x, target, weights, schema)
 
 
-def read_new_rows(X: Any, sample_weight: Any = None) -> Batch:
-    """Rows to predict, which have no targets."""
-    x = read_features(X)
-    weights = read_weights(sample_weight, {"X": X}, x.rows)
-    return Batch(
-        x, Design([], rows=x.rows), weights, Schema(x.cols, 0, True, x.names, None, x.labels)
-    )
-
-
 def read_weights(sample_weight: Any, inputs: Mapping[str, Any], rows: int) -> Design | None:
     if sample_weight is None:
         return None

@@ -59,7 +59,7 @@ class Pass(Generic[P]):
 
     def reduce(self, summarise: Callable[[P], T], merge: Callable[[T, T], T]) -> T:
         """The merged summaries of all pieces. `merge` must leave its arguments as they are."""
-        task = partial(_reduce_partition, self.read, self._wrapped(summarise), merge)
+        task = partial(_reduce_partition, self.read, summarise, merge)
         total: T | None = self.engine.reduce(task, partial(_merge_present, merge))
         if total is None:
             raise ValueError("the data has no rows")
@@ -67,11 +67,7 @@ class Pass(Generic[P]):
 
     def map(self, function: Callable[[P], Any], shape: tuple[int, ...]) -> Any:
         """The array of the function's results, which are floats of `shape` for each row."""
-        task = partial(_map_partition, self.read, self._wrapped(function), shape)
-        return self.engine.map(task, shape)
-
-    def _wrapped(self, function: Callable[[P], T]) -> Callable[[P], T]:
-        return function
+        return self.engine.map(partial(_map_partition, self.read, function, shape), shape)
 
 
 def merge_in_order(summaries: Iterable[T], merge: Callable[[T, T], T]) -> T | None:

@@ -30,9 +30,11 @@ class Local(Engine):
         return end_to_end(self._results(task), shape)
 
     def _results(self, task: Callable[[Any], T]) -> Iterator[T]:
-        partitions = iter(self)
         workers = min(self._threads or _core.default_threads(), _MAX_IN_WORK)
-        first = deque(islice(partitions, min(workers, 2)))
+        if workers == 1:
+            return map(task, self._partitions())
+        partitions = iter(self)
+        first = deque(islice(partitions, 2))  # A single partition is not worth starting threads.
         several = len(first) > 1
         partitions = chain((first.popleft() for _ in range(len(first))), partitions)
         return _map_ahead(task, partitions, workers) if several else map(task, partitions)

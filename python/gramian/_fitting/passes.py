@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
@@ -10,7 +10,8 @@ import numpy as np
 
 from gramian import _core
 from gramian._data.batches import Batch, Batches
-from gramian._data.inputs import read_batch, read_new_rows
+from gramian._data.design import Design
+from gramian._data.inputs import read_batch, read_features, read_weights
 from gramian._data.schema import Schema, plain_schema
 from gramian._engines import remote_engine
 from gramian._fitting.settings import Settings
@@ -74,14 +75,15 @@ def _pass(read: Callable[..., Batch], X: Any, **beside: Any) -> Batches:
     return Batches.of(read(X, *beside.values()))
 
 
-def _blocks(read: Callable[..., Batch], inputs: tuple[Any, ...]) -> Iterator[Batch]:
+def _blocks(read: Callable[..., Batch], inputs: tuple[Any, ...]) -> Iterable[Batch]:
     return read(*inputs).blocks()
 
 
 def _read_new(schema: Schema, owner: str, X: Any, sample_weight: Any) -> Batch:
-    batch = read_new_rows(X, sample_weight)
-    schema.check_features(batch.schema, owner)
-    return batch._replace(schema=schema)
+    x = read_features(X)
+    weights = read_weights(sample_weight, {"X": X}, x.rows)
+    schema.check_features(Schema(x.cols, 0, True, x.names, None, x.labels), owner)
+    return Batch(x, Design([], rows=x.rows), weights, schema)
 
 
 def _read_known(

@@ -102,8 +102,10 @@ class Fit:
 
     def for_pass(self, rows: Batches) -> Fit:
         """Solved, so that the tasks of a pass share the solution; on one thread if remote."""
-        settings = self.settings.for_workers() if rows.engine.remote else self.settings
-        return Fit(self.sums, self.schema, settings, self.solution)
+        solution = self.solution
+        if not rows.engine.remote:
+            return self
+        return Fit(self.sums, self.schema, self.settings.for_workers(), solution)
 
     def check_weight_kind(self, settings: Settings) -> None:
         if settings.weight_kind != self.settings.weight_kind:

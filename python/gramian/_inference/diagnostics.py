@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import NamedTuple
 
 from gramian import _core
@@ -49,13 +48,9 @@ def intervals(
     unless there is a covariance for each target."""
     prediction = choice("kind", kind, ("prediction", "confidence")) == "prediction"
     df = inference_of(fit).df(covariances[0] if covariances else _core.Covariance())
-    return partial(_intervals, fit, (prediction, t_multiplier(level, df), list(covariances)))
-
-
-def _intervals(
-    fit: Fit, request: tuple[bool, float, list[_core.Covariance]], batch: Batch
-) -> Floats:
+    request = prediction, t_multiplier(level, df), list(covariances)
     drop, threads = fit.settings.drop, fit.settings.threads
-    return _core.predict_interval(
+    # An Inference cannot be pickled, so a worker makes its own from the fit.
+    return lambda batch: _core.predict_interval(
         inference_of(fit), batch.x, batch.weights, drop, threads, *request
     )

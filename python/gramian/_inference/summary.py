@@ -224,7 +224,7 @@ class Summary:
         solution, settings, sums = self._fit.solution, self._fit.settings, self._fit.sums
         t = self._target
         coef = np.r_[solution.intercept[t : t + settings.fit_intercept], solution.coef[t]]
-        goodness = _core.goodness(sums, solution, settings.fit_intercept, settings.threads)
+        centered, r2 = _core.goodness(sums, solution, settings.fit_intercept, settings.threads)
         undefined = ("df_resid", "df", "sigma", "adj_r2", "log_likelihood", "aic", "bic")
         return dict.fromkeys(undefined, nan) | {
             "coef": coef,
@@ -232,8 +232,8 @@ class Summary:
             "t": coef * nan,
             "gaps": [""] * len(coef),
             "n": sums.weight if settings.weight_kind == "frequency" else sums.rows,
-            "centered": goodness.centered,
-            "r2": float(goodness.r2[t]),
+            "centered": centered,
+            "r2": float(r2[t]),
             "f": (nan, 0, nan, ""),
         }
 

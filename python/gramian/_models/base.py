@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gramian import _core
-from gramian._data.batches import Batch, Batches
+from gramian._data.batches import Batches
 from gramian._data.design import Array, Floats
 from gramian._fitting.score import Score
 from gramian._fitting.state import Fit
@@ -94,7 +94,7 @@ class Model:
 
 
 def predict(fit: Fit, rows: Batches) -> Any:
-    return _map(rows, fit.for_pass(rows).predict, fit.schema.target_shape)
+    return rows.map(fit.for_pass(rows).predict, fit.schema.target_shape)
 
 
 def predict_interval(
@@ -103,7 +103,7 @@ def predict_interval(
     from gramian._inference.diagnostics import intervals
 
     bounds = intervals(fit.for_pass(rows), level, kind, covariances)
-    return _map(rows, bounds, (*fit.schema.target_shape, 2))
+    return rows.map(bounds, (*fit.schema.target_shape, 2))
 
 
 def score(fit: Fit, rows: Batches) -> float:
@@ -114,8 +114,3 @@ def diagnostics(fit: Fit, rows: Batches) -> Diagnostics:
     from gramian._inference.diagnostics import diagnose
 
     return diagnose(fit, rows)
-
-
-def _map(rows: Batches, function: Callable[[Batch], Floats], shape: tuple[int, ...]) -> Any:
-    """The core's results have an axis of targets, which `shape` lacks where y had none."""
-    return rows.map(lambda batch: function(batch).reshape(batch.x.rows, *shape), shape)

@@ -82,11 +82,12 @@ class Regressor(ArrayModel):
         if theirs is None:
             return self
         theirs.check_weight_kind(settings)
-        rows = Fit(theirs.sums, theirs.schema, settings, origins=theirs.origins)
+        rows = Fit(theirs.sums, theirs.schema, settings, None, (), theirs.origins)
         with merging:
             fit = self._fit
             if fit is not None:
-                fit.schema.check_mergeable(rows.schema)
+                if rows.schema is not fit.schema:
+                    fit.schema.check_mergeable(rows.schema)
                 rows = fit.extended(rows, fit.origins_with(rows, allow_repeats))
             self._fit = rows
         return self

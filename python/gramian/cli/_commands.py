@@ -5,14 +5,13 @@ from __future__ import annotations
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterator
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 import gramian
 from gramian import _core
-from gramian._data.batches import Batch, by_row
+from gramian._data.batches import Batch
 from gramian._data.design import Design, Floats
 from gramian._fitting.state import Fit
 from gramian._fitting.storage import check_replaceable
@@ -88,9 +87,9 @@ def predict(options: Namespace) -> None:
         parts.append(intervals(fit, options.level, options.interval, covariances))
 
     def predicted(batch: Batch) -> Floats:
-        return np.dstack([part(batch) for part in parts]).reshape(batch.x.rows, len(header))
+        return np.dstack([part(batch) for part in parts])
 
-    print_rows(header, (batch.apply(partial(by_row, predicted)) for batch in batches), options)
+    print_rows(header, (batch.by_row(predicted, (len(header),)) for batch in batches), options)
 
 
 def merge(options: Namespace) -> None:
