@@ -36,8 +36,9 @@ void fit_sums(const std::vector<const Accumulator*>& sums, Index features, Index
 struct GroupState {
   Index features = 0;
   Index targets = 0;
-  std::vector<double> rounding;  ///< As in State.
-  std::vector<double> moments;   ///< Each group's counts, means and products about the means.
+  /// As in State: once for all groups, or for each in turn if their rows came in several types.
+  std::vector<double> rounding;
+  std::vector<double> moments;  ///< Each group's counts, means and products about the means.
 };
 
 /// The sums of very many groups in one array, for rows that come in batches. It is far faster than

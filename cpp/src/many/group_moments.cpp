@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numeric>
 #include <stdexcept>
 #include <string>
 
 #include "gramian/groups.hpp"
+#include "linalg/rank_rule.hpp"
 #include "many/fitter.hpp"
 #include "many/small_groups.hpp"
 #include "sums/sum_batch.hpp"
@@ -108,11 +110,46 @@ std::vector<Index> sources_of(const std::vector<Index>& columns, Index size) {
   return sources;
 }
 
-/// Sums of no rows, which say how coarse each column's input was.
-State described(const GroupState& state) {
+/// Whether each group has a rounding of its own.
+bool is_mixed(const GroupState& state) {
+  return static_cast<Index>(state.rounding.size()) > 1 + columns_of(state);
+}
+
+/// Sums of no rows, which say how coarse each column's input was in one group.
+State described(const GroupState& state, Index group) {
   State sums = Accumulator(state.features, state.targets).state();
-  sums.rounding = state.rounding;
+  const Index first = is_mixed(state) ? group * size_of(sums) : 0;
+  std::copy_n(&state.rounding[first], size_of(sums), sums.rounding.begin());
   return sums;
+}
+
+/// Lets all groups go on sharing one rounding, if rows of this one allow it.
+bool share_rounding(GroupState& state, const std::vector<double>& rounding) {
+  if (is_mixed(state)) return false;
+  const auto alike = [](double a, double b) {
+    return relative_resolution(a) == relative_resolution(b);
+  };
+  if (std::equal(rounding.begin(), rounding.end(), state.rounding.begin(), alike)) return true;
+  for (std::size_t at = moment::rows; at < state.moments.size(); at += length_of(state)) {
+    if (state.moments[at] > 0) return false;
+  }
+  state.rounding = rounding;
+  return true;
+}
+
+/// Gives a group the rounding that it will have once `moments` join it. `part` describes those.
+void blend_rounding(GroupState& state, Index group, State part, Lane moments) {
+  State own = described(state, group);
+  load_sums({&state.moments[group * length_of(state)], 1}, own);
+  load_sums(moments, part);
+  merge_states(own, part);
+  std::copy(own.rounding.begin(), own.rounding.end(), &state.rounding[group * size_of(own)]);
+}
+
+std::vector<Index> numbers_below(Index count) {
+  std::vector<Index> numbers(count);
+  std::iota(numbers.begin(), numbers.end(), 0);
+  return numbers;
 }
 
 void require(bool holds, const char* message) {
@@ -137,8 +174,8 @@ GroupSums::GroupSums(Index groups, Index features, Index targets)
 }
 
 GroupSums::GroupSums(GroupState state) : state_(std::move(state)) {
-  require(state_.rounding.size() ==
-                  Accumulator(state_.features, state_.targets).state().rounding.size() &&
+  const auto size = Accumulator(state_.features, state_.targets).state().rounding.size();
+  require(state_.rounding.size() == size * (is_mixed(state_) ? groups() : 1) &&
               state_.moments.size() % length_of(state_) == 0,
           "the state is not that of groups' sums");
 }
@@ -153,8 +190,10 @@ GroupSums& GroupSums::add(const Columns& x, const Columns& y, const View& labels
           "the rows do not have the columns of the groups' sums");
   const GroupedRows all(x, y, labels, groups(), options);
   const State batch = described(Batch(x, &y, options.weights, options.missing));
-  for (Index j = 0; j < size_of(batch); ++j) {
-    state_.rounding[j] = std::max(state_.rounding[j], batch.rounding[j]);
+  if (!share_rounding(state_, batch.rounding)) {
+    GroupSums part(groups(), state_.features, state_.targets);
+    return merge(part.add(x, y, labels, options), numbers_below(groups()),
+                 numbers_below(state_.features), options.execution);
   }
   sum_small_groups(all, 1, [&] { return StoredLanes{state_.moments.data()}; });
   for (const std::vector<Index>& wave : all.large_groups()) {
@@ -187,8 +226,20 @@ GroupSums& GroupSums::merge(const GroupSums& other, const std::vector<Index>& la
   }
   std::vector<Index> columns = features;
   for (Index t = 0; t < from.targets; ++t) columns.push_back(from.features + t);
-  for (std::size_t j = 0; j < columns.size(); ++j) {
-    state_.rounding[1 + j] = std::max(state_.rounding[1 + j], from.rounding[1 + columns[j]]);
+  const State common = described(state_, 0);
+  const auto incoming = [&](Index group) {
+    State sums = common;
+    const State source = described(from, group);
+    for (std::size_t j = 0; j < columns.size(); ++j) {
+      if (columns[j] >= 0) sums.rounding[1 + j] = source.rounding[1 + columns[j]];
+    }
+    return sums;
+  };
+  const bool mixed = is_mixed(from) || !share_rounding(state_, incoming(0).rounding);
+  if (mixed && !is_mixed(state_)) {
+    for (Index group = 1; group < groups(); ++group) {
+      state_.rounding.insert(state_.rounding.end(), common.rounding.begin(), common.rounding.end());
+    }
   }
   const std::vector<Index> sources = sources_of(columns, columns_of(from));
   const Index length = length_of(state_);
@@ -196,6 +247,7 @@ GroupSums& GroupSums::merge(const GroupSums& other, const std::vector<Index>& la
     for (Index i = 0; i < length; ++i) {
       if (sources[i] >= 0) moments[i] = from.moments[group * step + sources[i]];
     }
+    if (mixed) blend_rounding(state_, labels[group], incoming(group), moments);
   });
   return *this;
 }
@@ -206,12 +258,12 @@ void GroupSums::fit(const FitOutput& out, const FitOptions& options,
   const auto load = [&](Index group, Lane lane) {
     for (Index i = 0; i < length; ++i) lane[i] = state_.moments[group * length + i];
   };
-  if (1 + columns_of(state_) > most_lane_columns) {
+  if (1 + columns_of(state_) > most_lane_columns || is_mixed(state_)) {
     const Fitter fitter(state_.features, state_.targets, options, out);
     for_fits(groups(), columns_of(state_), execution, [&](Index group, const Execution& own) {
       const Buffer moments(length);
       load(group, {moments.data(), 1});
-      State sums = described(state_);
+      State sums = described(state_, group);
       if (load_sums({moments.data(), 1}, sums)) {
         fitter.fit(group, Accumulator(std::move(sums)), own);
       } else {
@@ -222,7 +274,7 @@ void GroupSums::fit(const FitOutput& out, const FitOptions& options,
   }
   for_vectors(
       groups(), length, execution,
-      [&] { return std::pair(LaneArrays(length), LaneFitter(described(state_), options, out)); },
+      [&] { return std::pair(LaneArrays(length), LaneFitter(described(state_, 0), options, out)); },
       [&](auto& scratch, Index first, Index count) {
         auto& [lanes, fitter] = scratch;
         lanes.clear();

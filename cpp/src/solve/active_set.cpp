@@ -68,14 +68,14 @@ void ActiveSet::admit_signal(const std::vector<Candidate>& left, const Execution
   fine.factor_.judge_by(system.fine_resolution);
   fine.converge(execution);
   const double rss = system.rss(problem_.target, fine.coef_);
-  Loss loss{system.rss(problem_.target, coef_) - rss, 0, rss, fine.factor_.size(), true};
+  Loss loss{system.rss(problem_.target, coef_) - rss, 0, rss, fine.factor_.size()};
   for (Index j = 0; j < problem_.size(); ++j) {
     const double shrunk = std::abs(coef_.high[j]) - std::abs(fine.coef_.high[j]);
     loss.squares += 2 * problem_.threshold.high * shrunk;
     if (coef_.high[j] != 0 || fine.coef_.high[j] == 0) continue;
     loss.columns += 1;
-    loss.last_bits = loss.last_bits &&
-                     in_last_bits(system, j, std::sqrt(std::abs(factor_.project(j).pivot.high)));
+    const double length = std::sqrt(std::abs(factor_.project(j).pivot.high));
+    loss.kind = std::min(loss.kind, residual_kind(system, j, length));
   }
   if (!chance_explains(system, problem_.target, loss)) *this = std::move(fine);
 }

@@ -62,8 +62,37 @@ class Scaled {
   std::vector<double> scale_;
 };
 
-/// The ordinary case: factors in double, and refines each target's coefficients against the
-/// double-double system, by b += inv(A) (X'y - A b). Gives nothing where a column might be aliased.
+/// Solves A b = right against the double-double system with a factor in double, by repeating
+/// b += inv(A) (right - A b).
+template <class Factor, class Right>
+DDVector refine(const System& system, const Scaled& scaled, const Factor& factor, double ridge,
+                Right right) {
+  const Index size = system.features;
+  std::vector<double> step(size);
+  DDVector coef(size);
+  DDVector fitted(size);
+  for (int round = 0; round < most_refinements; ++round) {
+    if (round > 0) fitted = multiply(system.gram.from(), coef);
+    for (Index j = 0; j < size; ++j) {
+      DD rest = right(j) - fitted[j];
+      if (ridge > 0) rest = rest - coef[j] * ridge;
+      step[j] = rest.high * scaled.scale(j);
+    }
+    factor.solve(step.data());
+    double largest = 0;
+    double moved = 0;
+    for (Index j = 0; j < size; ++j) {
+      coef.set(j, coef[j] + step[j] * scaled.scale(j));
+      largest = std::max(largest, std::abs(coef.high[j]) / scaled.scale(j));
+      moved = std::max(moved, std::abs(step[j]));
+    }
+    if (moved <= settled * largest) break;
+  }
+  return coef;
+}
+
+/// The ordinary case: factors in double, and refines each target's coefficients. Gives nothing
+/// where a column might be aliased.
 template <class Factor>
 std::optional<Coefficients> solve_in_double(const System& system, const Scaled& scaled,
                                             double ridge, const Execution& execution) {
@@ -80,27 +109,9 @@ std::optional<Coefficients> solve_in_double(const System& system, const Scaled& 
   if (!(inverse_norm * std::max(least_eigenvalue, 16 * rounding) <= 1)) return std::nullopt;
 
   Coefficients solved{{}, {}, scaled.condition(inverse_norm)};
-  std::vector<double> step(size);
   for (Index t = 0; t < system.targets; ++t) {
-    DDVector& coef = solved.of_targets.emplace_back(size);
-    DDVector fitted(size);
-    for (int round = 0; round < most_refinements; ++round) {
-      if (round > 0) fitted = multiply(system.gram.from(), coef);
-      for (Index j = 0; j < size; ++j) {
-        DD rest = system(size + t, j) - fitted[j];
-        if (ridge > 0) rest = rest - coef[j] * ridge;
-        step[j] = rest.high * scaled.scale(j);
-      }
-      solve(step);
-      double largest = 0;
-      double moved = 0;
-      for (Index j = 0; j < size; ++j) {
-        coef.set(j, coef[j] + step[j] * scaled.scale(j));
-        largest = std::max(largest, std::abs(coef.high[j]) / scaled.scale(j));
-        moved = std::max(moved, std::abs(step[j]));
-      }
-      if (moved <= settled * largest) break;
-    }
+    const auto right = [&](Index j) { return system(size + t, j); };
+    solved.of_targets.push_back(refine(system, scaled, factor, ridge, right));
     if (execution.poll) execution.poll();
   }
   return solved;
@@ -142,6 +153,28 @@ Coefficients solve_equation(const System& system, const SolveOptions& options) {
     solved = solve_in_double<SmallLdlt>(system, scaled, options.alpha, options.execution);
   }
   return solved ? std::move(*solved) : solve_in_double_double(system, scaled, options);
+}
+
+bool spans_constant(const System& system, const Execution& execution) {
+  if (system.intercept || system.features == 0) return system.intercept;
+  const Scaled scaled(system, 0);
+  const Cholesky factor(system.features, scaled, least_eigenvalue, execution);
+  const DDVector coef =
+      refine(system, scaled, factor, 0, [&](Index j) { return system.totals[j]; });
+  // The constant's residual is e = 1 - X coef. A direction that the rank rule keeps is longer than
+  // its columns' resolutions, so the columns that the factor skipped can take no more than about
+  // the sum of (x'e / resolution)^2 from its squares.
+  const DDVector fitted = multiply(system.gram.from(), coef);
+  DD squares = system.weight;
+  double gain = 0;
+  for (Index j = 0; j < system.features; ++j) {
+    const DD shared = system.totals[j] - fitted[j];
+    squares = squares - coef[j] * (system.totals[j] + shared);
+    if (shared.high != 0) gain += std::pow(shared.high / system.fine_resolution[j], 2);
+  }
+  if (spans_constant(system, coef, squares.high)) return true;
+  if (gain < squares.high / 4) return false;
+  return spans_constant(system, *factor_with_rank(system, 0, execution));
 }
 
 }  // namespace gramian::detail

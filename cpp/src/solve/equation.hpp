@@ -19,6 +19,9 @@ struct Coefficients {
 /// Ignores `l1` and `positive`.
 Coefficients solve_equation(const System& system, const SolveOptions& options);
 
+/// As in rank.hpp, where no factor is at hand. One in double nearly always settles it.
+bool spans_constant(const System& system, const Execution& execution);
+
 /// `gramian::solve`, for a system in hand and options that have been checked.
 Solution solve_system(const System& system, const SolveOptions& options);
 

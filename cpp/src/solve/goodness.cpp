@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "solve/equation.hpp"
 #include "solve/rank.hpp"
 
 namespace gramian {
@@ -34,10 +35,9 @@ Goodness goodness(const Accumulator& sums, const Solution& fit, bool fit_interce
   using namespace detail;
   const System system(sums.state(), fit_intercept);
   require_solution_of(system, fit);
-  const auto factor = [&] {
-    return fit.factor ? fit.factor : factor_with_rank(system, 0, execution);
-  };
-  return detail::goodness(system, fit, fit_intercept || spans_constant(system, *factor()));
+  const bool centered =
+      fit.factor ? spans_constant(system, *fit.factor) : spans_constant(system, execution);
+  return detail::goodness(system, fit, centered);
 }
 
 }  // namespace gramian

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <tuple>
+#include <utility>
 
 #include "kernels/kernels.hpp"
 #include "linalg/rank_rule.hpp"
@@ -17,6 +17,8 @@ constexpr double false_alarms = 1e-2;
 /// Rounding errors are largest in the largest rows. Where the noise is too, as with amounts of
 /// money, chance explains more than the F test allows: up to this many residual variances.
 constexpr double uneven_noise = 300;
+/// A column whose spread is below this share of its length has rows of like size, as years do.
+constexpr double even_spread = 0.1;
 /// A residual in a column's last bits is below this share of its spread. Real signal often lies in
 /// float16's last bits, so beside that type the share is one that its rounding never falls below.
 constexpr double last_bits_share = 1e-3;
@@ -24,7 +26,7 @@ constexpr double last_bits_share_beside_float16 = 1e-5;
 
 struct Doubtful {
   Index column;
-  bool last_bits;
+  Residual kind;
   bool needed = false;  ///< Whether it would be kept if it were the only one.
   double gain = 0;      ///< The share of the RSS that it would remove, summed over the targets.
 };
@@ -55,7 +57,7 @@ std::vector<Doubtful> find_doubtful(const System& system, const Ldlt& factor,
   std::vector<Doubtful> doubtful;
   for (const Index j : factor.aliased()) {
     if (!is_doubtful(system, factor, j)) continue;
-    doubtful.push_back({j, in_last_bits(system, j, factor.residual_length(j))});
+    doubtful.push_back({j, residual_kind(system, j, factor.residual_length(j))});
   }
   if (doubtful.empty()) return doubtful;
 
@@ -74,7 +76,7 @@ std::vector<Doubtful> find_doubtful(const System& system, const Ldlt& factor,
     rss[t] = system.rss(t, coefs[t]);
   }
   const Index rank = size - static_cast<Index>(factor.aliased().size()) + 1;
-  for (auto& [j, last_bits, needed, gain] : doubtful) {
+  for (auto& [j, kind, needed, gain] : doubtful) {
     const DDVector products = system.products(j);
     const DDVector coef = regress(j);
     const double squares = with_residual(products, j, coef, j);
@@ -86,13 +88,13 @@ std::vector<Doubtful> find_doubtful(const System& system, const Ldlt& factor,
       const double shared = with_residual(products, size + t, coefs[t], j);
       const double removed = std::min(rss[t], shared / squares * shared);
       if (rss[t] > 0) gain += removed / rss[t];
-      if (!chance_explains(system, t, {removed, 1, rss[t] - removed, rank, last_bits}))
-        needed = true;
+      if (!chance_explains(system, t, {removed, 1, rss[t] - removed, rank, kind})) needed = true;
     }
     if (execution.poll) execution.poll();
   }
   std::stable_sort(doubtful.begin(), doubtful.end(), [](const Doubtful& a, const Doubtful& b) {
-    return std::tie(a.last_bits, b.gain) < std::tie(b.last_bits, a.gain);
+    return std::pair(a.kind != Residual::large, b.gain) <
+           std::pair(b.kind != Residual::large, a.gain);
   });
   return doubtful;
 }
@@ -123,12 +125,12 @@ Index count_needed(const System& system, const Ldlt& factor, const std::vector<D
     const auto gain = [&](Index k) { return z[k] * full.inverse_pivot(k) * z[k]; };
     DD rss = system(y, y);
     for (Index k = 0; k < size; ++k) rss = rss - gain(k);
-    Loss loss{0, 0, std::max(0.0, rss.high), rank, true};
+    Loss loss{0, 0, std::max(0.0, rss.high), rank};
     for (Index k = size - 1; k >= kept; --k) {
       if (full.keeps(k)) {
         loss.squares += gain(k).high;
         loss.columns += 1;
-        loss.last_bits = loss.last_bits && doubtful[k - kept].last_bits;
+        loss.kind = std::min(loss.kind, doubtful[k - kept].kind);
       }
       const bool all = k == kept;
       Loss judged = loss;
@@ -143,18 +145,25 @@ Index count_needed(const System& system, const Ldlt& factor, const std::vector<D
 
 }  // namespace
 
-bool in_last_bits(const System& system, Index j, double residual_length) {
+Residual residual_kind(const System& system, Index j, double residual_length) {
   const double spread = std::sqrt(std::abs(system.centered_squares(j).high));
   const bool float16 = system.coarsest > relative_resolution(0x1p-24);
   const double share = float16 ? last_bits_share_beside_float16 : last_bits_share;
-  return residual_length <= std::min(2 * system.resolution[j], share * spread);
+  if (residual_length > std::min(2 * system.resolution[j], share * spread)) return Residual::large;
+  const double squares = system(j, j).high + system.weight.high * std::pow(system.mean.high[j], 2);
+  const bool even = !system.weighted && spread < even_spread * std::sqrt(squares);
+  return even ? Residual::last_bits : Residual::uneven_last_bits;
 }
 
 bool chance_explains(const System& system, Index target, const Loss& loss) {
   if (loss.squares <= system.negligible_squares(target)) return true;
   const double df = df_resid(system, loss.rank);
-  if (df <= 0) return loss.last_bits;
-  if (loss.last_bits && loss.squares * std::max(1.0, df / uneven_noise) <= loss.rss) return true;
+  const bool last_bits = loss.kind != Residual::large;
+  if (df <= 0) return last_bits;
+  if (loss.kind == Residual::uneven_last_bits &&
+      loss.squares * std::max(1.0, df / uneven_noise) <= loss.rss) {
+    return true;
+  }
   // The F test. For d columns of noise, the share x = loss / (loss + rss) has a beta distribution
   // of mean q = d / (d + df), and Chernoff's bound on its upper tail is
   //     -2 log P >= d log(q / x) + df log((1 - q) / (1 - x)).
@@ -163,7 +172,7 @@ bool chance_explains(const System& system, Index target, const Loss& loss) {
   const double variance = (loss.squares + loss.rss) / (d + df);
   const double surprise =
       d * std::log(variance * d / loss.squares) + df * std::log(variance * df / loss.rss);
-  const double rate = loss.last_bits ? false_alarms_in_last_bits : false_alarms;
+  const double rate = last_bits ? false_alarms_in_last_bits : false_alarms;
   return surprise <= -2 * std::log(rate / static_cast<double>(system.targets));
 }
 
@@ -201,15 +210,19 @@ bool is_constant(const System& system, const Ldlt& factor, Index j) {
 
 bool spans_constant(const System& system, const Ldlt& factor) {
   if (system.intercept) return true;
-  // The rank rule, for a column of ones after the features.
   DDVector coef = system.totals;
   factor.solve(coef);
   const DD squares =
       system.weight - kernels().dot(coef.from(), system.totals.from(), factor.size());
-  const double bound = rank_tolerance(0, coef.high.data(), factor.size(),
+  return spans_constant(system, coef, squares.high);
+}
+
+/// The rank rule, for a column of ones after the features.
+bool spans_constant(const System& system, const DDVector& coef, double squares) {
+  const double bound = rank_tolerance(0, coef.high.data(), coef.size(),
                                       [&](Index i) { return system.resolution[i]; });
   const double share = constant_margin(system.coarsest);
-  return squares.high <= std::min(bound * bound, share * share * system.weight.high);
+  return squares <= std::min(bound * bound, share * share * system.weight.high);
 }
 
 }  // namespace gramian::detail

@@ -31,18 +31,27 @@ bool is_constant(const System& system, const Ldlt& factor, Index j);
 /// Whether the intercept, or else a combination of the kept columns, is a constant other than 0.
 bool spans_constant(const System& system, const Ldlt& factor);
 
+/// The same, given a constant's coefficients on the columns and the squares that they leave of it.
+bool spans_constant(const System& system, const DDVector& coef, double squares);
+
+/// How much a doubtful column's residual looks like rounding, from least to most.
+enum class Residual {
+  large,
+  last_bits,  ///< In the column's last bits and far below its spread, like a float32 total's.
+  uneven_last_bits,  ///< Likewise, and the rows differ in size or weight, as then its errors do.
+};
+
+/// That of a residual of this length in column j.
+Residual residual_kind(const System& system, Index j, double residual_length);
+
 /// What one target's fit would lose without some doubtful columns.
 struct Loss {
   double squares;  ///< The rise in the residual sum of squares.
   Index columns;   ///< The fall in the rank.
   double rss;      ///< This and `rank` are those of the fit that keeps the columns.
   Index rank;
-  bool last_bits;  ///< Whether `in_last_bits` holds for them all.
+  Residual kind = Residual::uneven_last_bits;  ///< The least among the columns.
 };
-
-/// Whether a residual of this length lies in the last bits of column j, and far below its spread,
-/// as that of a float32 total on its parts does.
-bool in_last_bits(const System& system, Index j, double residual_length);
 
 bool chance_explains(const System& system, Index target, const Loss& loss);
 

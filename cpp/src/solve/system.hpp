@@ -60,6 +60,7 @@ struct System {
   Index features;
   Index targets;
   bool intercept;
+  bool weighted;
   std::int64_t rows;
   DD weight;
   DDVector gram;

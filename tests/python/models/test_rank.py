@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 
 import gramian
-from gramian import Regressor, RegressorCV
+from gramian import Regressor, RegressorCV, _core
+from gramian._fitting.settings import Settings
+from gramian._models.many import fit_options
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::gramian.CollinearWarning", "ignore::gramian.AccuracyWarning"
@@ -171,6 +173,49 @@ def test_a_coarse_row_counts_by_its_share(rng):
     X = rng.normal(1000, 0.1, (10_000, 1))
     model = Regressor().fit(X, rng.normal(size=len(X)))
     assert model.partial_fit(np.full((1, 1), 1000, "f2"), [0.0]).rank_ == 1
+
+
+def test_a_cubic_in_float32_years_keeps_a_weak_signal(rng):
+    year = rng.integers(1990, 2026, 2000)
+    X = (year[:, None] ** [1, 2, 3]).astype("f4")
+    y = ((year - 2007) / 17) ** 3 + rng.normal(0, 0.7, len(year))
+    assert as_good(Regressor().fit(X, y).score(X, y), X, y)
+    assert as_good(gramian.fit_groups(X, y, np.zeros(len(y))).r2[0], X, y)
+
+
+@pytest.mark.parametrize("route", ["add", "merge"])
+@pytest.mark.parametrize("order", [1, -1])
+def test_each_streamed_group_has_the_rounding_of_its_own_rows(rng, route, order):
+    """Group 0 is float64 but for one row, group 1 is float32, and group 2 float64."""
+    fine = rng.normal(1000, 0.1, (4000, 4))
+    batches = [
+        (fine[:1].astype("f2"), 0),
+        (fine, 0),
+        (with_total(rng, 50), 1),
+        (with_total(rng, 50).astype(float), 2),
+    ]
+    total = _core.GroupSums(3, 4, 1)
+    for X, group in batches[::order]:
+        part = total if route == "add" else _core.GroupSums(3, 4, 1)
+        part.add(X, rng.normal(size=(len(X), 1)), np.full(len(X), group), None, False, 1)
+        if part is not total:
+            total.merge(part, np.arange(3), [0, 1, 2, 3], 1)
+        total = pickle.loads(pickle.dumps(total))
+    assert list(total.fit(fit_options(Settings()), 1)["rank"]) == [4, 3, 4]
+
+
+@pytest.mark.parametrize("shape", [(200, 30), (20, 70)])
+@pytest.mark.parametrize("extra", ["zeros", "copy", "ones", "difference"])
+def test_a_penalised_fit_sees_a_constant_among_dependent_columns(rng, shape, extra):
+    """A constant may also be the small difference of two columns."""
+    X = rng.integers(-99, 99, shape).astype(float)
+    last = {"zeros": 0, "copy": X[:, 0], "ones": 1, "difference": X[:, 0] + 2.0**-13}[extra]
+    X[:, -1] = last
+    y = rng.normal(5, 1, len(X))
+    model = Regressor(fit_intercept=False, alpha=1e4).fit(X, y)
+    spans = shape[0] < shape[1] or extra in ("ones", "difference")
+    expected = 1 - np.sum((y - X @ model.coef_) ** 2) / np.sum((y - y.mean() * spans) ** 2)
+    assert model.summary().r2 == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("dtype", ["f8", "f4", "f2"])
