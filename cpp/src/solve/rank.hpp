@@ -6,6 +6,7 @@
 // aliased if the fit loses no more by that than chance would explain, and kept otherwise.
 #pragma once
 
+#include <cstdint>
 #include <memory>
 
 #include "linalg/ldlt.hpp"
@@ -35,7 +36,7 @@ bool spans_constant(const System& system, const Ldlt& factor);
 bool spans_constant(const System& system, const DDVector& coef, double squares);
 
 /// How much a doubtful column's residual looks like rounding, from least to most.
-enum class Residual {
+enum class Residual : std::uint8_t {
   large,
   last_bits,  ///< In the column's last bits and far below its spread, like a float32 total's.
   uneven_last_bits,  ///< Likewise, and the rows differ in size or weight, as then its errors do.
