@@ -5,6 +5,8 @@
 #include <cmath>
 #include <utility>
 
+#include "solve/homotopy.hpp"
+
 namespace gramian::detail {
 namespace {
 
@@ -15,6 +17,10 @@ constexpr Index columns_per_sweep = 4;
 constexpr double settled_share = 1e-3;
 /// One sweep in this many visits the columns at 0 too, and so may be the last.
 constexpr Index sweeps_per_full = 5;
+/// With no more rows than columns, descent may need thousands of sweeps. It gets one for each so
+/// many rows beyond the first few hundred, a small part of what the homotopy then takes.
+constexpr Index rows_per_sweep = 16;
+constexpr Index rows_without_sweeps = 512;
 
 }  // namespace
 
@@ -28,7 +34,10 @@ DDVector descend(const Penalised& problem, const Execution& execution) {
   // What later columns add to each gradient is gathered a sweep ahead, so that only rows of the
   // packed triangle are read.
   Eigen::VectorXd later = Eigen::VectorXd::Zero(size);
-  for (Index sweep = 0; sweep < least_sweep_limit + size / columns_per_sweep; ++sweep) {
+  const bool wide = system.rows <= size && problem.ridge == 0 && problem.threshold.high > 0;
+  const Index sweeps = wide ? (system.rows - rows_without_sweeps) / rows_per_sweep
+                            : least_sweep_limit + size / columns_per_sweep;
+  for (Index sweep = 0; sweep < sweeps; ++sweep) {
     const bool full = sweep % sweeps_per_full == 0;
     double moved = 0;
     double smallest = HUGE_VAL;
@@ -49,9 +58,9 @@ DDVector descend(const Penalised& problem, const Execution& execution) {
       smallest = std::min(smallest, std::abs(value) * length);
     }
     if (execution.poll) execution.poll();
-    if (full && moved <= settled_share * smallest) break;
+    if (full && moved <= settled_share * smallest) return start;
   }
-  return start;
+  return wide ? follow_homotopy(problem, execution) : start;
 }
 
 }  // namespace gramian::detail
