@@ -75,10 +75,12 @@ def _keys(recipe: Recipe, cells: SubtermCells) -> list[tuple[tuple[str, ...], in
     ]
 
 
-def _plain_name(value: Any) -> str:
-    """One name for values that are equal: 1 for True and for 1.00, and a moment's time in UTC."""
+def _plain_name(value: Any, dtype: pa.DataType) -> str:
+    """One name in any type: 1 for True and 1.00, 0.1 for a float32 0.1, and a time in UTC."""
+    if dtype in (pa.float16(), pa.float32()):
+        value = float(str(dtype.to_pandas_dtype()(value)))
     if isinstance(value, datetime) and value.tzinfo:
-        return str(value.astimezone(UTC))
+        value = value.astimezone(UTC).replace(tzinfo=None)
     if isinstance(value, bool | Decimal):
         return Labels.name(int(value) if value == int(value) else f"{value:f}".rstrip("0"))
     return Labels.name(value)
@@ -125,7 +127,7 @@ class Levels:
             for name, column in labels.items()
             if not is_text(column.values)
             for level, value in zip(column.names, column.values.to_pylist(), strict=True)
-            if (plain := _plain_name(value)) != level
+            if (plain := _plain_name(value, column.values.type)) != level
         }
         cells = [rows.cells(subterm) for subterm in recipe.subterms]
         return Levels(recipe, cells, orderings, spellings=spellings)

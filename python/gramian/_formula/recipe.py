@@ -110,6 +110,18 @@ def _check_stray_word(factor: Factor, labels: Labels, place: Place) -> None:
         )
 
 
+def _check_keys(records: Records, keys: Iterable[str]) -> None:
+    """A key that the formula also uses as a number was read as one, and may have been rounded."""
+    for name in keys:
+        column = records.columns[name]
+        is_float = not isinstance(column, Labels) and column.dtype == np.float64
+        if is_float and (np.abs(np.asarray(column)) >= 2**53).any():
+            raise ValueError(
+                f"{name!r} is rounded where it is used as a number, so it cannot also tell groups"
+                " or clusters apart; give those a copy of the column under another name"
+            )
+
+
 def _on_clock(days: Any, zone: str) -> Array:
     """Days since 1970 UTC, from what a zone's clock shows. An hour that repeats is the first."""
     shown = pd.DatetimeIndex(np.rint(days * 86400e6).astype("datetime64[us]"))
@@ -190,6 +202,7 @@ class Recipe:
         if naive := records.naive & self.zones.keys():
             moved = {name: _on_clock(records.columns[name], self.zones[name]) for name in naive}
             records = replace(records, columns={**records.columns, **moved})
+        _check_keys(records, self.keys if fitting else ())
         complete = self._complete(records, fitting=fitting)
         used, weights, y = complete, None, None
         if fitting and self.weights is not None:

@@ -200,6 +200,8 @@ def test_groups_leave_out_a_chosen_base_level_as_a_single_fit_does(tmp_path, fro
     ("first", "second"),
     [
         ([False, True], [0, 1]),
+        (np.float32([0.1, 0.2]), [0.1, 0.3]),
+        (pd.date_range("2024", periods=2), pd.date_range("2024", periods=2, tz="UTC")),
         ([Decimal("1.5"), Decimal("10.0")], [Decimal("1.50"), Decimal("3.25")]),
         ([Decimal("1.5"), Decimal("10.0")], [10, 20]),
         (
@@ -231,3 +233,12 @@ def test_missing_bytes_and_intervals_of_polars_are_missing(keys):
         frame = frame.astype({"g": "category"})
     model = ols("y ~ C(g)", pl.from_pandas(frame))
     assert list(model.params.values()) == pytest.approx([1, 2])
+
+
+def test_long_keys_are_not_rounded_for_being_predictors_too():
+    frame = panel(np.random.default_rng(0), 40, 4)
+    frame["g"] = frame.g + 2**60 * (frame.index > 0)
+    with pytest.raises(ValueError, match="copy of the column"):
+        ols("y ~ x + I(g > 9)", frame, cluster="g")
+    model = ols("y ~ x + I(g > 9)", frame.assign(copy=frame.g), cluster="copy")
+    assert model.summary().clusters == (frame.g.nunique(),)
