@@ -1,8 +1,10 @@
-"""`gramian.load`, which gives back whichever kind of model was saved."""
+"""From a file or a pickle to whichever kind of model was stored."""
 
 from __future__ import annotations
 
 import os
+import sys
+from importlib.machinery import ModuleSpec
 from typing import Any
 
 from gramian._fitting.migrations import Stored, upgraded
@@ -34,3 +36,17 @@ def model_of(state: Stored) -> Any:
         return FormulaModel(restore(fit, state["formula"]))
     except (ValueError, TypeError, LookupError, AttributeError) as error:
         raise ValueError(f"it holds a damaged formula: {error}") from error
+
+
+class _OldModules:
+    """Lets `pickle` import the modules of gramian 0.1. Python asks it only after all else."""
+
+    def find_spec(self, name: str, path: object, target: object = None) -> ModuleSpec | None:
+        if not name.startswith("gramian."):
+            return None
+        from gramian._fitting.old_pickles import old_module
+
+        return old_module(name)
+
+
+sys.meta_path.append(_OldModules())

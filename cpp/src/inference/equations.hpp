@@ -1,6 +1,6 @@
 // All that a covariance knows of an estimator. The estimator solves Q'We = 0, where the columns Q
-// are orthogonal under the weights W, and e is the residual. With x a row of [1, X] and Q = [1, X]
-// C,
+// are orthogonal under the weights W, and e is the residual. With x a row of [1, X], and with C
+// such that Q = [1, X] C,
 //
 //   score  s = w e x      meat  M = sum of s s', over rows or over clusters
 //   bread  B = inv(Q'WQ) C'      covariance of the coefficients on Q = B M B'

@@ -4,7 +4,7 @@
 #include <utility>
 #include <vector>
 
-#include "many/group_sums.hpp"
+#include "many/grouped_rows.hpp"
 #include "many/moments.hpp"
 #include "rows/pass.hpp"
 #include "rows/selection.hpp"

@@ -180,7 +180,7 @@ def fit_by(recipe: Recipe, source: Source, settings: Settings) -> GroupFits:
     options = fit_options(settings, identified_only=True)
     if isinstance(source, FrameSource):
         return _fit_frame(recipe, source, settings, options)
-    threads = (settings.for_workers() if source.has_workers else settings).threads
+    threads = source.threads
     merge = partial(_Groups.merged, threads=threads)
     groups = source.reduce(recipe.kinds, partial(_Groups.of, recipe, threads), merge)
     levels = groups.levels

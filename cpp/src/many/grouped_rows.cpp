@@ -1,4 +1,4 @@
-#include "many/group_sums.hpp"
+#include "many/grouped_rows.hpp"
 
 #include <algorithm>
 #include <numeric>
