@@ -53,16 +53,17 @@ class Queue {
   double low_[room + stride];
 };
 
-/// With `Ones`, every value and weight is 1, and products are not needed.
-template <bool Ones>
+/// With `Ones`, every value and weight is 1, and products are not needed. `Factors` is the number
+/// of entries in every row, which lets the loops unroll, or 0 if it varies.
+template <bool Ones, Index Factors = 0>
 void scatter_rows(const Entries entries, const double* panels, Index rows, Index cols,
                   const double* shift, const double* weights, DD* square, Span cross) {
   Queue queue(square);
-  const bool counts = Ones && entries.always_ones;  // Whole numbers add up exactly.
+  const bool counts = Factors > 0 || (Ones && entries.always_ones);  // They add up exactly.
   for (Index i = 0; i < rows; ++i) {
     if (panels[i * panel_width] == 0) continue;  // Column 0 marks the rows that are kept.
-    const Index first = entries.starts[i];
-    const Index last = entries.starts[i + 1];
+    const Index first = Factors > 0 ? i * Factors : entries.starts[i];
+    const Index last = Factors > 0 ? first + Factors : entries.starts[i + 1];
     const auto factor = [&](Index e) {
       return Ones ? DD{1, 0} : exact_product(entries.values[e], weights ? weights[i] : 1.0);
     };
@@ -104,7 +105,14 @@ Index take_indices(const double* indices, Index count, Index cols, std::int32_t*
 
 void scatter(const Entries& entries, const double* panels, Index rows, Index cols,
              const double* shift, const double* weights, DD* square, Span cross) {
-  const auto rows_of = entries.all_ones && !weights ? scatter_rows<true> : scatter_rows<false>;
+  constexpr Index most = 3;
+  static constexpr decltype(&scatter_rows<true>) of_ones[most + 1] = {
+      scatter_rows<true>, scatter_rows<true, 1>, scatter_rows<true, 2>, scatter_rows<true, most>};
+  const Index factors = entries.always_ones && entries.starts[1] <= most ? entries.starts[1] : 0;
+  Index uneven = 0;
+  for (Index i = 0; i < rows; ++i) uneven |= entries.starts[i + 1] - entries.starts[i] - factors;
+  const auto rows_of =
+      entries.all_ones && !weights ? of_ones[uneven == 0 ? factors : 0] : scatter_rows<false>;
   rows_of(entries, panels, rows, cols, shift, weights, square, cross);
 }
 

@@ -123,14 +123,13 @@ bool EntryReader::take_codes(Index rows) {
       signs |= column;
     }
   }
-  Index count = 0;
-  for (Index i = 0; i < rows; ++i) {
-    // Base levels leave their slots empty.
-    for (Index k = i * parts; k < (i + 1) * parts && signs < 0; ++k) {
+  for (Index i = 0; i <= rows; ++i) starts_[i] = i * parts;
+  for (Index i = 0, count = 0; i < rows && signs < 0; ++i) {  // Base levels leave empty slots.
+    for (Index k = i * parts; k < (i + 1) * parts; ++k) {
       columns_[count] = columns_[k];
       count += static_cast<Index>(columns_[k] >= 0);
     }
-    starts_[i + 1] = signs < 0 ? count : (i + 1) * parts;
+    starts_[i + 1] = count;
   }
   count_ = starts_[rows];
   kernels().fill(values_.data(), count_, 1);

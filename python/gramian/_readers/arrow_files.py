@@ -15,7 +15,8 @@ from gramian._readers.records import Kind
 from gramian._readers.typed import ArrowRows, TypedTable, is_text, joined
 
 # Bytes read ahead for each column. Without a buffer Arrow reads a whole row group at once.
-_BUFFER_BYTES = 1 << 18
+_BUFFER_BYTES = 1 << 16
+_SMALL_DICTIONARY_BYTES = 1 << 18
 # Up to this many rows, threads and dictionaries cost more than they save.
 _SMALL_FILE_ROWS = 2000
 # Parquet's own interval, in which DuckDB stores durations.
@@ -55,7 +56,7 @@ def _varied_columns(metadata: pq.FileMetaData) -> set[str]:
     return {
         c.path_in_schema
         for c in chunks
-        if c.total_uncompressed_size > _BUFFER_BYTES + 2 * c.num_values
+        if c.total_uncompressed_size > _SMALL_DICTIONARY_BYTES + 2 * c.num_values
     }
 
 
