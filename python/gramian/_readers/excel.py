@@ -3,13 +3,17 @@ would be saved as, so that titles, notes and totals are found by the same rules.
 
 from __future__ import annotations
 
+import io
 import re
+import zipfile
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache, partial, reduce
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
@@ -72,19 +76,44 @@ def _as_text(book: Any, sheet: Any, decimal: str) -> tuple[list[pa.Array], bool]
     return [pa.array(mended[j]) if j in mended else c for j, c in enumerate(columns)], has_fractions
 
 
+def _unmerged(columns: list[pa.Array], workbook: bytes, sheet: Any) -> list[pa.Array]:
+    """A cell that is merged down a column stands for each of its rows, but is stored in the first.
+    fastexcel does not tell which are, so they are looked up, in .xlsx only."""
+    if not zipfile.is_zipfile(io.BytesIO(workbook)):
+        return columns
+    with zipfile.ZipFile(io.BytesIO(workbook)) as archive:
+        if "xl/workbook.xml" not in archive.namelist():
+            return columns
+        sheets = ElementTree.XML(archive.read("xl/workbook.xml")).iterfind("{*}sheets/*")
+        links = ElementTree.XML(archive.read("xl/_rels/workbook.xml.rels"))
+        entry = next(entry for entry in sheets if entry.get("name") == sheet.name)
+        link = next(value for key, value in entry.items() if key.endswith("}id"))
+        target = next(other.attrib["Target"] for other in links if other.get("Id") == link)
+        xml = archive.read(target[1:] if target.startswith("/") else f"xl/{target}")
+    rows = {column.absolute_index: np.arange(sheet.height) for column in sheet.selected_columns}
+    for letters, top, bottom in re.findall(rb'mergeCell ref="([A-Z]+)(\d+):\1(\d+)"', xml):
+        j = reduce(lambda number, letter: 26 * number + letter - ord("A") + 1, letters, 0) - 1
+        if j in rows:
+            rows[j][int(top) : int(bottom)] = int(top) - 1
+    return [column.take(taken) for column, taken in zip(columns, rows.values(), strict=True)]
+
+
 class Sheet(CsvFile):
     def __init__(self, path: str, name: str, options: ReadOptions) -> None:
         fastexcel = require("fastexcel", "tables")
+        workbook = Path(path).read_bytes()
         try:
-            book = fastexcel.read_excel(Path(path).read_bytes())
+            book = fastexcel.read_excel(workbook)
             sheet = _choose(book, options.sheet, name)
             columns, has_fractions = _as_text(book, sheet, options.decimal or ".")
-        except fastexcel.FastExcelError as error:
+        except BaseException as error:  # A damaged .xls makes Rust panic, which is no Exception.
+            if not isinstance(error, fastexcel.FastExcelError) and "Panic" not in str(type(error)):
+                raise
             cause = str(error).splitlines()[0]
             raise ValueError(f"{name} is damaged, locked or no Excel file: {cause}") from error
         self._other_sheets = [other for other in book.sheet_names if other != sheet.name]
         text = pa.BufferOutputStream()
-        table = pa.table(columns, names=[""] * len(columns))
+        table = pa.table(_unmerged(columns, workbook, sheet), names=[""] * len(columns))
         pyarrow.csv.write_csv(table, text, pyarrow.csv.WriteOptions(include_header=False))
         decimal = options.decimal or ("." if has_fractions else None)
         as_csv = replace(options, sep=",", decimal=decimal, encoding=None)

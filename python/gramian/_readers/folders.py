@@ -12,16 +12,20 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
+from gramian._readers.records import fold
+
 # What Spark and pyarrow leave out, and what editors, browsers and copies leave behind.
+# Dask's 0.part, 1.part and so on are finished.
 _HIDDEN = re.compile(
     r"\..*|_[^=]*|~\$.*|.*(~|_\$folder\$|\._COPYING_)"
-    r"|.*\.(tmp|temp|part|partial|crdownload|inprogress|crc|bak|orig)",
+    r"|(?!\d+\.part$).*\.(tmp|temp|part|partial|crdownload|inprogress|crc|bak|orig)",
     re.IGNORECASE,
 )
 # These folders hold replaced and deleted rows too, which only a table's log tells from the rest.
 _VERSIONED = {
     "_delta_log": "a Delta table; pass polars.scan_delta(folder)",
     "metadata/*.metadata.json*": "an Iceberg table; pass polars.scan_iceberg(table)",
+    "_spark_metadata": "the output of a Spark stream; pass a frame that Spark read, as toArrow()",
     ".hoodie": "a Hudi table; read it with Hudi and pass the frame",
 }
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
@@ -36,6 +40,13 @@ class Found:
     """Whether the file was asked for, by its name or by a glob that ends in a suffix."""
 
 
+def _is_left_out(path: str, base: str) -> bool:
+    """By its names below `base`. A partition's value may end in anything: `sensor=a.temp`."""
+    *folders, name = _parts(path[len(base) :])
+    plain = [folder for folder in folders if not re.match(r"[^.=][^=]*=", folder)]
+    return any(map(_HIDDEN.fullmatch, [*plain, name]))
+
+
 def _in_folder(folder: str, above: tuple[str, ...] = ()) -> Iterator[str]:
     """Every entry that is no folder. Broken links too, which pyarrow.dataset passes over in
     silence: they stand for data that is not there. A link to a folder `above` is not followed."""
@@ -43,7 +54,7 @@ def _in_folder(folder: str, above: tuple[str, ...] = ()) -> Iterator[str]:
         for entry in list(os.scandir(folder)):
             if not entry.is_dir():
                 yield entry.path
-            elif not _HIDDEN.fullmatch(entry.name):
+            elif not _is_left_out(entry.name + "/", ""):
                 yield from _in_folder(entry.path, (*above, real))
 
 
@@ -75,12 +86,12 @@ def _expand(pattern: str) -> Iterator[Found]:
         while re.search(r"[*?[]", base):
             base = os.path.dirname(base)
     # A glob such as _*.csv or *.tmp asks for what would be left out.
-    asked = any(map(_HIDDEN.fullmatch, _parts(pattern[len(base) :])))
+    asked = _is_left_out(pattern, base)
     suffixed = base != pattern and bool(re.search(r"\.\w+$", pattern))
     found = {}
     for match in matches:
         inside = os.path.isdir(match)
-        if not asked and any(map(_HIDDEN.fullmatch, _parts(match[len(base) :]))):
+        if not asked and _is_left_out(match + "/" * inside, base):
             continue
         for path in _in_folder(match) if inside else [match]:
             if not (inside and _HIDDEN.fullmatch(os.path.basename(path))):
@@ -126,12 +137,14 @@ class Partitions:
     """The columns that a data set keeps in its folders' names, as in `year=2024/`."""
 
     def __init__(self, files: Sequence[Found]) -> None:
-        self.keys = [_keys(os.path.dirname(file.path)) for file in files]
+        names: dict[str, str] = {}  # `Year=` and `year=` are one column, as in files.
+        self.keys = [
+            {names.setdefault(fold(k), k): v for k, v in _keys(os.path.dirname(file.path)).items()}
+            for file in files
+        ]
         """Each file's own, as text."""
-        names = dict.fromkeys(name for keys in self.keys for name in keys)
-        self.table = pa.table(
-            {n: _typed(pa.array([keys.get(n) for keys in self.keys], pa.string())) for n in names}
-        )
+        text = {n: [keys.get(n) for keys in self.keys] for n in names.values()}
+        self.table = pa.table({n: _typed(pa.array(v, pa.string())) for n, v in text.items()})
         """A row for each file."""
         root = os.path.commonpath([os.path.abspath(base) for base in {file.base for file in files}])
         below = _keys(os.path.abspath(os.path.dirname(files[0].path))[len(root) :])

@@ -135,6 +135,13 @@ class File:
         except (OSError, EOFError, lzma.LZMAError) as error:
             raise ValueError(f"{self.name} is damaged or cut short: {error}") from error
 
+    def _plain(self) -> str:
+        """A path to the decompressed bytes, for readers that must seek."""
+        if self._compression:
+            with self._opened() as stream:
+                self._spool(stream)
+        return self._path
+
     def read(self, size: int) -> bytes:
         with self._opened() as file:
             return file.read(size)
@@ -142,20 +149,17 @@ class File:
     @property
     def archived(self) -> list[str]:
         """The files in a zip archive, unless it is a workbook."""
-        if not self._head.startswith(b"PK\x03\x04") or not zipfile.is_zipfile(self._path):
+        if not self._head.startswith(b"PK\x03\x04") or not zipfile.is_zipfile(self._plain()):
             return []
         with zipfile.ZipFile(self._path) as archive:
             names = archive.namelist()
         return [] if any(n.startswith("xl/") or n == "content.xml" for n in names) else names
 
     def reader(self, options: ReadOptions, threads: int) -> Reader:
-        if self.archived:
-            raise ValueError(f"{self.name} is a zip archive; unpack it")
         if self.format.reader is None:
             if unread := _first(_UNREAD, self._head):
                 raise ValueError(f"{self.name} is {unread}; read it into a frame and pass that")
             return CsvFile(self._open, self.name, options, threads)
-        if self._compression:
-            with self._opened() as stream:
-                self._spool(stream)
-        return self.format.reader(self._path, self.name, options)
+        if self.archived:
+            raise ValueError(f"{self.name} is a zip archive; unpack it")
+        return self.format.reader(self._plain(), self.name, options)

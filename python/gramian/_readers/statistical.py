@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from mmap import ACCESS_READ, mmap
 from typing import Any
 
 import pyarrow as pa
@@ -40,9 +40,19 @@ class StatisticalFile(TypedTable):
         self._function = function
         self._path = path
         self._columns: dict[str, pa.Array] = {}
-        # This format does not count its rows, so only the length of its last record shows a cut.
-        if function == "read_xport" and os.path.getsize(path) % _XPORT_RECORD_BYTES:
-            raise ValueError(f"{name} is damaged or cut short")
+        if function == "read_xport":
+            self._check_end()
+
+    def _check_end(self) -> None:
+        """A transport file need not count its rows, but only blanks fill up its last record."""
+        width = max(sum(self._notes.variable_storage_width.values()), 1)
+        with open(self._path, "rb") as file, mmap(file.fileno(), 0, access=ACCESS_READ) as data:
+            start = data.find(b"HEADER RECORD*******OBS") + _XPORT_RECORD_BYTES
+            if data.find(b"HEADER RECORD*******MEMB", start) >= 0:
+                raise ValueError(f"{self.name} holds several tables; export the one to be read")
+            rest = data[len(data) - (len(data) - start) % width :]
+            if len(data) % _XPORT_RECORD_BYTES or rest.strip(b" \0"):
+                raise ValueError(f"{self.name} is damaged or cut short")
 
     def _read(self, **keywords: Any) -> tuple[dict[str, list[Any]], Any]:
         pyreadstat = require("pyreadstat", "tables")
@@ -83,10 +93,17 @@ class StatisticalFile(TypedTable):
             array = pa.array(values.pop(column), from_pandas=True)
             if is_text(array.type):
                 array = pc.if_else(pc.equal(array, ""), None, array)
+            elif pa.types.is_time(array.type) and self._function != "read_dta":
+                # These count seconds, and pyreadstat would drop the whole days.
+                seconds = self._read(usecols=[column], disable_datetime_conversion=True)[0][column]
+                ticks = pc.round(pc.multiply(pa.array(seconds, from_pandas=True), 1e6))
+                array = ticks.cast(pa.int64()).cast(pa.duration("us"))
             elif pa.types.is_floating(array.type):
                 single = self._notes.readstat_variable_types[column] == "float"
                 array = array.cast(pa.float32()) if single else array
-            self._columns[column] = without_marks(array, self._options.na)
+            na = self._options.na or ()
+            codes = [str(code) for code, label in self._labels(column).items() if label in na]
+            self._columns[column] = without_marks(array, [*na, *codes])
 
     def _labels(self, column: str) -> Mapping[Any, str]:
         return dict(self._notes.variable_value_labels.get(column, {}))

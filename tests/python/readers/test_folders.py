@@ -162,3 +162,27 @@ def test_no_copy_of_a_pipe_outlives_the_process(tmp_path):
         process.send_signal(signal.SIGTERM)
         process.wait()
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("data", ["d", "d/*", "d/*/*.parquet"])
+def test_a_partition_is_never_taken_for_a_backup(data):
+    put("d/k=a/0.parquet", "d/k=cpu.temp/0.parquet", "d/k=b~/0.parquet", "d/.k=c/0.parquet")
+    put("d/k=a/k=1.parquet.tmp", "d/old.bak/0.parquet")
+    assert files_read(data, "y ~ k") == 3
+
+
+def test_the_parts_of_a_dask_frame_are_finished_files():
+    put("d/a.csv", "d/more/0.part", "d/more/01.part", "d/b.csv.part", text=ROWS.to_csv())
+    assert files_read("d") == 3
+
+
+def test_partitions_are_matched_in_any_letter_case():
+    put("d/Year=2024/a.parquet", "d/year=2025/a.parquet")
+    assert files_read("d", "y ~ year") == files_read("d", "y ~ .") == 2
+
+
+def test_the_output_of_a_spark_stream_is_refused():
+    put("d/committed.parquet", "d/abandoned.parquet")
+    put("d/_spark_metadata/0", text="v1")
+    with pytest.raises(ValueError, match="Spark stream"):
+        files_read("d")

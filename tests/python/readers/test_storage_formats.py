@@ -350,3 +350,45 @@ def test_the_columns_that_leave_no_row_are_named():
         ols(FORMULA, apart)
     with pytest.raises(ValueError, match="'x' is missing in 40"):
         ols("y ~ x + g", apart, by="day")
+
+
+@pytest.mark.parametrize("corner", [0, 27])
+def test_merged_cells_stand_for_each_of_their_rows(corner):
+    with pd.ExcelWriter("a.xlsx", engine="openpyxl") as book:
+        ROWS[:5].to_excel(book, sheet_name="other")
+        nested = ROWS.sort_values(["g", "day"]).set_index(["g", "day", "x"])
+        nested.to_excel(book, sheet_name="R&D", startrow=corner, startcol=corner)
+    assert openpyxl.load_workbook("a.xlsx")["R&D"].merged_cells.ranges
+    assert_expected("a.xlsx", sheet="R&D")
+
+
+def test_a_compressed_workbook():
+    ROWS.to_excel("a.xlsx")
+    with pa.output_stream("a.xlsx.lz4", compression="lz4") as file:
+        file.write(Path("a.xlsx").read_bytes())
+    assert_expected("a.xlsx.lz4")
+
+
+@pytest.mark.parametrize("version", [5, 8])
+def test_a_transport_file_cut_short_or_of_two_tables_is_refused(version):
+    pyreadstat.write_xport(ROWS, "a.xpt", file_format_version=version)
+    assert_expected("a.xpt")
+    whole = Path("a.xpt").read_bytes()
+    for data, fault in (whole[:-160], "cut short"), (whole + whole[240:], "several tables"):
+        Path("a.xpt").write_bytes(data)
+        with pytest.raises(ValueError, match=fault):
+            ols("y ~ x", "a.xpt")
+
+
+@pytest.mark.parametrize(
+    ("write", "shown"), [(pyreadstat.write_sav, "TIME8"), (pyreadstat.write_xport, "TIME8.")]
+)
+def test_times_of_spss_and_sas_are_durations(write, shown):
+    write(pd.DataFrame({"y": N / 12, "t": 3600.0 * N}), "a", variable_format={"t": shown})
+    assert slope("y ~ t", "a") == pytest.approx(2)
+
+
+def test_na_finds_a_value_label_where_the_codes_are_used():
+    frame = pd.DataFrame({"y": [2, 4, 6, 0], "k": [1, 2, 3, 9]})
+    frame.to_stata("a.dta", value_labels={"k": {9: "refused"}})
+    assert slope("y ~ k", "a.dta", na="refused") == pytest.approx(2)
