@@ -19,6 +19,8 @@ _factored = WeakKeyDictionary()
 
 def penalty_of(settings: Settings) -> str:
     """The parameters that make a fit other than least squares; empty if there are none."""
+    if not (settings.alpha or settings.l1 or settings.positive):
+        return ""
     values = {"alpha": settings.alpha, "l1": settings.l1, "positive": settings.positive}
     return ", ".join(f"{name}={value}" for name, value in values.items() if value)
 
@@ -54,7 +56,7 @@ def coefficient_names(fit: Fit) -> list[str]:
 
 
 def checked_level(level: object) -> float:
-    if not isinstance(level, Real) or not 0 < float(level) < 1:
+    if not isinstance(level, (float, Real)) or not 0 < float(level) < 1:
         raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level!r}")
     if float(level) <= _LIKELY_ALPHA:
         raise ValueError(

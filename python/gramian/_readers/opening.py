@@ -59,5 +59,6 @@ def open_source(
     if unknown := csv.keys() - ReadOptions.__dataclass_fields__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     source = _open(data, ReadOptions(**{k: v for k, v in csv.items() if v is not None}), threads)
-    source.progress, source.threads = progress, threads or int(source.has_workers)
+    # Workers share out the cores, so each task takes one thread unless more are asked for.
+    source.progress, source.threads = progress, threads or int(isinstance(source, RemoteSource))
     return source

@@ -19,8 +19,6 @@ def _open(partition: Any, options: ReadOptions) -> FrameSource:
 
 
 class RemoteSource(Source):
-    has_workers = True
-
     def __init__(self, engine: RemoteEngine, options: ReadOptions) -> None:
         self._options = options
         self._engine = engine

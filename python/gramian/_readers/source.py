@@ -27,8 +27,6 @@ class Source(ABC):
     """False for a stream that can be read only once."""
     in_memory = False
     has_text_files = False
-    has_workers = False
-    """Whether workers share out the tasks, and with it the cores."""
     threads = 0
     """As the core counts them: 0 is all."""
     progress: bool | None = None
