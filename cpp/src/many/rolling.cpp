@@ -25,15 +25,15 @@ constexpr Index least_run = 64;
 /// Work that makes handing out a task negligible.
 constexpr double task_cycles = 2e5;
 
-struct Run {
+struct WindowRun {
   Range entering;  ///< Also the numbers of its windows.
   Range leaving;   ///< From the start of its first window.
   [[nodiscard]] Range core() const { return {leaving.last, entering.first}; }
 };
 
 /// Cuts the windows into runs in which at most `length` rows enter, and as many leave.
-std::vector<Run> plan_runs(const Windows& windows, Index rows, Index length) {
-  std::vector<Run> runs;
+std::vector<WindowRun> plan_runs(const Windows& windows, Index rows, Index length) {
+  std::vector<WindowRun> runs;
   for (Index first = 0; first < rows; first = runs.back().entering.last) {
     const Index start = windows.start(first);
     const Index limit = std::min(first, start + length);
@@ -57,36 +57,37 @@ struct Rolling {
 
 class RunFitter {
  public:
-  explicit RunFitter(const Rolling& job)
-      : job_(job),
-        size_(job.batch.features + job.batch.targets),
-        behind_(job.batch),
-        ahead_(job.batch),
+  explicit RunFitter(const Rolling& rolling)
+      : rolling_(rolling),
+        size_(rolling.batch.features + rolling.batch.targets),
+        behind_(rolling.batch),
+        ahead_(rolling.batch),
         summer_(size_),
-        suffixes_(moment::vectors(size_), job.run_length + 1),
+        suffixes_(moment::vectors(size_), rolling.run_length + 1),
         prefix_(moment::vectors(size_)),
         window_(moment::vectors(size_)),
-        fitter_(job.batch, job.options, job.out) {}
+        fitter_(rolling.batch, rolling.options, rolling.out) {}
 
   /// Takes at most one run for each lane, and gives up once go_on() is false.
   template <class GoOn>
-  void fit(const Run* runs, Index count, GoOn go_on) {
+  void fit(const WindowRun* runs, Index count, GoOn go_on) {
     runs_.assign(runs, runs + count);
     const Index leaving =
-        summer_.load(behind_, ranges([](const Run& run) { return run.leaving; }), true);
+        summer_.load(behind_, ranges([](const WindowRun& run) { return run.leaving; }), true);
     suffixes_.clear(0);
     for (Index k = 0; k < leaving; ++k) summer_.add_row(suffixes_[k + 1], suffixes_[k], k);
 
     prefix_.clear();
-    if (std::any_of(runs, runs + count, [](const Run& run) { return run.core().size() > 0; })) {
-      job_.tree.add(prefix_[0], ranges([](const Run& run) { return run.core(); }), behind_, summer_,
-                    window_);
+    if (std::any_of(runs, runs + count,
+                    [](const WindowRun& run) { return run.core().size() > 0; })) {
+      rolling_.tree.add(prefix_[0], ranges([](const WindowRun& run) { return run.core(); }),
+                        behind_, summer_, window_);
     }
 
     Index steps = 0;
-    for (const Run& run : runs_) steps = std::max(steps, run.entering.size());
-    const auto and_next = [&](const Run& run) {
-      return Range{run.entering.first, std::min(job_.batch.rows, run.entering.last + 1)};
+    for (const WindowRun& run : runs_) steps = std::max(steps, run.entering.size());
+    const auto and_next = [&](const WindowRun& run) {
+      return Range{run.entering.first, std::min(rolling_.batch.rows, run.entering.last + 1)};
     };
     summer_.load(ahead_, ranges(and_next), false, steps + 1);
     for (Index k = 0; k < steps && go_on(); ++k) {
@@ -110,13 +111,13 @@ class RunFitter {
 
   /// The suffix of each run's window k. Windows by time differ in its length from lane to lane.
   const double* suffixes(Index k) {
-    const auto length = [&](const Run& run) {
+    const auto length = [&](const WindowRun& run) {
       return run.leaving.last -
-             job_.windows.start(std::min(run.entering.first + k, run.entering.last - 1));
+             rolling_.windows.start(std::min(run.entering.first + k, run.entering.last - 1));
     };
     const Index first = length(runs_[0]);
     if (std::all_of(runs_.begin(), runs_.end(),
-                    [&](const Run& run) { return length(run) == first; })) {
+                    [&](const WindowRun& run) { return length(run) == first; })) {
       return suffixes_[first];
     }
     if (static_cast<Index>(runs_.size()) < kernels().lanes) window_.clear();
@@ -127,10 +128,10 @@ class RunFitter {
   }
 
   void write(Index i, Index lane) {
-    const Batch& batch = job_.batch;
+    const Batch& batch = rolling_.batch;
     const Lane moments = window_.lane(lane);
-    const Index coefficients = batch.features + (job_.options.fit_intercept ? 1 : 0);
-    bool fitted = job_.windows.full(i, moments[moment::rows], coefficients);
+    const Index coefficients = batch.features + (rolling_.options.fit_intercept ? 1 : 0);
+    bool fitted = rolling_.windows.full(i, moments[moment::rows], coefficients);
     if (fitted) {
       fitted = fitter_.write_lane(i, lane);
     } else {
@@ -138,11 +139,12 @@ class RunFitter {
                    static_cast<std::int64_t>(moments[moment::dropped]), Status::too_few_rows);
     }
     for (Index t = 0; t < batch.targets && i + 1 < batch.rows; ++t) {
-      job_.predictions[(i + 1) * batch.targets + t] = fitted ? fitter_.prediction(lane, t) : nan;
+      rolling_.predictions[(i + 1) * batch.targets + t] =
+          fitted ? fitter_.prediction(lane, t) : nan;
     }
   }
 
-  const Rolling& job_;
+  const Rolling& rolling_;
   Index size_;
   RowReader behind_;
   RowReader ahead_;
@@ -151,12 +153,12 @@ class RunFitter {
   LaneArrays prefix_;
   LaneArrays window_;
   LaneFitter fitter_;
-  std::vector<Run> runs_;
+  std::vector<WindowRun> runs_;
   Ranges ranges_;
 };
 
 /// A wide problem's tasks are too long to wait for, so a cancelled call stops between windows.
-void fit_runs(const Rolling& job, const std::vector<Run>& runs, const Segments& tasks,
+void fit_runs(const Rolling& rolling, const std::vector<WindowRun>& runs, const Segments& tasks,
               const Execution& execution) {
   std::atomic<bool> cancelled{false};
   const Execution watched{execution.threads, [&] {
@@ -167,13 +169,13 @@ void fit_runs(const Rolling& job, const std::vector<Run>& runs, const Segments& 
                               throw;
                             }
                           }};
-  const bool wide = job.run_length < block_rows;
+  const bool wide = rolling.run_length < block_rows;
   const Index lanes = kernels().lanes;
   const int threads = tasks.threads(execution);
   std::vector<std::optional<RunFitter>> fitters(threads);
   parallel_for(tasks.count, threads, watched, [&](Index task, int thread) {
     std::optional<RunFitter>& fitter = fitters[thread];
-    if (!fitter) fitter.emplace(job);
+    if (!fitter) fitter.emplace(rolling);
     for (Index first = tasks.first(task); first < tasks.last(task); first += lanes) {
       fitter->fit(&runs[first], std::min(lanes, tasks.rows - first), [&] {
         if (wide && thread == 0) watched.poll();
@@ -197,8 +199,8 @@ void fit_rolling(const Columns& x, const Columns& y, const Windows& windows, con
   const Index doubles = moment::vectors(size);
   Index length = block_rows;
   while (length > least_run && length * doubles > suffix_doubles) length /= 2;
-  const std::vector<Run> runs = plan_runs(windows, batch.rows, length);
-  const bool long_cores = std::any_of(runs.begin(), runs.end(), [](const Run& run) {
+  const std::vector<WindowRun> runs = plan_runs(windows, batch.rows, length);
+  const bool long_cores = std::any_of(runs.begin(), runs.end(), [](const WindowRun& run) {
     return MomentTree::whole_tiles(run.core()).size() > 0;
   });
 
@@ -213,10 +215,10 @@ void fit_rolling(const Columns& x, const Columns& y, const Windows& windows, con
   require_memory(8 * static_cast<double>(held) * static_cast<double>(doubles),
                  [&] { return "windows of " + std::to_string(size) + " columns"; });
 
-  Rolling job{batch, windows, options, out, predictions, length};
-  if (long_cores) job.tree = MomentTree(batch, reading.execution);
+  Rolling rolling{batch, windows, options, out, predictions, length};
+  if (long_cores) rolling.tree = MomentTree(batch, reading.execution);
   std::fill_n(predictions, batch.targets, detail::nan);
-  fit_runs(job, runs, tasks, reading.execution);
+  fit_runs(rolling, runs, tasks, reading.execution);
 }
 
 RollingFits fit_rolling(const Columns& x, const Columns& y, const Windows& windows,
