@@ -1,206 +1,210 @@
-// LDLT in double-double, one problem to a lane. It does not decide the rank: it settles a problem
-// only where it can prove that the rank rule would alias no column but those that are all zeros.
-// The others are left to the general solver.
-#include "kernels/wide.hpp"
+// Small fits in double-double, one problem to a lane. A problem is settled only where the general
+// solver is sure to decide its rank in the same way. The others are left to that solver.
+#include "kernels/lane_factor.hpp"
 
 namespace gramian::detail {
 inline namespace GRAMIAN_ISA {
 namespace {
 
-/// Double-doubles in the work space.
-struct Wides {
-  double* data;
-  GRAMIAN_INLINE Wide operator[](Index i) const { return wide_at(data, 2 * i); }
-  GRAMIAN_INLINE void set(Index i, Wide x) const { set_at(data, 2 * i, x); }
-  [[nodiscard]] GRAMIAN_INLINE Wides from(Index i) const { return {data + 2 * i * lanes}; }
-};
-
-/// Takes a * b off a sum whose low part is left to grow, which keeps the chain of additions short.
-GRAMIAN_INLINE void take_product(Wide& sum, Wide a, Wide b) {
-  const Wide product = term(a, b);
-  const Wide high = exact_sum(sum.high, -product.high);
-  sum = {high.high, sum.low + (high.low - product.low)};
-}
-
-/// start - a . b
-GRAMIAN_INLINE Wide less_dot(Wide start, Wides a, Wides b, Index count) {
-  for (Index k = 0; k < count; ++k) take_product(start, a[k], b[k]);
-  return exact_sum(start.high, start.low);
-}
-
-class LaneSolver {
+class LaneSolver : LaneFactor {
  public:
-  GRAMIAN_INLINE LaneSolver(const LaneProblem& problem, const double* moments, double* work,
+  GRAMIAN_INLINE LaneSolver(const LaneProblem& given, const double* sums, double* work,
                             double* estimates)
-      : problem_(problem),
-        features_(problem.features),
-        size_(problem.features + problem.targets),
-        moments_(moments),
+      : LaneFactor(given, sums, work, false),
         estimates_(estimates),
-        lower_{work},
-        inverse_pivots_(lower_.from(triangle(size_))),
-        means_(inverse_pivots_.from(size_)),
-        squares_(means_.from(size_)),
-        row_(squares_.from(size_)) {}
+        spare_{work + lane_work(size) / 2 * lanes} {}
 
-  /// Copies the Gram matrix, about zero if there is no intercept, and checks its range.
-  GRAMIAN_INLINE void load_system() {
-    const Wide weight = wide_at(moments_, moment::weight);
-    sure_ = Vec(problem_.least_weight) < weight.high;
-    for (Index i = 0; i < size_; ++i) {
-      const Wide mean = wide_at(moments_, moment::mean(i));
-      means_.set(i, problem_.intercept ? mean : widen(Vec(0.0)));
-      Vec magnitudes = magnitude(mean.high);
-      const Wide sum = weight * mean;
-      for (Index j = 0; j <= i; ++j) {
-        Wide entry = wide_at(moments_, moment::gram(size_, i, j));
-        if (!problem_.intercept) entry = entry + term(sum, wide_at(moments_, moment::mean(j)));
-        lower(i).set(j, entry);
-        magnitudes = magnitudes + magnitude(entry.high);
-      }
-      for (Index k = i + 1; k < size_; ++k) {
-        magnitudes = magnitudes + magnitude(vector_at(moments_, moment::gram(size_, k, i)));
-      }
-      const Vec raw = mul_add(sum.high, mean.high, vector_at(moments_, moment::gram(size_, i, i)));
-      squares_.set(i, {lower(i)[i].high, raw});
-      sure_ = sure_ & (raw < Vec(problem_.most_squares)) &
-              ((Vec(problem_.least_squares) < raw) | (magnitudes == Vec(0.0)));
-    }
+  GRAMIAN_INLINE void run(const double* next) {
+    invert();
+    if (any_collinear && any(Vec(0.0) < doubtful)) test_doubtful();
+    if (any_collinear && problem.identified_only) find_null_vectors();
+    for (Index t = 0; t < problem.targets; ++t) solve(t, next);
+    set_at(estimates_, EstimateLayout::rank, choose(sure, rank, Vec(-1.0)));
   }
 
-  /// Leaves L below the diagonal, the targets' rows included, and what is left of each column's
-  /// squares on it. Column by column, so that the rows below a pivot overlap with its division.
-  GRAMIAN_INLINE void factor() {
-    rank_ = Vec(0.0);
-    for (Index j = 0; j < size_; ++j) {
-      const Index depth = lesser(j, features_);
-      const Wides own = lower(j);
-      for (Index k = 0; k < depth; ++k) {
-        row_.set(k, own[k]);
-        own.set(k, own[k] * inverse_pivots_[k]);
-      }
-      const Wide pivot = less_dot(own[j], own, row_, depth);
-      own.set(j, pivot);
-      if (j >= features_) continue;
-      const Truth kept = Vec(0.0) < pivot.high;
-      sure_ = sure_ & (kept | (squares(j) == Vec(0.0)));
-      rank_ = rank_ + only_if(kept, Vec(1.0));
-      inverse_pivots_.set(j, reciprocal(kept, pivot));
-      for (Index i = j + 1; i < size_ && j > 0; ++i) {
-        lower(i).set(j, less_dot(lower(i)[j], lower(i), own, j));
-      }
-    }
-  }
-
-  /// Writes the roots of the inverse's diagonal, and the rank. A residual X v has |v_j| at most
+ private:
+  /// Writes the roots of the inverse's diagonal. A residual X v has |v_j| at most
   /// |X v| sqrt(inv(A)_jj), so by Cauchy-Schwarz it is longer than its tolerance if
   ///     features * sum resolution_j^2 inv(A)_jj < 1.
   GRAMIAN_INLINE void invert() {
     Vec rounding(0.0);
     Vec condition(0.0);
-    for (Index j = 0; j < features_; ++j) {
+    for (Index j = 0; j < features; ++j) {
       // The column of inv(L) is 1, and then minus what this solves for.
-      for (Index i = j + 1; i < features_; ++i) row_.set(i, lower(i)[j]);
-      const Vec variance = inverse_pivots_[j].high + weighed_solution(j + 1);
-      rounding = mul_add(Vec(problem_.resolution[j]), raw_squares(j) * variance, rounding);
+      for (Index i = j + 1; i < features; ++i) row.set(i, lower(i)[j]);
+      const Vec variance = inverse_pivots[j].high + weighed_solution(j + 1);
+      const double share = problem.noise + problem.resolution[j];
+      rounding = mul_add(Vec(share * share), raw_squares(j) * variance, rounding);
       condition = mul_add(squares(j), variance, condition);
       set_at(estimates_, EstimateLayout::error(j), square_root(variance));
     }
-    const Vec count(static_cast<double>(features_));
-    sure_ =
-        sure_ & (count * rounding < Vec(0.5)) & (count * condition < Vec(problem_.most_condition));
-    if (!problem_.intercept) find_constant();
-    set_at(estimates_, EstimateLayout::rank, choose(sure_, rank_, Vec(-1.0)));
-    if (!problem_.intercept) return;
+    const Vec count(static_cast<double>(features));
+    sure = sure & (count * rounding < Vec(0.5)) & (count * condition < Vec(problem.most_condition));
+    if (!problem.intercept) return find_constant();
 
-    for (Index j = 0; j < features_; ++j) row_.set(j, means_[j]);
-    const Vec variance = Vec(1.0) / vector_at(moments_, moment::weight) + weighed_solution(0);
+    for (Index j = 0; j < features; ++j) row.set(j, means[j]);
+    const Vec variance = Vec(1.0) / vector_at(moments, moment::weight) + weighed_solution(0);
     set_at(estimates_, EstimateLayout::intercept_error, square_root(variance));
   }
 
-  GRAMIAN_INLINE void solve(Index target, const double* next) {
-    const Index y = features_ + target;
-    double* out = estimates_ + EstimateLayout{features_}.target(target) * lanes;
-    const Wides coef = lower(y);
-    Wide intercept = means_[y];
-    Vec explained = squares(y);
-    for (Index j = features_ - 1; j >= 0; --j) {
-      const Wide slope = exact_sum(coef[j].high, coef[j].low);
-      coef.set(j, slope);
-      for (Index k = 0; k < j; ++k) {
-        Wide rest = coef[k];
-        take_product(rest, slope, lower(j)[k]);
-        coef.set(k, rest);
-      }
-      set_at(out, EstimateLayout::coef + j, slope.high);
-      take_product(intercept, slope, means_[j]);
-      explained = mul_add(slope.high * squares(j), slope.high, explained);
+  /// Doubtful columns stay aliased where chance plainly explains what keeping them would gain. For
+  /// d of them, the surprise that `chance_explains` measures is at most loss df / rss - d.
+  void test_doubtful() {
+    const LaneFactor full(problem, moments, spare_.data, true);
+    const Vec df =
+        vector_at(moments, moment::rows) - full.rank - Vec(problem.intercept ? 1.0 : 0.0);
+    const Vec most = doubtful + Vec(problem.most_surprise);
+    Truth chance = full.sure & (full.rank == rank + doubtful);
+    for (Index y = features; y < size; ++y) {
+      const Wide rss = full.lower(y)[y];
+      const Vec loss = (lower(y)[y] - rss).high;
+      chance = chance & ((df < Vec(0.5)) | (loss * df < most * rss.high) |
+                         (loss < Vec(problem.negligible) * centered_squares(y)));
     }
-    const Vec rss = coef[y].high;
-    set_at(out, EstimateLayout::rss, only_if(Vec(problem_.noise) * explained < rss, rss));
-    const Vec centered = vector_at(moments_, moment::gram(size_, y, y));
+    sure = sure & (chance | (doubtful == Vec(0.0)));
+  }
+
+  /// Aliased column j, which is X c, gives the null vector (c, -1). An estimate that moves along it
+  /// by more than rounding explains is not identified, and loses its error.
+  void find_null_vectors() {
+    for (Index j = 0; j < features; ++j) {
+      const Truth aliased = Vec(0.0) < tolerance(j);
+      inverse_norms().set(j, widen(Vec(0.0)));
+      if (!any(aliased)) continue;
+      const Wides null = null_vector(j);
+      regress(j, null);
+      const auto lose_error = [&](Index at, Vec moved) {
+        const Vec error = vector_at(estimates_, at);
+        const Truth open =
+            aliased & unless(constant(j)) & (tolerance(j) * error < magnitude(moved));
+        set_at(estimates_, at, choose(open & (Vec(0.0) < error), Vec(-1.0), error));
+      };
+      if (problem.intercept) {
+        lose_error(EstimateLayout::intercept_error, less_dot(means[j], null, means, j).high);
+      }
+      for (Index k = 0; k < j; ++k) {
+        lose_error(EstimateLayout::error(k), null[k].high);
+        // As in solve/min_norm.cpp, a term that only explains rounding becomes 0.
+        const Truth real = tolerance(j) < magnitude(null[k].high) * square_root(squares(k));
+        null.set(k, choose(aliased & real, null[k], widen(Vec(0.0))));
+      }
+      if (!problem.least_norm) continue;
+      null.set(j, widen(only_if(aliased, Vec(-1.0))));
+      project_out(null, j);
+      inverse_norms().set(j, reciprocal(aliased, -less_dot(widen(Vec(0.0)), null, null, j + 1)));
+      sure = sure & (unless(aliased) | (Vec(least_inverse_norm) < inverse_norms()[j].high));
+    }
+  }
+
+  /// Gram-Schmidt: makes x orthogonal to the null vectors of the first `count` columns.
+  void project_out(Wides x, Index count) const {
+    for (Index j = 0; j < count; ++j) {
+      const Truth aliased = Vec(0.0) < tolerance(j);
+      if (!any(aliased)) continue;
+      const Wides null = null_vector(j);
+      const Wide share = less_dot(widen(Vec(0.0)), null, x, j + 1) * inverse_norms()[j];
+      for (Index k = 0; k <= j; ++k) x.set(k, choose(aliased, x[k] + term(share, null[k]), x[k]));
+    }
+  }
+
+  /// The RSS, or 0 where it is below the noise that these coefficients leave in it.
+  [[nodiscard]] GRAMIAN_INLINE Vec above_noise(Vec rss, Index y) const {
+    return only_if(rss_noise(y) < rss, rss);
+  }
+  [[nodiscard]] GRAMIAN_INLINE Vec rss_noise(Index y) const {
+    const Wides coef = lower(y);
+    Vec sum = squares(y);
+    for (Index j = 0; j < features; ++j)
+      sum = mul_add(coef[j].high * squares(j), coef[j].high, sum);
+    return Vec(problem.noise * problem.noise / 16) * sum;
+  }
+
+  /// Moves target y's coefficients to those of least norm, and gives their RSS. A lane where that
+  /// is not as good as `rss` is in doubt.
+  Vec minimise_norm(Index y, Vec rss) {
+    const Wides coef = lower(y);
+    project_out(coef, features);
+    Wide sum = entry(y, y);
+    for (Index i = 0; i < features; ++i) {
+      Wide pull = entry(y, i);
+      for (Index j = 0; j < i; ++j) take_product(pull, entry(i, j), coef[j]);
+      pull = {pull.high + pull.high, pull.low + pull.low};
+      take_product(pull, entry(i, i), coef[i]);
+      take_product(sum, exact_sum(pull.high, pull.low), coef[i]);
+    }
+    const Vec least = above_noise(sum.high + sum.low, y);
+    const Vec tss = centered_squares(y);
+    const Vec allowed = Vec(problem.rss_slack) * square_root(rss) * square_root(tss) +
+                        Vec(problem.negligible) * tss;
+    sure = sure & unless(collinear & unless(magnitude(least - rss) + rss_noise(y) < allowed));
+    return choose(collinear, least, rss);
+  }
+
+  GRAMIAN_INLINE void solve(Index target, const double* next) {
+    const Index y = features + target;
+    double* out = estimates_ + EstimateLayout{features}.target(target) * lanes;
+    const Wides coef = lower(y);
+    substitute_back(coef, features);
+    Vec rss = above_noise(coef[y].high, y);
+    if (any_collinear && problem.least_norm) rss = minimise_norm(y, rss);
+    Wide intercept = means[y];
+    for (Index j = features - 1; j >= 0; --j) {
+      set_at(out, EstimateLayout::coef + j, coef[j].high);
+      take_product(intercept, coef[j], means[j]);
+    }
+    set_at(out, EstimateLayout::rss, rss);
+    const Vec centered = centered_squares(y);
     set_at(out, EstimateLayout::tss,
-           problem_.intercept ? centered : choose(spans_constant_, centered, squares(y)));
+           problem.intercept ? centered : choose(spans_constant_, centered, squares(y)));
     set_at(out, EstimateLayout::intercept, intercept.high + intercept.low);
     if (next == nullptr) return;
-    for (Index j = 0; j < features_; ++j) {
+    for (Index j = 0; j < features; ++j) {
       take_product(intercept, coef[j], widen(-vector_at(next, 1 + j)));
     }
     set_at(out, EstimateLayout::prediction, intercept.high + intercept.low);
   }
 
- private:
-  [[nodiscard]] GRAMIAN_INLINE Wides lower(Index i) const { return lower_.from(triangle(i)); }
-  [[nodiscard]] GRAMIAN_INLINE Vec squares(Index j) const { return squares_[j].high; }
-  [[nodiscard]] GRAMIAN_INLINE Vec raw_squares(Index j) const { return squares_[j].low; }
-
   /// With m the means and W the weight, a column of ones has 1 - W m' inv(A) m of its squares left.
   GRAMIAN_INLINE void find_constant() {
-    const Wide weight = wide_at(moments_, moment::weight);
+    const Wide weight = wide_at(moments, moment::weight);
     Wide left = widen(Vec(1.0));
-    for (Index i = 0; i < features_; ++i) {
-      const Wide z = less_dot(wide_at(moments_, moment::mean(i)), lower(i), row_, i);
-      row_.set(i, z);
-      take_product(left, term(z, weight), term(z, inverse_pivots_[i]));
+    for (Index i = 0; i < features; ++i) {
+      const Wide z = less_dot(wide_at(moments, moment::mean(i)), lower(i), row, i);
+      row.set(i, z);
+      take_product(left, term(z, weight), term(z, inverse_pivots[i]));
     }
     const Vec share = left.high + left.low;
-    spans_constant_ = share < Vec(problem_.spans_below);
-    sure_ = sure_ & (spans_constant_ | (Vec(problem_.spans_not_above) < share));
+    spans_constant_ = share < Vec(problem.spans_below);
+    sure = sure & (spans_constant_ | (Vec(problem.spans_not_above) < share));
   }
 
-  /// Solves L z = `row_` in place, from entry `first` on, and returns z' inv(D) z.
+  /// Solves L z = `row` in place, from entry `first` on, and returns z' inv(D) z.
   [[nodiscard]] GRAMIAN_INLINE Vec weighed_solution(Index first) const {
     Vec sum(0.0);
-    for (Index i = first; i < features_; ++i) {
-      const Wide z = less_dot(row_[i], lower(i).from(first), row_.from(first), i - first);
-      row_.set(i, z);
-      sum = mul_add(z.high * inverse_pivots_[i].high, z.high, sum);
+    for (Index i = first; i < features; ++i) {
+      const Wide z = less_dot(row[i], lower(i).from(first), row.from(first), i - first);
+      row.set(i, z);
+      sum = mul_add(z.high * inverse_pivots[i].high, z.high, sum);
     }
     return sum;
   }
 
-  const LaneProblem& problem_;
-  Index features_;
-  Index size_;
-  const double* moments_;
+  [[nodiscard]] GRAMIAN_INLINE Wides inverse_norms() const { return spare_; }
+  [[nodiscard]] GRAMIAN_INLINE Wides null_vector(Index j) const {
+    return spare_.from(features + triangle(j));
+  }
+
+  /// Projecting along a longer null vector would cancel too many of the coefficients' digits.
+  static constexpr double least_inverse_norm = 1e-16;
+
   double* estimates_;
-  Wides lower_;
-  Wides inverse_pivots_;
-  Wides means_;
-  Wides squares_;  ///< Pairs: a column's squares as they are factored, and about zero.
-  Wides row_;
-  Truth sure_;
+  Wides spare_;  ///< The second half of the work space: another factor, and then the null vectors.
   Truth spans_constant_{};
-  Vec rank_;
 };
 
 void solve_lanes(const LaneProblem& problem, const double* moments, const double* next,
                  double* work, double* estimates) {
-  LaneSolver solver(problem, moments, work, estimates);
-  solver.load_system();
-  solver.factor();
-  solver.invert();
-  for (Index t = 0; t < problem.targets; ++t) solver.solve(t, next);
+  LaneSolver(problem, moments, work, estimates).run(next);
 }
 
 }  // namespace

@@ -16,14 +16,25 @@ struct LaneProblem {
   Index features;
   Index targets;
   bool intercept;
-  /// For each feature, its squared resolution (see rank_rule.hpp) as a share of its raw squares.
+  bool least_norm;       ///< Whether aliased columns take a share of the fit.
+  bool identified_only;  ///< Whether a coefficient that they leave open has no error.
+  /// Resolutions (see rank_rule.hpp) as shares of a column's length: each feature's type's,
+  /// float64's, and the arithmetic's, which grows beyond `steady_rows`.
   const double* resolution;
+  double fine_resolution;
+  double noise;
+  double steady_rows;
+  /// The rank rule is tried on a pivot below this share of its column's raw squares.
+  double small_pivot;
+  /// The general solver's bounds: see solve/rank.hpp, min_norm.hpp and system.hpp.
+  double last_bits;
+  double most_surprise;
+  double rss_slack;
+  double negligible;
   /// Without an intercept: the columns surely span a constant if they leave less than the first
   /// share of its squares, and surely do not if they leave more than the second.
   double spans_below;
   double spans_not_above;
-  /// The share of a column's squares that is the arithmetic's noise.
-  double noise;
   /// A lane is in doubt unless its raw sums of squares and its weight lie within these bounds, and
   /// its squared condition below the last.
   double least_squares;
@@ -49,7 +60,8 @@ struct EstimateLayout {
 
   /// Below zero where only the general solver can tell.
   static constexpr Index rank = 0;
-  /// Standard errors for a sigma of 1.
+  /// Standard errors for a sigma of 1: 0 for an aliased column, and below 0 or NaN if there is
+  /// none.
   static constexpr Index intercept_error = 1;
   [[nodiscard]] GRAMIAN_INLINE static Index error(Index j) { return 2 + j; }
   [[nodiscard]] GRAMIAN_INLINE Index target(Index t) const {
@@ -64,7 +76,7 @@ struct EstimateLayout {
 };
 
 /// The vectors of work space that `solve_lanes` needs; enough for the other kernels too.
-GRAMIAN_INLINE Index lane_work(Index size) { return size * (size + 9); }
+GRAMIAN_INLINE Index lane_work(Index size) { return 2 * size * (size + 11); }
 
 }  // namespace GRAMIAN_ISA
 }  // namespace gramian::detail

@@ -9,6 +9,7 @@
 #include "rows/pass.hpp"
 #include "solve/equation.hpp"
 #include "solve/goodness.hpp"
+#include "solve/min_norm.hpp"
 #include "solve/rank.hpp"
 #include "sums/sum_batch.hpp"
 
@@ -38,6 +39,9 @@ namespace {
 constexpr double nan = std::numeric_limits<double>::quiet_NaN();
 /// Below this bound on the squared condition, a fit is sure to have `least_digits`.
 constexpr double harmless_condition = 1e22;
+/// Lanes look for dependences whose terms are up to this many times as long as the column that they
+/// explain, and leave others to the general solver. More would test more columns in vain.
+constexpr double largest_dependence = 4096;
 
 }  // namespace
 
@@ -138,12 +142,12 @@ void Fitter::write(Index i, Lane estimates, double rows, double dropped, double 
     out_.sigma[at] = sigma;
     out_.r2[at] = r_squared({rss, 0}, {tss, 0});
     out_.intercept[at] = own[EstimateLayout::intercept];
+    const auto scaled = [&](Index k) { return estimates[k] > 0 ? sigma * estimates[k] : nan; };
     out_.intercept_std_err[at] =
-        options_.fit_intercept ? sigma * estimates[EstimateLayout::intercept_error] : nan;
+        options_.fit_intercept ? scaled(EstimateLayout::intercept_error) : nan;
     for (Index j = 0; j < features_; ++j) {
-      const double error = estimates[EstimateLayout::error(j)];
       out_.coef[at * features_ + j] = own[EstimateLayout::coef + j];
-      out_.std_err[at * features_ + j] = error > 0 ? sigma * error : nan;
+      out_.std_err[at * features_ + j] = scaled(EstimateLayout::error(j));
     }
   }
 }
@@ -159,31 +163,41 @@ LaneFitter::LaneFitter(State columns, const FitOptions& options, const FitOutput
       work_(lane_work(features_ + targets_)),
       estimates_(EstimateLayout{features_}.target(targets_)),
       sums_(std::move(columns)) {
+  double finest = 0x1p-10;
+  double coarsest = 0;
   for (Index j = 1; j <= features_; ++j) {
-    const double share = relative_resolution(sums_.rounding[j]);
-    resolution_.push_back(std::pow(arithmetic_noise + share, 2));
-    finest_ = std::min(finest_, share);
-    coarsest_ = std::max(coarsest_, share);
+    resolution_.push_back(relative_resolution(sums_.rounding[j]));
+    finest = std::min(finest, resolution_.back());
+    coarsest = std::max(coarsest, resolution_.back());
   }
+  problem_.features = features_;
+  problem_.targets = targets_;
+  problem_.intercept = options.fit_intercept;
+  problem_.least_norm = options.collinear == Collinear::min_norm;
+  problem_.identified_only = problem_.least_norm || options.identified_only;
+  problem_.fine_resolution = relative_resolution(0);
+  problem_.noise = arithmetic_noise;
+  problem_.steady_rows = steady_rows;
+  problem_.small_pivot = std::pow(largest_dependence * (arithmetic_noise + coarsest), 2);
+  problem_.last_bits = last_bits_share(coarsest);
+  problem_.most_surprise = -2 * std::log(false_alarms_in_last_bits / static_cast<double>(targets_));
+  problem_.rss_slack = rss_slack(coarsest);
+  problem_.negligible = negligible_share(coarsest);
+  // The terms of a constant are together as long as it is, so its tolerance is at least the finest
+  // resolution's share of that length.
+  problem_.spans_below = std::pow(arithmetic_noise + finest, 2);
+  problem_.spans_not_above = std::pow(constant_margin(coarsest), 2);
+  problem_.least_squares = smallest_squares;
+  problem_.most_squares = largest_squares;
+  problem_.least_weight = smallest_weight;
+  problem_.most_condition = harmless_condition;
 }
 
 void LaneFitter::solve(double* moments, double* next) {
   moments_ = moments;
   next_ = next;
-  // The terms of a constant are together as long as it is, so its tolerance is at least the finest
-  // resolution's share of that length.
-  const LaneProblem problem{features_,
-                            targets_,
-                            options_.fit_intercept,
-                            resolution_.data(),
-                            std::pow(arithmetic_noise + finest_, 2),
-                            std::pow(constant_margin(coarsest_), 2),
-                            arithmetic_noise * arithmetic_noise / 16,
-                            smallest_squares,
-                            largest_squares,
-                            smallest_weight,
-                            harmless_condition};
-  kernel_.solve_lanes(problem, moments, next, work_[0], estimates_[0]);
+  problem_.resolution = resolution_.data();
+  kernel_.solve_lanes(problem_, moments, next, work_[0], estimates_[0]);
 }
 
 bool LaneFitter::write_lane(Index i, Index lane) {

@@ -68,8 +68,7 @@ class LaneFitter : public Fitter {
  private:
   const Kernels& kernel_ = kernels();
   std::vector<double> resolution_;
-  double finest_ = 0x1p-10;  ///< The extremes of the features' relative resolutions.
-  double coarsest_ = 0;
+  LaneProblem problem_{};
   LaneArrays work_;
   LaneArrays estimates_;
   State sums_;

@@ -14,11 +14,6 @@
 namespace gramian::detail {
 namespace {
 
-/// Rounding of a share s in the columns moves the RSS by about s sqrt(RSS TSS). This many times
-/// that is allowed, for columns far from 0, within these bounds on the share.
-constexpr double rounding_margin = 64;
-constexpr double least_share = 2e-7;
-constexpr double most_share = 5e-4;
 /// After a failed check, the columns within this factor of the most harmful one stay at 0. More
 /// would save rounds, and hold more columns than need be.
 constexpr double harm_range = 1e3;
@@ -123,7 +118,7 @@ void minimise_norm(const System& system, const Ldlt& factor, std::vector<DDVecto
     sharing.by_aliased.push_back(gather(dependence(system, factor, j), sharing.kept));
     if (execution.poll) execution.poll();
   }
-  const double share = std::clamp(rounding_margin * system.coarsest, least_share, most_share);
+  const double share = rss_slack(system.coarsest);
   const auto same_fit = [&](Index t, const DDVector& least) {
     const double rss = system.rss(t, coefs[t]);
     const double allowed = share * std::sqrt(rss) * std::sqrt(system.tss(t, true).high) +

@@ -10,19 +10,11 @@
 namespace gramian::detail {
 namespace {
 
-/// Bounds on how often pure rounding passes for signal, in a column's last bits and otherwise. The
-/// true rates are 10 to 50 times lower. Less would let more signal go.
-constexpr double false_alarms_in_last_bits = 1e-4;
-constexpr double false_alarms = 1e-2;
 /// Rounding errors are largest in the largest rows. Where the noise is too, as with amounts of
 /// money, chance explains more than the F test allows: up to this many residual variances.
 constexpr double uneven_noise = 300;
 /// A column whose spread is below this share of its length has rows of like size, as years do.
 constexpr double even_spread = 0.1;
-/// A residual in a column's last bits is below this share of its spread. Real signal often lies in
-/// float16's last bits, so beside that type the share is one that its rounding never falls below.
-constexpr double last_bits_share = 1e-3;
-constexpr double last_bits_share_beside_float16 = 1e-5;
 
 struct Doubtful {
   Index column;
@@ -147,8 +139,7 @@ Index count_needed(const System& system, const Ldlt& factor, const std::vector<D
 
 Residual residual_kind(const System& system, Index j, double residual_length) {
   const double spread = std::sqrt(std::abs(system.centered_squares(j).high));
-  const bool float16 = system.coarsest > relative_resolution(0x1p-24);
-  const double share = float16 ? last_bits_share_beside_float16 : last_bits_share;
+  const double share = last_bits_share(system.coarsest);
   if (residual_length > std::min(2 * system.resolution[j], share * spread)) return Residual::large;
   const double squares = system(j, j).high + system.weight.high * std::pow(system.mean.high[j], 2);
   const bool even = !system.weighted && spread < even_spread * std::sqrt(squares);

@@ -14,6 +14,17 @@
 
 namespace gramian::detail {
 
+/// Bounds on how often pure rounding passes for signal, in a column's last bits and otherwise. The
+/// true rates are 10 to 50 times lower. Less would let more signal go.
+inline constexpr double false_alarms_in_last_bits = 1e-4;
+inline constexpr double false_alarms = 1e-2;
+
+/// A residual in a column's last bits is below this share of its spread. Real signal often lies in
+/// float16's last bits, so beside that type the share is one that its rounding never falls below.
+constexpr double last_bits_share(double coarsest) {
+  return coarsest > relative_resolution(0x1p-24) ? 1e-5 : 1e-3;
+}
+
 /// Decides the rank, and factors the kept features.
 std::shared_ptr<const Ldlt> factor_with_rank(const System& system, double ridge,
                                              const Execution& execution);

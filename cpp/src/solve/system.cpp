@@ -10,16 +10,8 @@
 namespace gramian::detail {
 namespace {
 
-/// Rows may have been added one at a time, with roundings that all lean one way. Beyond this many,
-/// that could outgrow the arithmetic's noise.
-constexpr double steady_rows = 2048;
 /// Results below this share of what they were computed from are noise, and are reported as 0.
 constexpr double lost_share = 0x1p-96;
-/// Rounding moves the fitted values by up to this many relative resolutions of y's spread, in
-/// columns far from 0. The share of the TSS that this excuses is kept within the bounds below.
-constexpr double offset_margin = 256;
-constexpr double least_negligible = 1e-20;
-constexpr double most_negligible = 1e-5;
 
 void refuse_underflow(const State& state) {
   if (state.high[0] < smallest_weight) throw bad_value_at(Fault::too_small, -1, 0, state.features);
@@ -137,9 +129,8 @@ DD System::tss(Index target, bool centered) const {
 }
 
 double System::negligible_squares(Index target) const {
-  const double share =
-      std::clamp(std::pow(offset_margin * coarsest, 2), least_negligible, most_negligible);
-  return share * tss(target, true).high + std::pow(noise[features + target], 2);
+  return negligible_share(coarsest) * tss(target, true).high +
+         std::pow(noise[features + target], 2);
 }
 
 Solution System::solution(const std::vector<DDVector>& coefs) const {

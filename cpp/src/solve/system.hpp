@@ -14,6 +14,16 @@ inline constexpr double smallest_squares = 1e-250;
 inline constexpr double smallest_weight = 1e-100;
 /// The root of the sums' relative error, with a margin for the solver's.
 inline constexpr double arithmetic_noise = 0x1p-48;
+/// Rows may have been added one at a time, with roundings that all lean one way. Beyond this many,
+/// that could outgrow the arithmetic's noise.
+inline constexpr double steady_rows = 2048;
+
+/// The share of the TSS that the features' rounding excuses. In columns far from 0, it moves the
+/// fitted values by many relative resolutions of y's spread.
+constexpr double negligible_share(double coarsest) {
+  const double moved = 256 * coarsest;
+  return std::clamp(moved * moved, 1e-20, 1e-5);
+}
 
 /// Columns span a constant only if they leave less than this share of its length, given their
 /// coarsest relative resolution. Without this cap, the huge coefficients of an ill-conditioned

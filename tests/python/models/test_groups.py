@@ -96,6 +96,50 @@ def test_rank_is_that_of_a_regressor_on_either_side_of_rounding(dtype, intercept
     assert list(fits.rank) == ranks and set(ranks) == {2, 3}
 
 
+def dependent_columns(rng, kind, rows):
+    X = rng.normal(size=(rows, 7)) * 10.0 ** rng.integers(-2, 3, 7) + rng.choice([0, 50], 7)
+    if kind == "dummies":
+        X[:, 1:4] = np.eye(3)[rng.integers(0, 3, rows)]
+    elif kind == "copies":
+        X[:, 2], X[:, 6], X[:, 3] = X[:, 0], 1000 * X[:, 0], 0.1
+    elif kind == "shifted":
+        X[:, 4] = X[:, 1] + 32
+    else:
+        X[:, 2], X[:, 5] = X[:, 0] + X[:, 1], 0.3 * X[:, 1] - X[:, 4]
+    return X.astype(np.float32 if kind == "float32 totals" else float)
+
+
+@pytest.mark.filterwarnings("ignore::gramian.GramianWarning")
+@pytest.mark.parametrize("kind", ["dummies", "copies", "shifted", "totals", "float32 totals"])
+@pytest.mark.parametrize("collinear", ["min_norm", "drop"])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_collinear_groups_are_fitted_as_each_is_alone(kind, collinear, intercept, rng, kernel):
+    sizes = [2, 3, 5, 7, 9, 12, 20, 40, 90, 200]
+    parts = [dependent_columns(rng, kind, size) for size in sizes]
+    parts[6] = rng.normal(size=(20, 7)).astype(parts[0].dtype)
+    X, groups = np.vstack(parts), np.repeat(np.arange(len(sizes)), sizes)
+    y, weights = X @ rng.normal(size=7) + rng.normal(size=len(X)), rng.uniform(1, 3, len(X))
+    options = {"collinear": collinear, "fit_intercept": intercept}
+    fits = fit_groups(X, y, groups, weights, **options)
+    for k, rows in enumerate(groups == np.arange(len(sizes))[:, None]):
+        alone = Regressor(**options).fit(X[rows], y[rows], weights[rows])
+        assert fits.rank[k] == alone.rank_
+        assert_allclose(fits.coef[k], alone.coef_, 1e-10, 1e-13 * abs(alone.coef_).max())
+        assert_allclose(fits.intercept[k], alone.intercept_, 1e-10, 1e-10)
+        if fits.df_resid[k] > 0:
+            summary = alone.summary()
+            errors = np.r_[fits.intercept_std_err[k], fits.std_err[k]][-len(summary.std_err) :]
+            assert_allclose(errors, summary.std_err, 1e-10)
+            assert_allclose([fits.sigma[k], fits.r2[k]], [summary.sigma, summary.r2], 1e-10)
+
+
+@pytest.mark.filterwarnings("ignore::gramian.GramianWarning")
+def test_groups_of_fewer_rows_than_columns_have_the_least_norm(rng, kernel):
+    X, y = rng.normal(size=(30, 4, 9)), rng.normal(size=(30, 4, 1))
+    fits = fit_groups(X.reshape(-1, 9), y.ravel(), np.arange(120) // 4, fit_intercept=False)
+    assert_allclose(fits.coef, (np.linalg.pinv(X) @ y)[..., 0], 0, 1e-13)
+
+
 def test_frequency_weights_repeat_rows(rng):
     groups = shuffled_labels(rng, [9, 1100])
     X, y = ordinary(rng, len(groups))
