@@ -48,6 +48,8 @@ struct KeyedSums {
   std::vector<std::int64_t> keys;
   std::vector<double> sums;
   HashIndex<std::uint32_t> index = {};  ///< Rebuilt if it is left empty.
+  /// The leading keys are (k, 0), (k + 1, 0), ... While all are, no index is needed.
+  Index consecutive = 0;
 };
 
 /// Each cell's sums of weight * residual * [1, x]. A cell is a cluster, or a pair of them.

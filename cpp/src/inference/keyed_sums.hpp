@@ -2,6 +2,7 @@
 // core can read them as a matrix.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <utility>
 
@@ -30,13 +31,20 @@ void fetch_ahead(const KeyedSums& table, Index i, Index count, Key key) {
 /// The number of this key's row. A new key gets one of `width` zeros.
 inline Index row_of(KeyedSums& table, std::int64_t a, std::int64_t b, Index width) {
   const Index rows = rows_of(table);
-  for (Index row = table.index.size(); row < rows; ++row) {
-    table.index.insert(hash_pair(table.keys[2 * row], table.keys[2 * row + 1]),
-                       [](Index) { return false; });
+  const std::uint64_t offset =
+      rows == 0 ? 0 : static_cast<std::uint64_t>(a) - static_cast<std::uint64_t>(table.keys[0]);
+  auto row = static_cast<Index>(offset);
+  if (table.consecutive == rows && b == 0 && offset <= static_cast<std::uint64_t>(rows)) {
+    table.consecutive = std::max(rows, row + 1);
+  } else {
+    for (Index known = table.index.size(); known < rows; ++known) {
+      table.index.insert(hash_pair(table.keys[2 * known], table.keys[2 * known + 1]),
+                         [](Index) { return false; });
+    }
+    row = table.index.insert(hash_pair(a, b), [&](Index known) {
+      return table.keys[2 * known] == a && table.keys[2 * known + 1] == b;
+    });
   }
-  const Index row = table.index.insert(hash_pair(a, b), [&](Index known) {
-    return table.keys[2 * known] == a && table.keys[2 * known + 1] == b;
-  });
   if (row == rows) {
     table.sums.resize(table.sums.size() + width);
     table.keys.push_back(a);

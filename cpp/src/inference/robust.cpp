@@ -148,8 +148,9 @@ std::vector<std::uint8_t> alone_in_cell(const std::int64_t* first, const std::in
 }
 
 RobustSums::RobustSums(RobustState state) : state_(std::move(state)) {
-  state_.scores.cells.index = {};
-  state_.scores.entries.index = {};
+  for (KeyedSums* table : {&state_.scores.cells, &state_.scores.entries}) {
+    *table = {std::move(table->keys), std::move(table->sums)};
+  }
   if (static_cast<std::size_t>(state_.kind) >= kinds.size() || !consistent(state_.scores)) {
     throw std::invalid_argument("the state is not that of robust sums");
   }
