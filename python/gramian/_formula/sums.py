@@ -32,8 +32,9 @@ class Sums:
         levels = Levels.of(recipe, rows)
         assert rows.y is not None
         x = rows.design(recipe.subterms, levels.summed)
+        drop = not rows.used.all()  # Looking for gaps costs the core another read of the codes.
         with levels.naming_errors():
-            accumulator = _core.accumulate(x, rows.y, rows.weights, True, threads)
+            accumulator = _core.accumulate(x, rows.y, rows.weights, drop, threads)
         names = () if accumulator.rows else records.columns
         gaps = Counter({name: int((records.labels(name).codes < 0).sum()) for name in names})
         return Sums(levels, accumulator, records.skipped, +gaps)
