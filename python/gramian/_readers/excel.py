@@ -14,6 +14,7 @@ from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
@@ -72,7 +73,11 @@ def _as_text(book: Any, sheet: Any, decimal: str) -> tuple[list[pa.Array], bool]
     faulty = [(*error.position, error.detail) for error in errors.errors] if errors else []
     mended = {j: columns[j].to_pylist() for j in {j for _, j, _ in faulty}}
     for row, j, detail in faulty:
-        mended[j][row] = _ERRORS.get(detail.rpartition("(")[2].strip(")'"), "#ERROR!")
+        held = detail.rpartition("(")[2].strip(")'\"")
+        mended[j][row] = _ERRORS.get(held, "#ERROR!")
+        if "DurationIso" in detail:  # As .ods stores times.
+            mended[j][row] = str(pd.Timedelta(held) / pd.Timedelta(days=1)).replace(".", decimal)
+            has_fractions = True
     return [pa.array(mended[j]) if j in mended else c for j, c in enumerate(columns)], has_fractions
 
 

@@ -392,3 +392,21 @@ def test_na_finds_a_value_label_where_the_codes_are_used():
     frame = pd.DataFrame({"y": [2, 4, 6, 0], "k": [1, 2, 3, 9]})
     frame.to_stata("a.dta", value_labels={"k": {9: "refused"}})
     assert slope("y ~ k", "a.dta", na="refused") == pytest.approx(2)
+
+
+def test_durations_in_an_open_document_sheet():
+    def row(*cells):
+        return f"<table:table-row>{''.join(cells)}</table:table-row>"
+
+    def cell(kind, key, value):
+        return f'<table:table-cell office:value-type="{kind}" office:{key}="{value}"/>'
+
+    rows = row(*(cell("string", "string-value", name) for name in "yt")) + "".join(
+        row(cell("float", "value", n / 12), cell("time", "time-value", f"PT{n}H30M00.5S"))
+        for n in N
+    )
+    with zipfile.ZipFile("a.ods", "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        book.writestr("content.xml", f'<table:table table:name="S">{rows}</table:table>')
+    assert slope("y ~ t", "a.ods") == pytest.approx(2)
