@@ -24,12 +24,13 @@ class Local(Engine):
         return iter(self._partitions())
 
     def reduce(self, task: Callable[[Any], T], merge: Callable[[T, T], T]) -> T | None:
-        return merge_in_order(self._results(task), merge)
+        return merge_in_order(self.results(task), merge)
 
     def map(self, task: Callable[[Any], Any], shape: tuple[int, ...]) -> Any:
-        return end_to_end(self._results(task), shape)
+        return end_to_end(self.results(task), shape)
 
-    def _results(self, task: Callable[[Any], T]) -> Iterator[T]:
+    def results(self, task: Callable[[Any], T]) -> Iterator[T]:
+        """Each partition's, in order."""
         workers = min(self._threads or _core.default_threads(), _MAX_IN_WORK)
         if workers == 1:
             return map(task, self._partitions())

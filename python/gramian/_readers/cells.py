@@ -39,8 +39,8 @@ def _number_pattern(decimal: str, thousands: str) -> str:
 
 _NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 is_number = re.compile("|".join(_NUMBER.values())).match
-# "12 kg", "<0.5" or "9:30". With more distinct values than this, they are no categories.
-_is_quantity = re.compile(r"[-+(<>~]?\s?[\d.,:]*\d\)?\s?(\D{1,8}\d?)?").fullmatch
+# "12 kg", "<0.5", "9:30" or "2024m01". With more distinct values than this, they are no categories.
+_is_quantity = re.compile(r"[-+(<>~]?\s?[\d.,:]*\d\)?\s?(\D{1,8}\d?|-?[mMwW]\d\d)?").fullmatch
 _MAX_QUANTITY_LEVELS = 12
 # So many values tell what a column holds; dates take longer to recognise.
 _JUDGED, _JUDGED_DATES = 500, 9
@@ -113,8 +113,6 @@ def without_marks(array: pa.Array, na: Sequence[str] | None, decimal: str = ".")
 class _Habits:
     """What the cells so far have shown of how one column is written."""
 
-    failures: int = 0
-    """How many of the quick ways to read numbers have failed."""
     orders: Sequence[str] = ("dm", "md")
     """Those of day and month that fit."""
     labels: pa.Array = field(default_factory=lambda: pa.array([], pa.string()))
@@ -168,13 +166,13 @@ class Cells:
         return "number" if many and _is_most(map(_is_quantity, values)) else "label"
 
     def read(self, name: str, text: pa.Array, kind: Kind, place: Place) -> Column:
-        """Convert one column of a batch."""
+        """Convert one column of a batch. Numbers may have been read already."""
         column = _ColumnAt(name, text, place)
         habits = self._habits.get(name) or self._habits.setdefault(name, _Habits())
         if kind == "label":
             return self._labels(column, habits)
         if kind == "number":
-            numbers = self._numbers(column, habits)
+            numbers = text if text.type == pa.float64() else self._numbers(column)
             return to_numbers(without_marks(numbers, self._options.na, self._decimal or "."))
         distinct = to_labels(self._clean(text))
         if kind == "date":
@@ -187,12 +185,9 @@ class Cells:
         return np.take(np.append(values, np.nan), distinct.codes)
 
     def _clean(self, text: pa.Array) -> pa.Array:
-        return self._unmarked(pc.utf8_trim_whitespace(text))
+        return _without(pc.utf8_trim_whitespace(text), pa.array(self._marks))
 
-    def _unmarked(self, text: pa.Array) -> pa.Array:
-        return _without(text, pa.array(self._marks))
-
-    def _numbers(self, column: _ColumnAt, habits: _Habits) -> pa.Array:
+    def _numbers(self, column: _ColumnAt) -> pa.Array:
         text = column.text
         if self._decimal is None and (marked := text.filter(_matches(text, "[.,]"))):
             self._decimal = decimal_mark(self.present(marked[:_JUDGED].to_pylist()))
@@ -206,15 +201,12 @@ class Cells:
                     f" pass {option('decimal', '.')} or {option('decimal', ',')}",
                 )
         decimal = self._decimal or "."
-        if decimal == "." or not pc.match_substring(text, ".").true_count:
-            # Arrow is quicker at plain numbers. Tidy the cells no more than this column has needed.
-            for tidy in [pa.Array.slice, self._unmarked, self._clean][habits.failures :]:
-                plain = tidy(text) if decimal == "." else pc.replace_substring(tidy(text), ",", ".")
-                with suppress(pa.ArrowInvalid):
-                    plain[:_JUDGED].cast(pa.float64())  # Failing on every value takes long.
-                    return plain.cast(pa.float64())
-                habits.failures = min(habits.failures + 1, 2)
         text = self._clean(text)
+        if decimal == "." or not pc.match_substring(text, ".").true_count:
+            plain = text if decimal == "." else pc.replace_substring(text, ",", ".")
+            with suppress(pa.ArrowInvalid):  # Arrow is quicker at plain numbers.
+                plain[:_JUDGED].cast(pa.float64())  # Failing on every value takes long.
+                return plain.cast(pa.float64())
         numbers = _parse(text, decimal)
         if bad := text.filter(numbers.is_null()).drop_null():
             first, other = bad[0].as_py(), ".,".replace(decimal, "")

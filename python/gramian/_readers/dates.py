@@ -18,12 +18,18 @@ from gramian._readers.records import Numbers, to_numbers
 
 # One column may mix this many spellings, such as dates with and without a time.
 _MAX_SPELLINGS = 8
+# Dates even if no order of their parts makes sense: in digits, as SAS writes a time, with a month
+# in any language, and as in China, Japan and Korea.
+_has_date_shape = re.compile(
+    r"(\d\d?|\d{4})([-/.])\d\d?\2(\d\d|\d{4})(?![-/.\d])|\d\d[A-Za-z]{3}\d+:"
+    r"|\d\d?\.?[- ](de )?[^\W\d]{3,}\.?[- ](de )?(19|20)\d\d\b|\d{4}[年년] ?\d\d?[月월]"
+).match
 
 
 def is_date(text: str) -> bool:
     """Whether text names a day, or a month of some year. "3/4" and "18-24" do not."""
-    if re.match(r"(\d\d?|\d{4})([-/.])\d\d?\2(\d\d|\d{4})(?![-/.\d])|\d\d[A-Z]{3}\d+:", text):
-        return True  # Even if no order of its parts makes sense, or as SAS writes a time.
+    if _has_date_shape(text):
+        return True
     if not re.search(r"\d[-/. ]+\w|[^\W\d]{3}\W*\d|\d{8}T", text):
         return False
     try:  # A part that the text leaves out is taken from the default.

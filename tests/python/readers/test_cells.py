@@ -100,6 +100,23 @@ def test_doubtful_dates_need_their_format(spelling):
     assert read(cells, date_format=spelling).tolist() == days
 
 
+@pytest.mark.parametrize(
+    "spelling", ["%Y年%m月%d日", "%d. März %Y", "%d janv. %Y", "%d de enero de %Y", "%d%b%Y:%H:%M"]
+)
+def test_dates_in_an_unknown_spelling_are_no_labels(spelling):
+    cells = [f"{time:{spelling}}" for time in TIMES[:3]]
+    with pytest.raises(ValueError, match="--date-format"):
+        read(cells)
+    days = [(datetime.strptime(c, spelling) - datetime(1970, 1, 1)) / timedelta(1) for c in cells]
+    np.testing.assert_allclose(read(cells, date_format=spelling), days, rtol=1e-14)
+
+
+@pytest.mark.parametrize("spelling", ["2024m{:02}", "2024-W{:02}"])
+def test_many_periods_are_no_labels(spelling):
+    with pytest.raises(ValueError, match=r"C\(\)"):
+        read([spelling.format(n) for n in range(1, 14)])
+
+
 def test_a_format_makes_dates_of_digits_only_where_they_are_dates():
     assert read(["19700103"], date_format="%Y%m%d").tolist() == [2]
     assert read(["199911", "123411"], date_format="%Y%m%d").tolist() == [199911, 123411]

@@ -51,6 +51,9 @@ NOTES = {
     "padded footer": (HEADER + ROWS + ",,\n* not yet audited,,\n", 1),
     "footer that splits like a row": (HEADER + ROWS + "Source: ledger, 2020, 2021\n", 1),
     "footer of two lines": (HEADER + ROWS + '"Note: some shops\nwere shut",,\n', 1),
+    "numbered columns": (HEADER + "(1),(2),(3)\n" + ROWS, 1),
+    "carriage returns": ((HEADER + ROWS + "Source: ledger\n").replace("\n", "\r"), 1),
+    "doubled carriage returns": ((HEADER + ROWS).replace("\n", "\r\r\n"), 0),
     "row names": ('"stock" "sales"\n'.replace(" ", ",") + re.sub(r"(s\d+)", r'"\1"', ROWS), 0),
     "comment and rule below the header": (HEADER + "# in boxes\n---+---\n" + ROWS, 2),
     "inch marks": (HEADER + ROWS.replace("s", '5" s') + "Source: ledger\n", 1),
@@ -70,6 +73,9 @@ CURED = {
     "titled": (HEADER + ROWS + "Last year,,\n" + HEADER + EARLY, "line 51 heads a second"),
     "another header": (HEADER + ROWS + ",,\ntown,men,women\n" + EARLY, "line 51 heads a second"),
     "years for a header": (HEADER + ROWS + "\nBy year,,\ntown,2020,2021\na,1,2\n", "line 52 heads"),
+    "years and no title": (HEADER + ROWS + "\n,2020,2021\na,1,2\n", "line 51 heads"),
+    "years and no gap": (HEADER + ROWS + "shop,2015,2020\na,1,2\n", "line 50 heads"),
+    "a title and no header": (HEADER + ROWS + "\nLast year,,\n" + EARLY, "line 52 heads"),
     "no gap": (HEADER + ROWS + "town,men,women\n" + EARLY, "data row 49.*'men' is not a number"),
     "narrower": (HEADER + ROWS + "\ntown,men\n" + "a,1\n" * 40, "line 51 has fewer"),
     "wider": (HEADER + ROWS + "\ntown,a,b,c\n" + "a,1,2,3\n" * 40, "line 51 has more"),
@@ -117,6 +123,36 @@ def test_a_subtotal_without_a_label_is_refused_unless_kept(text, row, tmp_path):
     assert ols("sales ~ stock", path, totals="keep").summary().n == text.count("\n")
 
 
+@pytest.mark.parametrize("on_top", [False, True])
+@pytest.mark.parametrize("sizes", [(1, 9, 9), (2, 9, 9), (2,) * 9, (6000, 9000, 7000)], ids=str)
+def test_subtotals_are_noticed_in_groups_of_any_size(sizes, on_top, tmp_path):
+    rng, lines = np.random.default_rng(5), []
+    for size in sizes:
+        group = rng.integers(100, 9999, (size, 2)).tolist()
+        group.insert(0 if on_top else size, np.sum(group, axis=0))
+        lines += [f"a,{stock},{sales}\n" for stock, sales in group]
+    (path := tmp_path / "a.csv").write_text(HEADER + "".join(lines))
+    with pytest.raises(ValueError, match="looks like a subtotal"):
+        ols("sales ~ stock", path)
+
+
+def test_random_walks_meet_no_subtotal(tmp_path):
+    rng = np.random.default_rng(2)
+    for _ in range(20):
+        values, header = rng.normal(size=(300, 16)), ",".join("yabcdefghijklmno")
+        np.savetxt(tmp_path / "a.csv", values, "%.2f", ",", header=header, comments="")
+        assert ols("y ~ .", tmp_path / "a.csv").summary().n == 300
+
+
+def test_years_below_a_gap_are_a_row_where_the_columns_hold_years(read):
+    assert read(HEADER + "a,1990,1995\n" * 20 + "\nb,2020,2021\n")[0] == [1995] * 20 + [2021]
+
+
+def test_a_mark_below_whole_numbers_is_still_ambiguous(read):
+    with pytest.raises(ValueError, match=r"data row 961.*--decimal"):
+        read((HEADER + ROWS * 20 + "a,1,1.250\n").replace(",", ";"))
+
+
 @pytest.mark.parametrize(
     "values",
     [[1, 0, 1, 1, 2, 1, 1, 7], [100, 200, 100, 200, 600], [0.5] * 6 + [3], 2 ** np.arange(30)],
@@ -134,8 +170,9 @@ def test_an_open_quote_in_an_unused_column_swallows_no_rows(end, read):
         read("shop,stock,sales,remark\n" + rows + end)
 
 
-def test_whatever_python_writes_is_read_back(read):
-    rng, text = np.random.default_rng(1), io.StringIO()
+@pytest.mark.parametrize("seed", range(5))
+def test_whatever_python_writes_is_read_back(seed, read):
+    rng, text = np.random.default_rng(seed), io.StringIO()
     remarks = ["".join(rng.choice(list('ab ,"\n'), rng.integers(40))) for _ in SALES]
     csv.writer(text).writerows(
         [("stock", "remark", "sales"), *zip(STOCK, remarks, SALES, strict=True)]
@@ -158,6 +195,11 @@ def test_the_summary_counts_the_notes_of_all_files(tmp_path):
     model.save(tmp_path / "a.gram")
     for same in model, load(tmp_path / "a.gram"):
         assert "Skipped 3 lines" in str(same.summary())
+
+
+def test_a_row_of_missing_values_is_dropped_and_a_blank_one_is_no_row(tmp_path):
+    (tmp_path / "a.csv").write_text("y,x\n1,2\nNA,NA\n,\n2,5\n4,6\n")
+    assert ols("y ~ x", tmp_path).summary().n_dropped == 1
 
 
 def test_the_columns_that_leave_no_row_are_named(tmp_path):

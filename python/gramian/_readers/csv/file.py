@@ -7,22 +7,20 @@ import io
 import lzma
 import re
 import zlib
-from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import reduce
+from functools import partial
 from itertools import islice
-from typing import Any, TextIO
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from gramian import _core
-from gramian._readers.cells import Cells, decimal_mark
+from gramian._engines.local import Local
+from gramian._readers.cells import Cells
 from gramian._readers.csv.layout import TableShape, find_layout
-from gramian._readers.csv.splitting import Piece, chunks, rows_matching, split_chunk
+from gramian._readers.csv.splitting import Columns, chunks, empty, rows_matching, split_chunk
 from gramian._readers.csv.totals import Totals, labelled_totals
 from gramian._readers.options import ReadOptions, option
 from gramian._readers.records import Kind, Place, Records, find_column
@@ -30,12 +28,13 @@ from gramian._readers.records import Kind, Place, Records, find_column
 # At least this much is studied to find the layout.
 _HEAD_CHARACTERS = 1 << 17
 _HEAD_LINES = 30
-# Characters in a batch, and more for each column read: they spread its fixed cost, and take memory.
-_CHUNK, _CHUNK_PER_COLUMN, _MAX_CHUNK = 1 << 22, 1 << 15, 1 << 24
-# More threads would take memory, and split chunks faster than one thread can convert them.
-_MAX_THREADS = 3
-# Blank lines set a table off only if they are less than this share of all.
-_RARE = 0.1
+# Bytes in a batch, and more for each column read: they spread its fixed cost, and take memory.
+_CHUNK, _CHUNK_PER_COLUMN, _MAX_CHUNK = 1 << 23, 1 << 15, 1 << 24
+# Gaps set a table off only if they stand above less than this share of the lines. The lines below
+# so many of a chunk's gaps are studied.
+_RARE, _STUDIED_GAPS = 0.25, 10
+
+_ROW, _TITLE, _BLANK = range(3)
 
 
 class CsvFile:
@@ -47,14 +46,15 @@ class CsvFile:
         self.name = name
         self._open_bytes = open_bytes
         self._options = options
-        self._threads = min(threads or _core.default_threads(), _MAX_THREADS)
+        self._threads = threads
+        self._studied: tuple[set[str], TableShape] | None = None
 
     @contextmanager
-    def _text(self) -> Iterator[TextIO]:
+    def _utf8(self) -> Iterator[pa.NativeFile]:
         encoding = self._options.encoding or "utf-8"
         try:
-            with io.TextIOWrapper(self._open_bytes(), encoding) as file:
-                yield file
+            with pa.input_stream(self._open_bytes()) as file:
+                yield pa.transcoding_input_stream(file, encoding, "utf-8")
         except UnicodeError as error:
             raise ValueError(
                 f"{self.name} is not {encoding} text; pass its encoding, such as"
@@ -68,71 +68,52 @@ class CsvFile:
             raise ValueError(f"{self.name} is damaged or cut short: {error}") from error
 
     def _layout(self, expected: Sequence[str]) -> TableShape:
-        with self._text() as file:
-            lines = list(islice(file, (self._options.skip or 0) + _HEAD_LINES))
-            lines += file.readlines(_HEAD_CHARACTERS)
-        lines[:1] = [line.removeprefix("\ufeff") for line in lines[:1]]
-        return find_layout(lines, self.name, expected, self._options)
-
-    def _cells(self, shape: TableShape, used: Sequence[int]) -> Cells:
-        """With the decimal mark that the first rows show, in the columns in use or else in any."""
-        cells = [row[position].strip() for row in shape.rows for position in used]
-        if shape.sep == "," and "," not in "".join(cells):
-            return Cells(self._options, decimal=".")
-        mark = decimal_mark(cells) or decimal_mark(c.strip() for row in shape.rows for c in row)
-        return Cells(self._options, decimal=mark, wary=shape.sep == ";")
+        if not self._studied or self._studied[0] != set(expected):
+            with self._utf8() as file:
+                text = io.TextIOWrapper(file, "utf-8-sig")
+                lines = list(islice(text, (self._options.skip or 0) + _HEAD_LINES))
+                lines += text.readlines(_HEAD_CHARACTERS)
+            self._studied = set(expected), find_layout(lines, self.name, expected, self._options)
+        return self._studied[1]
 
     def _pieces(
-        self, shape: TableShape, positions: Sequence[int], *, every_row: bool
-    ) -> Iterator[tuple[Piece, int]]:
-        """The chunks in order, split ahead in threads, and the notes that were cut from each."""
+        self, shape: TableShape, positions: Sequence[int], as_text: set[int], every_row: bool
+    ) -> Iterator[tuple[Columns, int, int]]:
+        """What `split_chunk` gives for each chunk, and the number of notes cut from it."""
         size = min(_CHUNK + _CHUNK_PER_COLUMN * len(positions), _MAX_CHUNK)
         blanks = not every_row or shape.width == 1
+        plain = set(filter(shape.is_plain, set(positions) - as_text))
 
-        def split(text: str, is_last: bool) -> tuple[Piece, int]:
-            text, notes = shape.without_footer(text, every_row=every_row) if is_last else (text, 0)
-            return split_chunk(text, shape, positions, blanks=blanks and bool(text)), notes
+        def split(chunk: tuple[bytes, bool]) -> tuple[Columns, int, int]:
+            data, is_last = chunk
+            data, notes = shape.without_footer(data, every_row=every_row) if is_last else (data, 0)
+            return *split_chunk(data, shape, positions, plain, blanks=blanks), notes
 
-        pending: deque[Future[tuple[Piece, int]]] = deque()
-        with self._text() as file, ThreadPoolExecutor(self._threads) as pool:
-            deque(islice(file, shape.skip), 0)
-            for text, is_last in chunks(file, size, shape.sep):
-                if is_last and not pending:
-                    yield split(text, is_last)
-                    return
-                pending.append(pool.submit(split, text, is_last))
-                if len(pending) >= self._threads + (self._threads > 1):
-                    yield pending.popleft().result()
-            while pending:
-                yield pending.popleft().result()
+        with self._utf8() as file:
+            yield from Local(partial(chunks, file, size, shape), self._threads).results(split)
 
     def _rows(
-        self, shape: TableShape, used: Sequence[int], *, every_row: bool
-    ) -> Iterator[tuple[dict[int, pa.Array], int, int]]:
-        """The table's rows as text, their number, and that of the notes skipped with them."""
-        # Beside the columns in use, these tell a blank line or a total from a row.
+        self, shape: TableShape, used: Sequence[int], as_text: set[int], *, every_row: bool
+    ) -> Iterator[tuple[Columns, int, int]]:
+        """The table's rows, their number, and that of the notes skipped with them."""
+        # Beside the columns in use, these tell a blank line, a title or a total from a row.
         everything = range(len(shape.header))
         labels = {0, next((i for i in everything if not shape.has_figures(i)), 0)}
         positions = sorted({*used, *labels})
-        if len(positions) == 1 or all("" in shape.column(i) for i in positions):
+        if len(positions) < 3 or all("" in shape.column(i) for i in positions):
             others = [i for i in everything if i not in positions]
             positions += sorted(others, key=lambda i: shape.column(i).count(""))[:1]
-        line, rows, notes, after_gap = shape.skip + 1, 0, shape.notes, False
-        for (columns, misfit), footer in self._pieces(shape, positions, every_row=every_row):
+        line, rows, notes, above_chunk = shape.skip + 1, 0, shape.notes, np.zeros(2, np.int8)
+        for columns, misfit, footer in self._pieces(shape, positions, as_text, every_row):
             lines = len(columns[0])
-            blank = _empty(columns, positions)
-            keep = ~blank | every_row
-            gaps = np.append(after_gap, _gaps(columns, shape))  # Whether one is above each line.
-            repeats = _repeats(columns, shape)
+            # For each line and the two above: whether it is a row, a title or blank.
+            gaps = np.append(above_chunk, _gaps(columns, shape))
+            keep = (gaps[2:] != _BLANK) | every_row
+            repeats, head = _headers(columns, shape, gaps)
             keep[repeats] = False
             problem = (lines, _misfit(misfit, shape)) if misfit else None
-            heads = [*repeats[gaps[repeats]], *_headings(columns, shape, gaps[:-1])]
-            if len(positions) > 2 and 0 < blank.sum() < _RARE * lines:  # Below a set-off title.
-                heads += list(
-                    2 + np.flatnonzero(blank[:-2] & (gaps[2:-1] > blank[1:-1]) & ~gaps[3:])
-                )
-            if heads:
-                problem = min(heads), "heads a second table; remove it if the rows belong together"
+            if head is not None:
+                problem = head, "heads a second table; remove it if the rows belong together"
             keep[problem[0] if problem else lines :] = False
             if not every_row and self._options.totals != "keep":
                 totals = np.unique(np.concatenate([labelled_totals(columns[i]) for i in labels]))
@@ -145,19 +126,19 @@ class CsvFile:
                 notes += len(totals)
             if not keep.all():
                 columns = {i: columns[i].filter(keep) for i in used}
-            count = int(keep.sum())
+            count = int(np.count_nonzero(keep))
             if self._options.nrows is not None and rows + count >= self._options.nrows:
                 count = self._options.nrows - rows
                 yield {i: columns[i][:count] for i in used}, count, notes
                 return
             if problem:
                 index, cause = problem
-                titles = int(np.argmin(np.append(gaps[index:0:-1], False)))
+                titles = int(np.argmin(np.append(gaps[index + 1 : 1 : -1] != _ROW, False)))
                 above = rows + int(keep[: index - titles].sum())
                 cure = f", or to read only the rows above it pass {option('nrows', above)}"
                 raise ValueError(f"{self.name}, line {line + index} {cause}{cure if above else ''}")
             yield columns, count, notes + footer
-            line, rows, notes, after_gap = line + lines, rows + count, 0, gaps[-1]
+            line, rows, notes, above_chunk = line + lines, rows + count, 0, gaps[-2:]
 
     def _totals_error(self, where: str, reason: str) -> ValueError:
         return ValueError(
@@ -175,7 +156,7 @@ class CsvFile:
             position = find_column(name, shape.header, self.name)
             values = cells.present(shape.column(position))
             if len(values) <= len(shape.rows) // 10:  # Look further down.
-                for columns, *_ in self._rows(shape, [position], every_row=False):
+                for columns, *_ in self._rows(shape, [position], {position}, every_row=False):
                     if values := cells.present(columns[position].unique().to_pylist()):
                         break
             kinds[name] = cells.kind(name, pa.array(values, pa.string()))
@@ -186,8 +167,9 @@ class CsvFile:
     ) -> Iterator[Records]:
         shape = self._layout(list(kinds))
         used = [find_column(name, shape.header, self.name) for name in kinds]
-        cells, start = self._cells(shape, used), 0
-        for text, rows, notes in self._rows(shape, used, every_row=every_row):
+        cells, start = Cells(self._options, decimal=shape.decimal, wary=shape.sep == ";"), 0
+        as_text = {i for i, kind in zip(used, kinds.values(), strict=True) if kind != "number"}
+        for text, rows, notes in self._rows(shape, used, as_text, every_row=every_row):
             place, start = Place(self.name, start), start + rows
             if place.start <= without < start:
                 others = np.arange(place.start, start) != without
@@ -206,57 +188,48 @@ class CsvFile:
             totals.add(batch)
             if policy != "drop":  # Which row to drop is known only at the end.
                 yield batch
-        total, subtotal = totals.of_all_rows(), totals.of_group()
-        if subtotal and not (total and total[0] == subtotal[0]):
+        total = totals.of_all_rows()
+        if not total and (subtotal := totals.of_group()):
             raise ValueError(
-                f"{Place(self.name).row(subtotal[0])} looks like a subtotal because its"
-                f" {subtotal[1]!r} is the sum of the rows beside it; remove such rows, or pass"
+                f"{Place(self.name).row(subtotal.row)} looks like a subtotal because its"
+                f" {subtotal.column!r} is the sum of the rows beside it; remove such rows, or pass"
                 f" {option('totals', 'keep')}"
             )
         if policy == "drop":
-            yield from self._batches(kinds, every_row=False, without=total[0] if total else -1)
+            yield from self._batches(kinds, every_row=False, without=total.row if total else -1)
         elif total:
-            reason = f"its {total[1]!r} is the sum of the other rows"
-            raise self._totals_error(f"data row {total[0] + 1}", reason)
+            reason = f"its {total.column!r} is the sum of the other rows"
+            raise self._totals_error(f"data row {total.row + 1}", reason)
 
 
-def _empty(columns: Mapping[int, pa.Array], positions: Sequence[int]) -> Any:
-    """Which lines have nothing at these positions."""
-    if not positions or not all(columns[i].null_count for i in positions):
-        return np.zeros(len(columns[0]), bool)
-    return reduce(pc.and_, (columns[i].is_null() for i in positions)).to_numpy(zero_copy_only=False)
-
-
-def _gaps(columns: Mapping[int, pa.Array], shape: TableShape) -> Any:
-    """Which lines are blank, or hold only a title."""
-    gaps = _empty(columns, [i for i in columns if i])
-    if gaps.any() and shape.has_figures(0):
-        gaps[rows_matching(columns[0], r"^\W*\d")] = False
+def _gaps(columns: Columns, shape: TableShape) -> NDArray[np.int8]:
+    """Whether each line is a row, holds only a title, or is blank."""
+    gaps = np.full(len(columns[0]), _ROW, np.int8)
+    if (bare := empty([c for i, c in columns.items() if i] or [columns[0]])).any():
+        gaps[bare] = _ROW if shape.has_figures(0) else _TITLE
+        gaps[np.flatnonzero(bare)[rows_matching(columns[0].filter(bare), r"^\W*\pL")]] = _TITLE
+        gaps[bare & empty([columns[0]])] = _BLANK
     return gaps
 
 
-def _repeats(columns: Mapping[int, pa.Array], shape: TableShape) -> Any:
-    """The lines that repeat the header, as `cat` leaves it."""
-    found = []
-    for i, column in columns.items():
-        if name := re.escape(shape.header[i]):
-            found.append(rows_matching(column, rf"^\W*{name}\W*$", name))
-            if not len(found[-1]):
-                break
-    return reduce(np.intersect1d, found or [np.empty(0, np.intp)])
-
-
-def _headings(columns: Mapping[int, pa.Array], shape: TableShape, below_gap: Any) -> Any:
-    """The lines below a gap that have words in all columns of numbers."""
-    rows = np.flatnonzero(below_gap)
-    for i in columns:
-        if len(rows):
-            cells = columns[i].take(rows)
-            word = r"^\W*\pL" if shape.has_figures(i) else r"\S"
-            rows = rows[
-                rows_matching(pc.if_else(pc.is_in(cells, pa.array(shape.marks)), None, cells), word)
-            ]
-    return rows if len(rows) and any(map(shape.has_figures, columns)) else []
+def _headers(columns: Columns, shape: TableShape, gaps: Any) -> tuple[Any, int | None]:
+    """The lines that repeat the header, as `cat` leaves it, and the first that heads a table."""
+    names = {i: re.escape(shape.header[i]) for i in columns if shape.header[i]}
+    names = names or {0: "\0"}
+    first = min(names)
+    repeats = named = rows_matching(columns[first], rf"^\W*{names[first]}\W*$", names[first])
+    for i, name in names.items() if len(named) else ():
+        repeats = repeats[rows_matching(columns[i].take(repeats).cast("str"), rf"^\W*{name}\W*$")]
+    starts = np.flatnonzero((gaps[1:-1] != _ROW) & (gaps[2:] == _ROW))
+    heads = [*np.intersect1d(starts, repeats)]
+    if len(starts) < _RARE * len(gaps):
+        if len(columns) > 2:  # With fewer, a title looks like a row that lacks one value.
+            heads += [*starts[(gaps[starts] == _BLANK) & (gaps[starts + 1] == _TITLE)]]
+        named = np.append(named, starts)
+    for row in np.setdiff1d(named, repeats)[:_STUDIED_GAPS]:
+        if shape.heads_table({i: c[row].cast("str").as_py() or "" for i, c in columns.items()}):
+            heads.append(row)
+    return repeats, min(heads, default=None)
 
 
 def _misfit(cells: int, shape: TableShape) -> str:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import csv
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, pairwise
 
-from gramian._readers.cells import MISSING, is_number
+from gramian._readers.cells import MISSING, decimal_mark, is_number
 from gramian._readers.options import ReadOptions, option
 from gramian._readers.records import fold
 
@@ -22,6 +22,7 @@ _MAX_SUBHEADINGS = 3
 _COMPARED_ROWS = 20
 
 _is_marked_note = re.compile(r"# |(sources?|notes?)\s?:", re.IGNORECASE).match
+_is_year = re.compile(r" *(19[5-9]|20[0-4])\d *").fullmatch
 _is_prose = re.compile(r"^[#*(©`]|:\s|(\S+\s+){2}\S").search
 
 
@@ -34,6 +35,13 @@ def split(lines: Iterable[str], sep: str) -> Iterator[list[str]]:
 def _is_figure(cell: str) -> bool:
     """A number, a date or time in digits, or the start of one."""
     return bool(is_number(cell.strip()) or re.fullmatch(r"\W*\d[\d\WTZe]*", cell))
+
+
+def _are_years(cells: Sequence[str]) -> bool:
+    """Two or more, each a little later than the one before."""
+    if len(cells) < 2 or not all(map(_is_year, cells)):
+        return False
+    return all(0 < int(later) - int(year) <= 10 for year, later in pairwise(cells))
 
 
 def _is_filled(cell: str) -> bool:
@@ -55,6 +63,8 @@ class TableShape:
     """Lines above the first row."""
     notes: int = 0
     """How many of those are neither blank nor the header."""
+    decimal: str | None = None
+    """The mark, if the first rows show it."""
 
     def column(self, position: int) -> list[str]:
         return [row[position] for row in self.rows]
@@ -64,6 +74,12 @@ class TableShape:
         cells = [row[position] for row in self.rows[:_COMPARED_ROWS]]
         cells = [cell for cell in cells if cell.strip() not in self.marks]
         return 2 * sum(map(_is_figure, cells)) > len(cells)
+
+    def is_plain(self, position: int) -> bool:
+        """Whether a column starts with numbers that have no currency and no thousands mark."""
+        cells = (row[position] for row in self.rows[:_COMPARED_ROWS])
+        text = "".join(cell for cell in cells if cell not in self.marks)
+        return bool(text) and not text.strip(f"0123456789eE+- {self.decimal or ''}")
 
     def fits(self, cells: Sequence[str]) -> bool:
         """Whether a line has a cell for each column, and nothing beyond."""
@@ -82,7 +98,18 @@ class TableShape:
         or a rule of dashes counts too."""
         if len(cells) == 1 < self.width:
             return bool(_is_marked_note(cells[0]) or re.fullmatch("[-+= ]+", cells[0]))
-        return not any(map(_is_figure, cells)) and len(list(self._over_figures(cells))) >= 2
+        figures = [cell.strip() for cell in cells if _is_figure(cell)]
+        is_worded = figures == [f"({n + 1})" for n in range(len(figures))]  # Or numbered so.
+        return is_worded and len(list(self._over_figures(cells))) >= 2
+
+    def heads_table(self, line: Mapping[int, str]) -> bool:
+        """Whether some cells of a line have words or a run of years where the rows have numbers."""
+        cells = [line.get(position, "") for position in range(len(self.header))]
+        values = list(self._over_figures(cells))
+        if _are_years(values):
+            return not all(_is_year(self.rows[0][i]) for i in line if _is_year(line[i]))
+        words = all(re.match(r"\W*[^\W\d]", value) for value in values)
+        return bool(values) and words and all(c.strip() not in self.marks for c in line.values())
 
     def is_row(self, cells: Sequence[str]) -> bool:
         """Whether a line has two or more numbers where the rows do, and no word there."""
@@ -105,15 +132,15 @@ class TableShape:
             return False
         return self.has_figures(0) or None
 
-    def without_footer(self, text: str, *, every_row: bool) -> tuple[str, int]:
+    def without_footer(self, text: bytes, *, every_row: bool) -> tuple[bytes, int]:
         """The end of a file less the notes below the table, and their number."""
         end = start = cut = len(text)
         notes = lines = 0
         while start:
-            start = text.rfind("\n", 0, start - 1) + 1
-            if text.count('"', start, end) % 2 and '"' in text[max(start - 1000, 0) : start]:
+            start = text.rfind(b"\n", 0, start - 1) + 1
+            if text.count(b'"', start, end) % 2 and b'"' in text[max(start - 1000, 0) : start]:
                 continue  # A cell of several lines.
-            cells, end = next(split([text[start:end]], self.sep), None), start
+            cells, end = next(split([text[start:end].decode()], self.sep), None), start
             if cells is None:
                 break
             if not any(map(_is_filled, cells)):
@@ -200,4 +227,15 @@ def find_layout(
             shape.skip = skip + _height(cells)
         skip += _height(cells)
     shape.rows = rows
+    shape.decimal = options.decimal or _decimal(shape, set(map(fold, expected)))
     return shape
+
+
+def _decimal(shape: TableShape, wanted: set[str]) -> str | None:
+    """The mark that the first rows show, in the columns in use or else in any."""
+    used = [i for i, name in enumerate(shape.header) if fold(name) in wanted]
+    cells = [row[position] for row in shape.rows for position in used]
+    if shape.sep == "," and "," not in "".join(cells):
+        return "."
+    every = (cell.strip() for row in shape.rows for cell in row)
+    return decimal_mark(map(str.strip, cells)) or decimal_mark(every)

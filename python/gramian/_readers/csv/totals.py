@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections import defaultdict
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import groupby, product
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -17,15 +19,18 @@ _TOTAL = r"(?i)^\W*((grand )?totals?|sum|summe|gesamt(summe)?|totale)\W*$|\bsub-
 _GROUP_TOTAL = r"\w Total$"  # As spreadsheets label them.
 _AVERAGE = r"(?i)^\W*(average|mean)\W*$"
 
-# A total is this close to the sum of at least so many values, which may have been rounded.
+# A total is this close to the sum of values, which may have been rounded.
 _TOLERANCE = 1e-3
-_MIN_TERMS = 3
 # The most that a match may owe to chance: in the first or last row, and in any other.
 _CHANCE_AT_ENDS, _CHANCE = 1e-2, 1e-4
+# A value that is not twice the size of its terms is that much likelier to match by chance.
+_ORDINARY = 100
+# So many columns are followed, through so many groups. More would take time.
+_COLUMNS, _GROUPS = 16, 12
+# The first _KEPT rows are kept, and any that holds over 1 / _KEPT of its column so far.
+_KEPT = 5000
 # So many values of a column show the unit that it counts in.
 _UNIT_SAMPLE = 100
-# A total above its group, or below a grand total, is looked for in so many rows and columns.
-_TOP_ROWS, _TOP_COLUMNS = 5000, 8
 
 
 def labelled_totals(text: pa.Array) -> NDArray[np.intp]:
@@ -39,96 +44,102 @@ def labelled_totals(text: pa.Array) -> NDArray[np.intp]:
     return np.unique(np.concatenate([totals, *once]))
 
 
-@dataclass
-class _Column:
-    """A total stands out: it is over twice the size of the values that it sums."""
+class _Match(NamedTuple):
+    row: int
+    chance: float
+    column: str
 
-    total: float = 0.0
-    terms: int = 0
-    largest: float = 0.0
-    first: Numbers = field(default_factory=lambda: np.empty(0))
-    peak: tuple[int, float] | None = None
-    """The row and the value that stand out from all others so far."""
+
+class _Column:
+    """The rows that could be totals, their values, and the sum of all values above each."""
+
+    def __init__(self) -> None:
+        self.rows, self.values, self.above = np.empty((3, 0))
+        self.total = self._size = 0.0
+
+    def add(self, values: Numbers, start: int) -> None:
+        if math.isnan(total := values.sum()):
+            total = (values := np.where(np.isnan(values), 0, values)).sum()
+        sizes = np.abs(values)
+        self._size += sizes.sum()
+        kept = sizes > self._size / _KEPT
+        kept[: max(_KEPT - start, 0)] = True
+        if len(rows := np.flatnonzero(kept)):
+            above = self.total + np.append(0, values[: rows[-1]].cumsum())[rows]
+            self.rows = np.append(self.rows, start + rows)
+            self.values = np.append(self.values, values[rows])
+            self.above = np.append(self.above, above)
+        self.total += total
 
     def chance(self, value: float, total: float) -> float:
-        """That an ordinary value would come this close to a sum. Small counts often do."""
+        """That a value would come this close to a sum. Small counts often do."""
         if not abs(value - total) < _TOLERANCE * abs(value):
-            return 1.0
-        millionths = np.round(np.clip(self.first, -1e12, 1e12) * 1e6).astype(np.int64)
-        unit = np.gcd.reduce(millionths) / 1e6
-        return min(float(max(abs(value - total), unit) / abs(value)), 1.0)
+            return math.inf
+        first = np.clip(self.values[self.values != 0][:_UNIT_SAMPLE], -1e12, 1e12)
+        unit = np.gcd.reduce(np.round(first * 1e6).astype(np.int64)) / 1e6
+        return float(max(abs(value - total), unit) / abs(value))
 
-    def add(self, values: Numbers, start: int) -> dict[int, float]:
-        """Gives the chance for each row that stands out from those above, as their sum would."""
-        chances, total = {}, float(values.sum())
-        if math.isnan(total):
-            values = np.where(np.isnan(values), 0, values)
-            total = float(values.sum())
-        if len(self.first) < _UNIT_SAMPLE:
-            self.first = np.append(self.first, values[values != 0][:_UNIT_SAMPLE])
-        top = max(values.max(), -values.min())
-        if top > 2 * self.largest:
-            sizes = np.abs(values[: np.abs(values).argmax() + 1])
-            above = np.maximum.accumulate(np.append(self.largest, sizes[:-1]))
-            for row in np.flatnonzero(sizes > 2 * above).tolist():
-                self.peak = start + row, float(values[row])
-                if self.terms + np.count_nonzero(values[:row]) >= _MIN_TERMS:
-                    chances[start + row] = self.chance(values[row], self.total + values[:row].sum())
-        if self.peak:
-            rivals = np.count_nonzero(np.abs(values) >= abs(self.peak[1]) / 2)
-            self.peak = self.peak if rivals == (self.peak[0] >= start) else None
-        if self.terms <= _MIN_TERMS:
-            self.terms += int(np.count_nonzero(values))
-        self.total, self.largest = self.total + total, max(self.largest, top)
-        return chances
+    def grand_total(self) -> Iterator[tuple[int, float]]:
+        sizes = np.abs(self.values)
+        if np.count_nonzero(sizes >= sizes.max(initial=0) / 2) == 1:
+            row, value = self.rows[sizes.argmax()], self.values[sizes.argmax()]
+            yield int(row), self.chance(value, self.total - value)
+
+    def subtotals(self, first: int, on_top: bool) -> Iterator[tuple[int, float]]:
+        """Cut the rows from `first` on into groups, each with its sum above or below it, for as
+        long as that works."""
+        values, above = self.values, np.append(self.above, self.total)
+        seen: set[float] = set()
+        done = values[:first].sum()  # The sum of the rows above this group.
+        while first < len(values) and len(seen) < _GROUPS:
+            # For each row: the sum of a group that ends above it, and what that would have to be.
+            sums = above[first + 1 :] - done - values[first] if on_top else above[first:-1] - done
+            wanted = values[first] if on_top else values[first:]
+            count = int((errors := np.abs(sums - wanted)).argmin())
+            at, terms = first if on_top else first + count, values[first + on_top :][:count]
+            chance = self.chance(values[at], sums[count])
+            if chance == math.inf or values[at] in seen:  # A pattern that repeats proves nothing.
+                return
+            if values[at] not in terms:  # Nor does the copy of a row.
+                odds = 1 if abs(values[at]) > 2 * np.abs(terms).max(initial=0) else _ORDINARY
+                tries = np.count_nonzero(errors < np.abs(wanted) / 2)
+                yield int(self.rows[at]), float(odds * tries * chance)
+            seen.add(values[at])
+            first, done = first + count + 1, done + sums[count] + values[at]
 
 
 class Totals:
     """Follows the columns of numbers through one file."""
 
     def __init__(self, names: list[str]) -> None:
-        self._columns = {name: _Column() for name in names}
+        self._columns = {name: _Column() for name in names[:_COLUMNS]}
         self._rows = 0
-        # For a row and the first and last of those that it may sum, each column's chance.
-        self._groups: dict[tuple[int, ...], dict[str, float]] = defaultdict(dict)
 
     @np.errstate(all="ignore")  # Infinite values are refused later.
     def add(self, batch: Records) -> None:
-        for position, (name, column) in enumerate(self._columns.items()):
-            values = np.asarray(batch.columns[name])
-            for row, chance in column.add(values, self._rows).items():
-                self._groups[row, 0, row - 1][name] = chance
-            if not self._rows and position < _TOP_COLUMNS and batch.rows > _MIN_TERMS + 1:
-                self._study_top(name, np.nan_to_num(values[:_TOP_ROWS]))
+        for name, column in self._columns.items():
+            column.add(np.asarray(batch.columns[name]), self._rows)
         self._rows += batch.rows
 
-    def _study_top(self, name: str, values: Numbers) -> None:
-        for row, chance in _Column().add(values[1:], 1).items():
-            self._groups[row, 1, row - 1][name] = chance
-        for row in 0, 1:
-            value, below = values[row], values[row + 1 :]
-            terms = int(np.abs(below.cumsum() - value).argmin()) + 1
-            if terms >= _MIN_TERMS and abs(value) > 2 * np.abs(below[:terms]).max():
-                chance = self._columns[name].chance(value, below[:terms].sum())
-                self._groups[row, row + 1, row + terms][name] = chance
+    @np.errstate(all="ignore")
+    def _matches(self, find: Callable[[_Column], Iterator[tuple[int, float]]]) -> list[_Match]:
+        """What is found in all columns, from the top down and then the clearest first."""
+        found = ((*match, name) for name, column in self._columns.items() for match in find(column))
+        return sorted(match for match in map(_Match._make, found) if match.chance < 1)
 
-    def _first(self, chances: dict[tuple[int, ...], dict[str, float]]) -> tuple[int, str] | None:
-        for (row, *group), of_row in sorted(chances.items()):
-            is_end = not group and row in (0, self._rows - 1)
-            tries = group[1] - row if group and group[1] > row else 1  # A run could end anywhere.
-            if tries * math.prod(of_row.values()) <= (_CHANCE_AT_ENDS if is_end else _CHANCE):
-                return row, min(of_row, key=of_row.__getitem__)
+    def of_all_rows(self) -> _Match | None:
+        """The row that is the sum of all others."""
+        for row, group in groupby(self._matches(_Column.grand_total), lambda match: match.row):
+            limit = _CHANCE_AT_ENDS if row in (0, self._rows - 1) else _CHANCE
+            found = list(group)
+            if math.prod(match.chance for match in found) <= limit:
+                return found[0]
         return None
 
-    def of_group(self) -> tuple[int, str] | None:
-        """The first row that is the sum of a run of rows beside it, and a column that shows it."""
-        return self._first(self._groups)
-
-    def of_all_rows(self) -> tuple[int, str] | None:
-        """The row that is the sum of all others, and a column that shows it."""
-        chances: dict[tuple[int, ...], dict[str, float]] = defaultdict(dict)
-        for name, column in self._columns.items():
-            if column.peak and column.terms > _MIN_TERMS:
-                row, value = column.peak
-                chances[row,][name] = column.chance(value, column.total - value)
-        return self._first(chances)
+    def of_group(self) -> _Match | None:
+        """The first row that is the sum of the rows beside it."""
+        for first, on_top in product((0, 1), (False, True)):  # Row 0 may be a grand total.
+            found = self._matches(partial(_Column.subtotals, first=first, on_top=on_top))
+            if math.prod(match.chance for match in found) <= _CHANCE:
+                return found[0]
+        return None
