@@ -229,6 +229,8 @@ class Cells:
     def _days(self, column: _ColumnAt, text: pa.Array, habits: _Habits) -> Numbers:
         if spelling := self._options.date_format:
             days = formatted_days(text, spelling)
+            if np.isnan(days).all() and (iso := iso_days(text)) is not None:
+                return iso  # The format is meant for another column.
         elif (iso := iso_days(text)) is not None:
             return iso
         else:

@@ -73,8 +73,9 @@ def fold(name: str) -> str:
 
 def find_column(name: str, header: Sequence[str], where: str) -> int:
     """The position of a column. An exact match wins over one in another letter case."""
-    found = [i for i, other in enumerate(header) if other == name]
-    found = found or [i for i, other in enumerate(header) if fold(other) == fold(name)]
+    if header.count(name) == 1:
+        return header.index(name)
+    found = [i for i, other in enumerate(header) if fold(other) == fold(name)]
     if len(found) > 1:
         raise ValueError(f"{where} has {len(found)} columns named {name!r}; rename all but one")
     if found:

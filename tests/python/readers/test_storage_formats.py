@@ -410,3 +410,8 @@ def test_durations_in_an_open_document_sheet():
         book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
         book.writestr("content.xml", f'<table:table table:name="S">{rows}</table:table>')
     assert slope("y ~ t", "a.ods") == pytest.approx(2)
+
+
+def test_a_date_format_leaves_the_real_dates_of_a_workbook_alone():
+    ROWS.assign(typed=ROWS.day.dt.strftime("%d/%m/%y")).to_excel("a.xlsx")
+    assert slope("day ~ typed", "a.xlsx", date_format="%d/%m/%y") == pytest.approx(1)
