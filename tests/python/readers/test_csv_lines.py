@@ -136,6 +136,11 @@ def test_subtotals_are_noticed_in_groups_of_any_size(sizes, on_top, tmp_path):
         ols("sales ~ stock", path)
 
 
+@pytest.mark.parametrize("values", [range(1950, 2000), np.arange(9e4, 9e4 + 5, 0.125)])
+def test_values_that_change_slowly_are_no_subtotals(values, read):
+    assert read(HEADER + "".join(f"a,{value},{value}\n" for value in values))[0] == list(values)
+
+
 def test_random_walks_meet_no_subtotal(tmp_path):
     rng = np.random.default_rng(2)
     for _ in range(20):

@@ -25,6 +25,8 @@ _TOLERANCE = 1e-3
 _CHANCE_AT_ENDS, _CHANCE = 1e-2, 1e-4
 # A value that is not twice the size of its terms is that much likelier to match by chance.
 _ORDINARY = 100
+# A value this close to one of its terms says nothing of the others.
+_LIKE = 0.1
 # So many columns are followed, through so many groups. More would take time.
 _COLUMNS, _GROUPS = 16, 12
 # The first _KEPT rows are kept, and any that holds over 1 / _KEPT of its column so far.
@@ -100,7 +102,7 @@ class _Column:
             chance = self.chance(values[at], sums[count])
             if chance == math.inf or values[at] in seen:  # A pattern that repeats proves nothing.
                 return
-            if values[at] not in terms:  # Nor does the copy of a row.
+            if not np.isclose(terms, values[at], _LIKE, 0).any():  # Nor do neighbours, as years.
                 odds = 1 if abs(values[at]) > 2 * np.abs(terms).max(initial=0) else _ORDINARY
                 tries = np.count_nonzero(errors < np.abs(wanted) / 2)
                 yield int(self.rows[at]), float(odds * tries * chance)
