@@ -4,7 +4,29 @@ from __future__ import annotations
 
 from typing import Any
 
-from gramian._engines.engine import RemoteEngine
+import numpy as np
+
+from gramian._engines.engine import Engine, RemoteEngine
+from gramian._engines.stored import Stored, is_stored
+
+
+def array_engine(X: Any, **beside: Any) -> Engine | None:
+    """The engine of inputs that are read in parts; None for those that are read at once."""
+    if engine := remote_engine(X, **beside):
+        return engine
+    if not (is_stored(X) or (isinstance(X, np.ndarray) and is_stored(beside.get("y")))):
+        return None
+    if len(X.shape) != 2:
+        return None
+    stored = Stored(X, beside)
+    if not stored.several:
+        return None
+    if hasattr(X, "__dask_graph__") and X.__dask_graph__() is not None:
+        # Each slice would compute again what all rows share, such as a mean that was taken off.
+        from gramian._engines.xarray import DaskXarray
+
+        return DaskXarray(X, beside, stored)
+    return stored
 
 
 def remote_engine(data: Any, **beside: Any) -> RemoteEngine | None:

@@ -12,8 +12,10 @@ from gramian import _core
 from gramian._data.batches import Batch, Batches
 from gramian._data.design import Design
 from gramian._data.inputs import read_batch, read_features, read_weights
+from gramian._data.pairing import check_paired, is_xarray
 from gramian._data.schema import Schema, plain_schema
-from gramian._engines import remote_engine
+from gramian._engines import array_engine
+from gramian._engines.engine import Engine
 from gramian._fitting.settings import Settings
 from gramian._fitting.state import Fit
 
@@ -31,9 +33,10 @@ def sum_rows(
     sums = _core.accumulate_plain(X, y, sample_weight, drop, threads, whole)
     if sums is not None:
         return Fit(sums, plain_schema(X.shape[1], y.shape[1:]), settings)
-    if engine := remote_engine(X, y=y, sample_weight=sample_weight):
-        rows = Batches(engine, lambda inputs: [read_batch(*inputs)])
-        total = rows.reduce(partial(_summed, settings.for_workers()), _joined)
+    if engine := _engine(X, y=y, sample_weight=sample_weight):
+        rows = Batches(engine, lambda inputs: [_read_partition(read_batch, inputs)])
+        each = settings.for_workers() if engine.remote else settings
+        total = rows.reduce(partial(_summed, each), _joined)
         return Fit(total.sums, total.schema, settings)
     batch = read_batch(X, y, sample_weight)
     if earlier is not None:
@@ -60,7 +63,8 @@ def known_rows(
 ) -> Batches:
     """Rows with their targets, refused unless they have the fitted columns."""
     ways = {}
-    if cluster is not None and remote_engine(X):  # The engine cuts them into partitions, as y.
+    if cluster is not None and _engine(X, y=y, sample_weight=sample_weight):
+        # The engine cuts them into partitions, as y.
         if isinstance(cluster, list | tuple) and not all(map(np.ndim, cluster)):
             cluster = np.array(cluster, dtype=object)
         columns = cluster if isinstance(cluster, list | tuple) else [cluster]
@@ -70,13 +74,24 @@ def known_rows(
 
 
 def _pass(read: Callable[..., Batch], X: Any, **beside: Any) -> Batches:
-    if engine := remote_engine(X, **beside):
+    if engine := _engine(X, **beside):
         return Batches(engine, partial(_blocks, read))
     return Batches.of(read(X, *beside.values()))
 
 
 def _blocks(read: Callable[..., Batch], inputs: tuple[Any, ...]) -> Iterable[Batch]:
-    return read(*inputs).blocks()
+    return _read_partition(read, inputs).blocks()
+
+
+def _engine(X: Any, **beside: Any) -> Engine | None:
+    engine = array_engine(X, **beside)
+    if engine and is_xarray(X):  # Its partitions may come without their coordinates.
+        check_paired({"X": X, **beside})
+    return engine
+
+
+def _read_partition(read: Callable[..., Batch], inputs: tuple[Any, ...]) -> Batch:
+    return read(*inputs)._replace(origin=getattr(inputs, "first_row", 0))
 
 
 def _read_new(schema: Schema, owner: str, X: Any, sample_weight: Any) -> Batch:
