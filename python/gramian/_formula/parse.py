@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from gramian._formula.coding import MAX_COLUMNS, TOO_WIDE, Subterm, Term, subterms
 from gramian._formula.expression import GRAMMAR, Expand, Factor, Grammar, Node, read_factor, walk
@@ -31,21 +31,35 @@ class Formula:
     intercept: bool
     grammar: int
     """The version of the grammar that the text was read by."""
+    effects: tuple[Term, ...] = ()
+    """The absorbed effects, each a factor or a combination of them. All are categorical."""
+    instrumented: tuple[Term, ...] = ()
+    """The d of `d ~ z`. Neither these nor the `instruments` are among the `terms`."""
+    instruments: tuple[Term, ...] = ()
 
     @cached_property
     def factors(self) -> list[Factor]:
-        """Those of the right-hand side, once each."""
+        """Those of the terms, once each."""
         return list({factor.name: factor for term in self.terms for factor in term}.values())
+
+    @cached_property
+    def effect_factors(self) -> list[Factor]:
+        return list({factor.name: factor for term in self.effects for factor in term}.values())
+
+    @cached_property
+    def every_factor(self) -> list[Factor]:
+        """The response first."""
+        return [self.response, *self.factors, *self.effect_factors]
 
     @cached_property
     def variables(self) -> list[str]:
         """The columns in use, the response's first."""
-        return list(dict.fromkeys(n for f in [self.response, *self.factors] for n in f.variables))
+        return list(dict.fromkeys(n for f in self.every_factor for n in f.variables))
 
     @cached_property
     def nodes(self) -> list[Node]:
         """Every part of every factor, innermost first."""
-        return [node for factor in [self.response, *self.factors] for node in walk(factor.node)]
+        return [node for factor in self.every_factor for node in walk(factor.node)]
 
     @property
     def expansions(self) -> list[Expand]:
@@ -101,6 +115,13 @@ class _Algebra:
         self._has_dot = False
         self.factors: dict[str, Factor] = {}
         self.intercept = True
+        self.first_stages: list[tuple[Tree, Tree]] = []
+        """Both sides of each `[d ~ z]` that was met."""
+
+    def expanded(self, tree: Tree) -> tuple[Term, ...]:
+        """Main effects first, then pairs, ..."""
+        found = sorted(self.terms(tree).values(), key=len)
+        return tuple(tuple(self.factors[name] for name in names) for names in found)
 
     def terms(self, tree: Tree, adding: bool = True) -> _Terms:
         if _is_factor(tree):
@@ -116,9 +137,12 @@ class _Algebra:
                 return self._sum(tree, adding)
             case Call(":" | "*" | "/" | "%in%" | "**"):
                 return self._product(tree, adding)
+            case Call("[", (Call("~", (instrumented, instruments)),)) if adding:
+                self.first_stages.append((instrumented, instruments))
+                return {}
             case Call("|"):
                 raise ValueError(
-                    "a formula has no | part; write fixed effects as terms: y ~ x + C(firm)"
+                    "effects come after all terms, as in y ~ x | firm; for 'or', write I(a | b)"
                 )
             case str():
                 raise ValueError(f"to name a column, use backticks: `{tree}`")
@@ -204,31 +228,76 @@ def _explaining(text: str) -> Iterator[None]:
         raise ValueError(f"cannot read the formula {text!r}: {reason}") from None
 
 
-def _sides(text: str, tokens: Sequence[str], grammar: Grammar) -> tuple[Factor, Tree]:
+class _Parts(NamedTuple):
+    """Of `y ~ x | effects | d ~ z`."""
+
+    response: Factor
+    terms: Tree
+    effects: Tree | None
+    first_stages: list[tuple[Tree, Tree]]
+
+
+def _split(tree: Tree, symbols: tuple[str, ...]) -> list[Tree]:
+    """The operands of a chain of these operators."""
+    if isinstance(tree, Call) and tree.function in symbols and len(tree.arguments) == 2:
+        return [part for side in tree.arguments for part in _split(side, symbols)]
+    return [tree]
+
+
+def _parts(text: str, tokens: Sequence[str], grammar: Grammar) -> _Parts:
     if tokens[-1:] == ["~"]:
         raise ValueError(f"{text!r} has nothing after the ~; 'y ~ .' uses all other columns")
-    match read(tokens, grammar.precedence):
-        case Call("~", (left, right)) if _is_factor(left):
-            return read_factor(left, grammar), right
-    raise ValueError(
-        f"{text!r} needs exactly one response before a ~, as in 'y ~ x' or 'I(y - z) ~ x';"
-        f" {BACKTICKS}"
-    )
+    left, *rights = _split(read(tokens, grammar.precedence), ("~",))
+    parts = _split(rights[0], ("|",)) if rights else []
+    if not (_is_factor(left) and 1 <= len(rights) <= min(2, len(parts))):
+        raise ValueError(
+            f"{text!r} needs exactly one response before a ~, as in 'y ~ x' or 'I(y - z) ~ x';"
+            f" {BACKTICKS}"
+        )
+    first_stages = [(parts.pop(), instruments) for instruments in rights[1:]]
+    if len(parts) > 2 or any(len(_split(right, ("|",))) > 1 for right in rights[1:]):
+        raise ValueError(
+            f"the parts of {text!r} must be in the order 'y ~ x | firm + year | d ~ z'"
+        )
+    effects = parts[1] if len(parts) == 2 and parts[1] != 0 else None
+    return _Parts(read_factor(left, grammar), parts[0], effects, first_stages)
+
+
+def _effects(tree: Tree, grammar: Grammar) -> tuple[Term, ...]:
+    effects: dict[frozenset[str], Term] = {}
+    for effect in _split(tree, ("+",)):
+        if not all(map(_is_factor, trees := _split(effect, (":", "**")))):
+            raise ValueError(
+                f"{spell(effect)} cannot be absorbed; after the |, write columns joined by +, and"
+                " firm:year for a combination"
+            )
+        factors = [replace(read_factor(part, grammar), wrapped=True) for part in trees]
+        if wide := [f for f in factors if isinstance(f.node, Expand) and f.node.transform.is_wide]:
+            raise ValueError(f"{wide[0].name} gives several columns, so it cannot be absorbed")
+        named = {factor.name: factor for factor in factors}
+        effects.setdefault(frozenset(named), tuple(named.values()))
+    return tuple(effects.values())
 
 
 @lru_cache(maxsize=64)
-def _mentions(text: str) -> tuple[Factor, tuple[str, ...], bool]:
-    """The response, all the columns named, removed ones too, and whether there is a `.`."""
+def _mentions(text: str) -> tuple[tuple[str, ...], tuple[str, ...], bool]:
+    """The columns that are named outside the terms; all that are named, removed ones too; and
+    whether there is a `.`."""
     with _explaining(text):
-        response, right = _sides(text, tokenize(text), GRAMMAR)
-        names, waiting, has_dot = list(response.variables), [right], False
+        response, terms, effects, first_stages = _parts(text, tokenize(text), GRAMMAR)
+        names, outside, has_dot = list(response.variables), list(response.variables), False
+        others = [effects or 0, *(side for sides in first_stages for side in sides)]
+        waiting = [*((tree, True) for tree in reversed(others)), (terms, False)]
         while waiting:
-            if _is_factor(tree := waiting.pop()):
-                names += read_factor(tree).variables
+            tree, is_outside = waiting.pop()
+            if _is_factor(tree):
+                names += (found := read_factor(tree).variables)
+                outside += found * is_outside
             elif isinstance(tree, Call):
-                waiting += reversed(tree.arguments)
+                is_outside |= tree.function == "["
+                waiting += [(argument, is_outside) for argument in reversed(tree.arguments)]
             has_dot |= tree == _DOT
-    return response, tuple(dict.fromkeys(names)), has_dot
+    return tuple(outside), tuple(dict.fromkeys(names)), has_dot
 
 
 def variables(text: str) -> tuple[str, ...]:
@@ -237,30 +306,40 @@ def variables(text: str) -> tuple[str, ...]:
 
 
 def other_columns(text: str, header: Sequence[str], taken: Sequence[str]) -> tuple[str, ...]:
-    """What `.` stands for, if it is used: all columns but the response's and the `taken` ones."""
-    response, named, has_dot = _mentions(text)
+    """What `.` stands for, if it is used: all columns but those of the response, the effects,
+    the first stage and the `taken` ones."""
+    outside, named, has_dot = _mentions(text)
     if not has_dot:
         return ()
     # A column that the formula names in another letter case takes the formula's spelling.
     spelling = {fold(name): name for name in [*named, *taken] if name not in header}
     names = [spelling.get(fold(name), name) for name in header if name]
-    return tuple(name for name in names if name not in [*response.variables, *taken])
+    return tuple(name for name in names if name not in [*outside, *taken])
 
 
 def formula_of(text: str, tokens: Sequence[str], dot: tuple[str, ...], grammar: Grammar) -> Formula:
     algebra = _Algebra(dot, grammar)
     with _explaining(text):
-        response, right = _sides(text, tokens, grammar)
-        found = sorted(algebra.terms(right).values(), key=len)  # Main effects, then pairs, ...
-    if (response.name,) in found:
+        response, right, absorbed, first_stages = _parts(text, tokens, grammar)
+        terms, intercept = algebra.expanded(right), algebra.intercept
+        effects = () if absorbed is None else _effects(absorbed, grammar)
+        first_stages += algebra.first_stages
+        if len(first_stages) > 1:
+            raise ValueError(f"{text!r} has several first stages; write one, as d1 + d2 ~ z1 + z2")
+        stage = [algebra.expanded(side) for sides in first_stages for side in sides] or [(), ()]
+    alone = [t[0].name for t in (*terms, *effects, *stage[0], *stage[1]) if len(t) == 1]
+    if response.name in alone:
         raise ValueError(f"{response.name} stands on both sides of the formula")
-    terms = tuple(tuple(algebra.factors[name] for name in names) for names in found)
-    return Formula(text, dot, response, terms, algebra.intercept, grammar.version)
+    # Effects span a constant, so categories lose their base levels as they do beside an intercept.
+    intercept |= bool(effects)
+    return Formula(text, dot, response, terms, intercept, grammar.version, effects, *stage)
 
 
 @lru_cache(maxsize=64)
 def parse(text: str, dot: tuple[str, ...] = ()) -> Formula:
     formula = formula_of(text, tokenize(text), dot, GRAMMAR)
+    if formula.effects or formula.instruments or formula.instrumented:
+        raise ValueError("a formula has no | part; write fixed effects as terms: y ~ x + C(firm)")
     if not (formula.terms or formula.intercept):
         raise ValueError(f"the formula {text!r} has no term to fit")
     return formula
