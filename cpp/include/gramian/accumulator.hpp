@@ -11,7 +11,7 @@
 
 namespace gramian {
 
-/// Features and targets together. The sums of this many take 8.6 GB.
+/// The features and one target. The sums of this many take 8.6 GB. Only memory limits the targets.
 inline constexpr Index max_features = 32768;
 
 enum class Missing : std::uint8_t {
@@ -29,8 +29,11 @@ struct AddOptions {
   bool whole = false;
 };
 
-/// All that an accumulator holds. With Z = [1, X, Y] - shift and W the weights, entry (i, j) of
-/// the Gram matrix Z'WZ, for j <= i, is `high[k] + low[k]` with k = i (i + 1) / 2 + j.
+/// All that an accumulator holds. With Z = [1, X, Y] - shift and W the weights, `high[k] + low[k]`
+/// runs along the rows of the lower triangle of the Gram matrix Z'WZ, but leaves out the products
+/// of one target with another. So with m = 1 + features, entry (i, j <= i) of [1, X] is at
+/// k = i (i + 1) / 2 + j. Then each target has m + 1 entries: its products with [1, X], and its
+/// square.
 struct State {
   Index features = 0;
   Index targets = 0;
@@ -49,7 +52,8 @@ struct State {
 class Accumulator {
  public:
   explicit Accumulator(Index features, Index targets = 1);
-  /// Takes back what `state()` gave. Throws std::invalid_argument if it is not consistent.
+  /// Takes back what `state()` gave, also in version 0.1, which kept the whole triangle. Throws
+  /// std::invalid_argument if it is not consistent.
   explicit Accumulator(State state);
 
   /// Sums a batch of rows, without copying them. Each batch is summed with as much precision as

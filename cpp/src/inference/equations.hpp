@@ -23,7 +23,8 @@ class Leverage;
 
 inline constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
 
-/// The coefficients of a linear combination of the leading columns of [1, X, Y] - shift.
+/// The coefficients of a linear combination of the leading columns of [1, X, y] - shift, where y
+/// is one of the targets.
 using LinearCombination = DDVector;
 
 struct Bread {

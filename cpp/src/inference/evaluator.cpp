@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <numeric>
 
 namespace gramian::detail {
 namespace {
@@ -13,10 +14,6 @@ constexpr double tolerated_cancellation = 4096;
 /// A block's first spare columns.
 enum Spare : std::uint8_t { sum_of_squares, to_square, low_terms, sparse_high, sparse_low, spares };
 
-DD coefficient(const LinearCombination& coefs, Index place) {
-  return place < coefs.size() ? coefs[place] : DD{};
-}
-
 }  // namespace
 
 Evaluator::Evaluator(const State& sums, const Batch& batch, bool raw)
@@ -25,36 +22,59 @@ Evaluator::Evaluator(const State& sums, const Batch& batch, bool raw)
   longs_ = long_columns_in(batch, sums);
 }
 
-bool Evaluator::cancels(const LinearCombination& coefs, double length) const {
+std::vector<Index> Evaluator::dense_columns(Index target) const {
+  std::vector<Index> columns(batch_.dense_cols() - batch_.targets);
+  std::iota(columns.begin(), columns.end(), 0);
+  if (batch_.targets > 0) columns.push_back(columns.back() + 1 + target);
+  return columns;
+}
+
+DD Evaluator::coefficient(const LinearCombination& coefs, Index place) const {
+  const Index k = std::min(place, 1 + batch_.features);
+  return k < coefs.size() ? coefs[k] : DD{};
+}
+
+bool Evaluator::cancels(const LinearCombination& coefs, double length, Index target) const {
   double terms = 0;
   const auto take = [&](Index place, double squares) {
     terms += std::pow(coefficient(coefs, place).high / length, 2) * std::abs(squares);
   };
-  for (const Index place : batch_.dense_places) take(place, entry(sums_, place, place).high);
+  for (const Index j : dense_columns(target)) {
+    const Index place = batch_.dense_places[j];
+    take(place, entry(sums_, place, place).high);
+  }
   for (const Index place : batch_.sparse_places) take(place, raw_squares(sums_, place));
   return !(terms <= tolerated_cancellation * tolerated_cancellation);
 }
 
-Index Evaluator::add(const LinearCombination& coefs, double length) {
-  compile(coefs, length, columns_);
+Index Evaluator::add(const LinearCombination& coefs, double length, Index target) {
+  compile(coefs, length, columns_, target);
   return columns_++;
 }
 
 void Evaluator::add_square(const LinearCombination& coefs) {
-  compile(coefs, 1, squares() + to_square);
+  compile(coefs, 1, squares() + to_square, 0);
 }
 
-void Evaluator::compile(const LinearCombination& coefs, double length, Index column) {
-  Compiled out{
-      {}, {}, {}, coefs[0], DDVector(batch_.sparse_cols()), raw_ || cancels(coefs, length), column};
+void Evaluator::compile(const LinearCombination& coefs, double length, Index column, Index target) {
+  Compiled out{{},
+               {},
+               {},
+               coefs[0],
+               DDVector(batch_.sparse_cols()),
+               raw_ || cancels(coefs, length, target),
+               column};
   const auto unshift = [&](Index place) {
     out.constant = out.constant - coefficient(coefs, place) * sums_.shift[place];
   };
-  for (Index j = 1; j < batch_.dense_cols(); ++j) {
+  for (const Index j : dense_columns(target)) {
+    if (j == 0) continue;
     const Index place = batch_.dense_places[j];
     const DD coef = coefficient(coefs, place);
     // A column of its own takes every term, so that any NaN shows there.
-    if (coef.high == 0 && (column == squares() + to_square || place >= coefs.size())) continue;
+    if (coef.high == 0 &&
+        (column == squares() + to_square || std::min(place, 1 + batch_.features) >= coefs.size()))
+      continue;
     out.index.push_back(static_cast<std::int32_t>(j));
     out.high.push_back(coef.high);
     out.low.push_back(coef.low);

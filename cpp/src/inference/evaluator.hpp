@@ -19,10 +19,10 @@ class Evaluator {
 
   /// Whether plain arithmetic would lose too much of a combination whose weighted length is
   /// `length`.
-  [[nodiscard]] bool cancels(const LinearCombination& coefs, double length) const;
+  [[nodiscard]] bool cancels(const LinearCombination& coefs, double length, Index target = 0) const;
 
-  /// Returns the column of a block that will hold the combination's values.
-  Index add(const LinearCombination& coefs, double length);
+  /// Returns the column of a block that will hold the combination's values. Its y is `target`.
+  Index add(const LinearCombination& coefs, double length, Index target = 0);
   /// Adds the square of a combination of unit length to the column `squares()`.
   void add_square(const LinearCombination& coefs);
   [[nodiscard]] Index squares() const { return batch_.dense_cols(); }
@@ -45,7 +45,10 @@ class Evaluator {
     Index column;
   };
 
-  void compile(const LinearCombination& coefs, double length, Index column);
+  /// The block's columns for [1, X, y].
+  [[nodiscard]] std::vector<Index> dense_columns(Index target) const;
+  [[nodiscard]] DD coefficient(const LinearCombination& coefs, Index place) const;
+  void compile(const LinearCombination& coefs, double length, Index column, Index target);
   void evaluate(const Compiled& sum, Block& block, Index first) const;
 
   const State& sums_;

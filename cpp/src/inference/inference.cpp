@@ -199,9 +199,9 @@ Inference::Inference(const Accumulator& sums, Solution fit, const InferenceOptio
   solution_ = std::make_shared<const Solution>(std::move(fit));
   std::vector<LinearCombination> residuals;
   for (Index y = basis_->size(); y < size_of(basis_->sums); ++y) {
-    LinearCombination& e = residuals.emplace_back(y + 1);
+    LinearCombination& e = residuals.emplace_back(basis_->size() + 1);
     e.high[0] = basis_->sums.shift[y];
-    e.high[y] = 1;
+    e.high.back() = 1;
     kernels().add_scaled(e.to(), {-1, 0}, basis_->prediction(y - basis_->size()).from(),
                          basis_->size());
   }

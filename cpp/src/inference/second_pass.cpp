@@ -36,11 +36,12 @@ LinearCombination checksum_of(const Equations& fit) {
 /// A residual's length, or the least against which the sums' noise is within the tolerance.
 double residual_length(const Equations& fit, Index target) {
   const LinearCombination& residual = fit.residuals[target];
+  const Index y = fit.size() + target;
   double terms = 0;
   for (Index j = 0; j < residual.size(); ++j) {
-    terms += std::abs(residual.high[j]) * std::sqrt(std::abs(entry(fit.sums, j, j).high));
+    const Index place = j < fit.size() ? j : y;
+    terms += std::abs(residual.high[j]) * std::sqrt(std::abs(entry(fit.sums, place, place).high));
   }
-  const Index y = fit.size() + target;
   terms += tally_noise * std::sqrt(raw_squares(fit.sums, y));
   return std::sqrt(fit.rss[target]) + tally_noise / std::sqrt(tolerance) * terms;
 }
@@ -76,9 +77,10 @@ void verify_tally(const Equations& fit, const Tally& tally) {
   if (static_cast<Index>(tally.sums.size()) != products_each * (1 + sums.targets)) {
     refuse("they have other targets");
   }
+  State one = of_target(sums, 0);
   using Measured = std::pair<LinearCombination, double>;  // With its length.
   const auto differs = [&](Index k, const Measured& a, const Measured& b) {
-    const double expected = dot(a.first, multiply(gram_from(sums), b.first)).high;
+    const double expected = dot(a.first, multiply(gram_from(one), b.first)).high;
     return !(std::abs(tally.sums[k] - expected) <= tolerance * a.second * b.second);
   };
   const Measured ones{fit.bread.columns[0], std::sqrt(sums.high[0])};
@@ -87,6 +89,7 @@ void verify_tally(const Equations& fit, const Tally& tally) {
   if (differs(1, ones, checksum) || differs(2, checksum, checksum))
     refuse("X or the weights differ");
   for (Index t = 0; t < sums.targets; ++t) {
+    copy_target(sums, t, one, 0);
     const Measured residual{fit.residuals[t], residual_length(fit, t)};
     const Index k = products_each * (1 + t);
     if (differs(k, ones, residual) || differs(k + 1, checksum, residual) ||
@@ -103,7 +106,7 @@ SecondPass::SecondPass(const Equations& fit, const Batch& batch, bool leverage, 
       checksum_(evaluator_.add(checksum_of(fit), std::sqrt(fit.size()))) {
   if (batch.targets == 0) throw std::invalid_argument("y has no columns");
   for (Index t = 0; t < batch.targets; ++t)
-    evaluator_.add(fit.residuals[t], residual_length(fit, t));
+    evaluator_.add(fit.residuals[t], residual_length(fit, t), t);
   if (leverage) leverage_ = Leverage::prepare(fit, batch, evaluator_, execution);
 }
 

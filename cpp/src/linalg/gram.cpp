@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 
 #include "kernels/kernels.hpp"
 
@@ -20,10 +21,11 @@ std::vector<double> shared_shift(const State& a, const State& b) {
   std::vector<double> shift = a.shift;
   const double weight = a.high[0] + b.high[0];
   for (Index j = 1; j < size_of(a); ++j) {
-    const Index sum = row_start(j);
+    const Index sum = packing_of(a).start(j);
+    const Index square = packing_of(a)(j, j);
     const double step = b.shift[j] - a.shift[j];
     const double b_sum = b.high[sum] + b.high[0] * step;
-    const double squares = a.high[sum + j] + b.high[sum + j] + step * (b.high[sum] + b_sum);
+    const double squares = a.high[square] + b.high[square] + step * (b.high[sum] + b_sum);
     const double offset = (a.high[sum] + b_sum) / weight;
     if (offset * weight * offset > tolerated_offset * squares) shift[j] += offset;
   }
@@ -43,23 +45,76 @@ double shared_rounding(const State& a, const State& b, Index j) {
 }  // namespace
 
 State zero_state(Index size) {
+  State state = zero_state(size - 1, 0);
+  state.features = 0;
+  return state;
+}
+
+State zero_state(Index features, Index targets) {
+  const Index size = 1 + features + targets;
   State state;
+  state.features = features;
+  state.targets = targets;
   state.shift.resize(size);
   state.rounding.resize(size);
-  state.high = zeros(row_start(size));
-  state.low = zeros(row_start(size));
+  state.high = zeros(packing_of(state).start(size));
+  state.low = zeros(packing_of(state).start(size));
   return state;
+}
+
+void set_targets(State& state, Index targets) {
+  const Index size = size_of(state);
+  state.features = size - targets - 1;
+  state.targets = targets;
+  if (targets < 2) return;
+  const Packing packing = packing_of(state);
+  for (std::vector<double>* values : {&state.high, &state.low}) {
+    double* data = values->data();
+    for (Index i = packing.shared + 1; i < size; ++i) {
+      std::memmove(data + packing.start(i), data + row_start(i), packing.shared * sizeof(double));
+      data[packing(i, i)] = data[packed(i, i)];
+    }
+    values->resize(packing.start(size));
+    values->shrink_to_fit();
+  }
+}
+
+State of_target(const State& state, Index target) {
+  State one = zero_state(state.features, 1);
+  copy_shared(state, one);
+  copy_target(state, target, one, 0);
+  return one;
+}
+
+void copy_shared(const State& source, State& state) {
+  const Index shared = 1 + state.features;
+  add_counts(state, source);
+  std::copy_n(source.shift.begin(), shared, state.shift.begin());
+  std::copy_n(source.rounding.begin(), shared, state.rounding.begin());
+  std::copy_n(source.high.begin(), row_start(shared), state.high.begin());
+  std::copy_n(source.low.begin(), row_start(shared), state.low.begin());
+}
+
+void copy_target(const State& source, Index from, State& state, Index to) {
+  const Packing packing = packing_of(state);
+  from += packing.shared;
+  to += packing.shared;
+  state.shift[to] = source.shift[from];
+  state.rounding[to] = source.rounding[from];
+  std::copy_n(&source.high[packing.start(from)], packing.shared + 1,
+              &state.high[packing.start(to)]);
+  std::copy_n(&source.low[packing.start(from)], packing.shared + 1, &state.low[packing.start(to)]);
 }
 
 double raw_squares(const State& state, Index j) {
   const double shift = state.shift[j];
-  const double* row = &state.high[row_start(j)];
-  return std::max(0.0, row[j] + shift * (2 * row[0] + state.high[0] * shift));
+  const double sum = entry(state, j, 0).high;
+  return std::max(0.0, entry(state, j, j).high + shift * (2 * sum + state.high[0] * shift));
 }
 
 bool far_from_shift(const State& state, Index j) {
-  const double* row = &state.high[row_start(j)];
-  return j > 0 && row[0] / state.high[0] * row[0] > far_offset * row[j];
+  const double sum = entry(state, j, 0).high;
+  return j > 0 && sum / state.high[0] * sum > far_offset * entry(state, j, j).high;
 }
 
 DDVector multiply(ConstSpan matrix, const DDVector& x) {
@@ -96,11 +151,23 @@ void Reshift::apply(Span rows, Index first, Index last) const {
   if (moves_) kernels().reshift(rows, first, last, step_.from(), sums_.from());
 }
 
+void Reshift::apply(State& state) const {
+  const Packing packing = packing_of(state);
+  const Index triangle = std::min(size_of(state), packing.shared + 1);
+  apply(gram_to(state), 0, triangle);
+  for (Index i = triangle; i < size_of(state) && moves_; ++i) {
+    const Span row = gram_to(state, packing.start(i));
+    if (step_.high[i] != 0) kernels().add_scaled(row, step_[i], sums_.from(), packing.shared);
+    kernels().add_scaled(row, moved_sum(i), step_.from(), packing.shared);
+    set_entry(state, i, i, entry(state, i, i) + step_[i] * (sums_[i] + moved_sum(i)));
+  }
+}
+
 void move_shift(State& state, std::vector<double> shift) {
   if (state.high[0] > 0 && shift != state.shift) {
     Reshift move(size_of(state));
     move.aim(state, shift.data());
-    move.apply(state, 0, size_of(state));
+    move.apply(state);
   }
   state.shift = std::move(shift);
 }
@@ -119,8 +186,8 @@ void merge_states(State& total, const State& part) {
     Reshift move(size);
     move_shift(total, total.rows > 0 ? shared_shift(total, part) : part.shift);
     move.aim(part, total.shift.data());
-    kernel.add(gram_to(total), gram_from(part), row_start(size));
-    move.apply(total, 0, size);
+    kernel.add(gram_to(total), gram_from(part), packing_of(total).start(size));
+    move.apply(total);
   }
   add_counts(total, part);
 }

@@ -2,6 +2,7 @@
 // arithmetic of shifts.
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "double_double.hpp"
@@ -13,6 +14,21 @@ namespace gramian::detail {
 /// Where row `i` starts; so also the size of a matrix of `i` rows.
 inline Index row_start(Index i) { return i * (i + 1) / 2; }
 inline Index packed(Index i, Index j) { return i >= j ? row_start(i) + j : row_start(j) + i; }
+
+/// The places in a Gram matrix whose columns from `shared` on are targets. A target's row holds its
+/// products with the shared columns and then its square, so with one target this is `packed`.
+struct Packing {
+  /// Where row `i` starts; so also the size of a matrix of `i` rows.
+  [[nodiscard]] Index start(Index i) const {
+    return i <= shared ? row_start(i) : row_start(shared) + (i - shared) * (shared + 1);
+  }
+  /// The columns must not be two different targets.
+  Index operator()(Index i, Index j) const {
+    return start(std::max(i, j)) + std::min(std::min(i, j), shared);
+  }
+
+  Index shared;
+};
 
 /// A vector that may be large.
 template <class T = double>
@@ -42,6 +58,7 @@ struct DDVector {
 };
 
 inline Index size_of(const State& state) { return static_cast<Index>(state.shift.size()); }
+inline Packing packing_of(const State& state) { return {size_of(state) - state.targets}; }
 inline Span gram_to(State& state, Index k = 0) {
   return {state.high.data() + k, state.low.data() + k};
 }
@@ -49,15 +66,30 @@ inline ConstSpan gram_from(const State& state, Index k = 0) {
   return {state.high.data() + k, state.low.data() + k};
 }
 inline DD entry(const State& state, Index i, Index j) {
-  return {state.high[packed(i, j)], state.low[packed(i, j)]};
+  const Index k = packing_of(state)(i, j);
+  return {state.high[k], state.low[k]};
 }
 inline void set_entry(State& state, Index i, Index j, DD value) {
-  state.high[packed(i, j)] = value.high;
-  state.low[packed(i, j)] = value.low;
+  const Index k = packing_of(state)(i, j);
+  state.high[k] = value.high;
+  state.low[k] = value.low;
 }
 
 /// The sums of no rows, for a matrix of `size` columns that has no features or targets yet.
 State zero_state(Index size);
+State zero_state(Index features, Index targets);
+
+/// Makes the last columns of a whole triangle targets, which drops their products with each other.
+void set_targets(State& state, Index targets);
+
+/// The sums of [1, X] and one of the targets.
+State of_target(const State& state, Index target);
+
+/// Gives `state` the counts of `source` and its sums of [1, X].
+void copy_shared(const State& source, State& state);
+
+/// Makes target `from` of `source` target `to` of `state`. Both have the same shift for X.
+void copy_target(const State& source, Index from, State& state, Index to);
 
 /// Column j's weighted sum of squares, with its shift put back.
 double raw_squares(const State& state, Index j);
@@ -76,11 +108,9 @@ class Reshift {
 
   void aim(const double* old_shift, const double* new_shift, ConstSpan sums);
   void aim(const State& state, const double* new_shift);
-  /// Adds the gain to rows [first, last) of `state`'s matrix.
-  void apply(State& state, Index first, Index last) const {
-    apply(gram_to(state, row_start(first)), first, last);
-  }
-  /// The same for packed rows that start at row `first`.
+  /// Adds the gain to `state`'s matrix.
+  void apply(State& state) const;
+  /// The same for rows [first, last) of a whole triangle, which start at `rows`.
   void apply(Span rows, Index first, Index last) const;
   /// Column j's sum about the new shift.
   [[nodiscard]] DD moved_sum(Index j) const { return sums_[j] + sums_[0] * step_[j]; }

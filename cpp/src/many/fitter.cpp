@@ -153,7 +153,7 @@ void Fitter::write(Index i, Lane estimates, double rows, double dropped, double 
 }
 
 State described(const Batch& batch) {
-  State sums = zero_state(1 + batch.features + batch.targets);
+  State sums = zero_state(batch.features, batch.targets);
   describe_columns(batch, sums);
   return sums;
 }
@@ -236,7 +236,8 @@ bool load_sums(Lane moments, State& sums) {
     sums.shift[1 + i] = at(moment::mean(i)).high;
     const DD sum = at(moment::weight) * at(moment::mean(i)).low;
     set_entry(sums, 1 + i, 0, sum);
-    for (Index j = 0; j <= i; ++j) {
+    for (Index k = 0; k <= std::min(i, sums.features); ++k) {
+      const Index j = k < sums.features ? k : i;
       set_entry(sums, 1 + i, 1 + j, at(moment::gram(size, i, j)) + sum * at(moment::mean(j)).low);
     }
   }

@@ -88,7 +88,8 @@ void write_moments(const State& sums, Lane moments) {
   for (Index i = 0; i < size && sums.rows > 0; ++i) {
     const DD offset = entry(sums, 1 + i, 0) / entry(sums, 0, 0);
     set(moment::mean(i), offset + DD{sums.shift[1 + i], 0});
-    for (Index j = 0; j <= i; ++j) {
+    for (Index k = 0; k <= std::min(i, sums.features); ++k) {
+      const Index j = k < sums.features ? k : i;
       set(moment::gram(size, i, j), entry(sums, 1 + i, 1 + j) - offset * entry(sums, 1 + j, 0));
     }
   }

@@ -108,7 +108,7 @@ inline constexpr double largest_squares = 1e280;
 /// Whether column j's sums are beyond that, or not finite.
 inline bool too_large(const State& state, Index j) {
   const double shift = state.shift[j];
-  return !(state.high[packed(j, j)] + shift * state.high[0] * shift <= largest_squares);
+  return !(entry(state, j, j).high + shift * state.high[0] * shift <= largest_squares);
 }
 
 /// Throws BadValue if the sums of rows [first, last) are not finite, or too

@@ -28,7 +28,7 @@ DDVector descend(const Penalised& problem, const Execution& execution) {
   const System& system = *problem.system;
   const std::vector<double>& resolution = system.resolution_under(problem.ridge);
   const Index size = problem.size();
-  const double* side = &system.gram.high[row_start(size + problem.target)];
+  const double* side = system.target_row(problem.target).high;
   DDVector start(size);
   Eigen::Map<Eigen::VectorXd> coef(start.high.data(), size);
   // What later columns add to each gradient is gathered a sweep ahead, so that only rows of the

@@ -17,8 +17,9 @@ void refuse_underflow(const State& state) {
   if (state.high[0] < smallest_weight) throw bad_value_at(Fault::too_small, -1, 0, state.features);
   for (Index j = 1; j < size_of(state); ++j) {
     if (raw_squares(state, j) >= smallest_squares) continue;
-    bool zeros = state.shift[j] == 0;
-    for (Index i = 0; i < size_of(state) && zeros; ++i) zeros = entry(state, i, j).high == 0;
+    bool zeros = state.shift[j] == 0 && entry(state, j, j).high == 0;
+    const Index others = j > state.features ? 1 + state.features : size_of(state);
+    for (Index i = 0; i < others && zeros; ++i) zeros = entry(state, i, j).high == 0;
     if (!zeros) throw bad_value_at(Fault::too_small, -1, j, state.features);
   }
 }
@@ -32,7 +33,7 @@ System::System(const State& state, bool fit_intercept, const std::vector<double>
       weighted(state.high[0] != static_cast<double>(state.rows) || state.log_weights != 0),
       rows(state.rows),
       weight(entry(state, 0, 0)),
-      gram(row_start(features + targets)),
+      gram(Packing{features}.start(features + targets)),
       mean(features + targets),
       totals(intercept ? 0 : features),
       about_means(intercept ? 0 : features + targets),
@@ -44,17 +45,21 @@ System::System(const State& state, bool fit_intercept, const std::vector<double>
   const Kernels& kernel = kernels();
   const Index size = features + targets;
   const double drift = std::sqrt(std::max(1.0, static_cast<double>(state.rows) / steady_rows));
-  DDVector sums(size);
-  DDVector shift(size);
+  DDVector sums(features + 1);
+  DDVector shift(features + 1);
   for (Index i = 0; i < size; ++i) {
     const DD sum = entry(state, i + 1, 0);
-    sums.set(i, sum);
-    shift.high[i] = state.shift[i + 1];
-    const Span row = gram.to(row_start(i));
-    std::copy_n(&state.high[row_start(i + 1) + 1], i + 1, row.high);
-    std::copy_n(&state.low[row_start(i + 1) + 1], i + 1, row.low);
+    // The row's last entry is its square. For that, a target stands right after the features.
+    const Index last = std::min(i, features);
+    sums.set(last, sum);
+    shift.high[last] = state.shift[i + 1];
+    const Span row = gram.to(Packing{features}.start(i));
+    const ConstSpan given = gram_from(state, packing_of(state).start(i + 1) + 1);
+    std::copy_n(given.high, last + 1, row.high);
+    std::copy_n(given.low, last + 1, row.low);
     const double raw = std::sqrt(raw_squares(state, i + 1));
-    noise[i] = arithmetic_noise * std::max(std::sqrt(std::abs(row.high[i])), intercept ? 0 : raw);
+    noise[i] =
+        arithmetic_noise * std::max(std::sqrt(std::abs(row.high[last])), intercept ? 0 : raw);
     const double length = lengths.empty() ? raw : lengths[i];
     const double share = relative_resolution(state.rounding[i + 1]);
     resolution[i] = noise[i] * drift + length * share;
@@ -62,14 +67,14 @@ System::System(const State& state, bool fit_intercept, const std::vector<double>
     if (i < features) coarsest = std::max(coarsest, share);
     const DD offset = sum / weight;
     if (intercept) {
-      mean.set(i, offset + shift.high[i]);
-      kernel.add_scaled(row, -offset, sums.from(), i + 1);
+      mean.set(i, offset + shift.high[last]);
+      kernel.add_scaled(row, -offset, sums.from(), last + 1);
     } else {
       about_means.set(i, (*this)(i, i) - offset * sum);
-      const DD total = sum + weight * shift.high[i];
+      const DD total = sum + weight * shift.high[last];
       if (i < features) totals.set(i, total);
-      kernel.add_scaled(row, shift[i], sums.from(), i + 1);
-      kernel.add_scaled(row, total, shift.from(), i + 1);
+      kernel.add_scaled(row, shift[last], sums.from(), last + 1);
+      kernel.add_scaled(row, total, shift.from(), last + 1);
     }
   }
 }
@@ -107,7 +112,7 @@ DD System::residual_squares(Index target, const DDVector& coef) const {
   const Kernels& kernel = kernels();
   const Index y = features + target;
   const DD fitted = kernel.dot(multiply(gram.from(), coef).from(), coef.from(), features);
-  const DD shared = kernel.dot(gram.from(row_start(y)), coef.from(), features);
+  const DD shared = kernel.dot(target_row(target), coef.from(), features);
   return ((*this)(y, y) - shared) + (fitted - shared);
 }
 

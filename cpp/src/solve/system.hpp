@@ -30,7 +30,8 @@ constexpr double negligible_share(double coarsest) {
 /// design would excuse any residual.
 constexpr double constant_margin(double coarsest) { return std::max(1e-10, 4 * coarsest); }
 
-/// The Gram matrix of [X, Y] about the means, or about zero where there is no intercept.
+/// The Gram matrix of [X, Y] about the means, or about zero where there is no intercept. Like the
+/// sums, it has no products of one target with another.
 struct System {
   /// Throws std::invalid_argument if there are no rows, and BadValue if a column underflows.
   /// Rank is judged against each column's length about zero. Where the sums are of columns that
@@ -39,7 +40,11 @@ struct System {
   /// Some of `whole`'s features, in any order, and one of its targets.
   System(const System& whole, const std::vector<Index>& columns, Index target);
 
-  DD operator()(Index i, Index j) const { return gram[packed(i, j)]; }
+  DD operator()(Index i, Index j) const { return gram[Packing{features}(i, j)]; }
+  /// X'y and then y'y.
+  [[nodiscard]] ConstSpan target_row(Index target) const {
+    return gram.from(Packing{features}.start(features + target));
+  }
   [[nodiscard]] DD centered_squares(Index j) const {
     return intercept ? (*this)(j, j) : about_means[j];
   }

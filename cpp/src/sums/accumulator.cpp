@@ -9,33 +9,34 @@
 #include "gramian/errors.hpp"
 #include "linalg/gram.hpp"
 #include "machine.hpp"
-#include "sums/far_columns.hpp"
+#include "sums/many_targets.hpp"
 
 namespace gramian {
 namespace {
 
 /// A fit's peak, for each column squared: the sums, a batch's, the centred system and its factor.
 constexpr double bytes_per_entry = 40;
+/// The same for each target and feature, where the coefficients take the factor's place.
+constexpr double bytes_per_coefficient = 72;
 
 std::string shape(Index features, Index targets) {
   return std::to_string(features) + " features and " + std::to_string(targets) +
          (targets == 1 ? " target" : " targets");
 }
 
-/// The size of the Gram matrix, if there can be one.
-Index checked_size(Index features, Index targets) {
+void require_room(Index features, Index targets) {
   if (features < 0 || targets < 1) {
     throw std::invalid_argument("an accumulator cannot have " + shape(features, targets));
   }
-  const double size = 1 + static_cast<double>(features) + static_cast<double>(targets);
-  const double bytes = bytes_per_entry * size * size;
+  const double size = 2 + static_cast<double>(features);
+  const double bytes =
+      size * (bytes_per_entry * size + bytes_per_coefficient * static_cast<double>(targets - 1));
   if (size > max_features + 1) {
     throw TooManyFeatures(shape(features, targets) + " need " + detail::gigabytes(bytes) +
                           " of memory, and the limit is " + std::to_string(max_features) +
                           " columns");
   }
   detail::require_memory(bytes, [&] { return shape(features, targets); });
-  return 1 + features + targets;
 }
 
 void require_shape(const State& state, Index features, Index targets) {
@@ -45,7 +46,8 @@ void require_shape(const State& state, Index features, Index targets) {
   }
 }
 
-bool consistent(const State& state) {
+/// With `triangle`, as version 0.1 laid it out.
+bool consistent(const State& state, bool triangle) {
   const auto size = static_cast<Index>(state.shift.size());
   if (state.features < 0 || state.targets < 1 ||
       size - state.targets != 1 + std::min(state.features, size))
@@ -54,7 +56,7 @@ bool consistent(const State& state) {
     return static_cast<Index>(values.size()) == count &&
            std::all_of(values.begin(), values.end(), [](double v) { return std::isfinite(v); });
   };
-  const Index entries = detail::row_start(size);
+  const Index entries = triangle ? detail::row_start(size) : detail::packing_of(state).start(size);
   return finite(state.shift, size) && finite(state.rounding, size) && finite(state.high, entries) &&
          finite(state.low, entries) && std::isfinite(state.log_weights) && state.shift[0] == 0 &&
          state.rows >= 0 && state.dropped >= 0 && state.high[0] >= 0 &&
@@ -63,23 +65,25 @@ bool consistent(const State& state) {
 
 }  // namespace
 
-Accumulator::Accumulator(Index features, Index targets)
-    : state_(detail::zero_state(checked_size(features, targets))) {
-  state_.features = features;
-  state_.targets = targets;
+Accumulator::Accumulator(Index features, Index targets) {
+  require_room(features, targets);
+  state_ = detail::zero_state(features, targets);
 }
 
 Accumulator::Accumulator(State state) : state_(std::move(state)) {
-  if (!consistent(state_)) {
-    throw std::invalid_argument("the state is not that of an accumulator with " +
-                                shape(state_.features, state_.targets));
+  if (!consistent(state_, false)) {
+    if (!consistent(state_, true)) {
+      throw std::invalid_argument("the state is not that of an accumulator with " +
+                                  shape(state_.features, state_.targets));
+    }
+    detail::set_targets(state_, state_.targets);
   }
-  checked_size(state_.features, state_.targets);
+  require_room(state_.features, state_.targets);
 }
 
 Accumulator& Accumulator::add(const Columns& x, const Columns& y, const AddOptions& options) {
   require_shape(state_, x.cols(), y.cols());
-  State sums = detail::sum_with_far_columns(x, y, options);
+  State sums = detail::sum_any_targets(x, y, options);
   if (state_.rows == 0 && sums.rows > 0) {
     sums.dropped += state_.dropped;
     state_ = std::move(sums);
@@ -116,7 +120,8 @@ Accumulator Accumulator::select(const std::vector<Index>& features) const {
     if (source[i] < 0) continue;
     state.shift[i] = state_.shift[source[i]];
     state.rounding[i] = state_.rounding[source[i]];
-    for (Index j = 0; j <= i; ++j) {
+    detail::set_entry(state, i, i, detail::entry(state_, source[i], source[i]));
+    for (Index j = 0; j < std::min(i, 1 + state.features); ++j) {
       if (source[j] >= 0)
         detail::set_entry(state, i, j, detail::entry(state_, source[i], source[j]));
     }

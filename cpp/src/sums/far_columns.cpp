@@ -43,7 +43,8 @@ std::vector<Index> far_features(const Batch& batch, const State& sums) {
 /// Makes column j the sum of itself and column k, whose shift must be 0.
 void add_column(State& sums, Index j, Index k) {
   const DD shared = entry(sums, j, k);
-  for (Index c = 0; c < size_of(sums); ++c) {
+  const Index columns = j > sums.features ? 1 + sums.features : size_of(sums);
+  for (Index c = 0; c < columns; ++c) {
     if (c != j) set_entry(sums, j, c, entry(sums, j, c) + entry(sums, k, c));
   }
   set_entry(sums, j, j, entry(sums, j, j) + shared + entry(sums, j, k));
@@ -70,11 +71,12 @@ void copy_features(const Columns& x, const std::vector<Index>& far, std::vector<
 
 }  // namespace
 
-State sum_with_far_columns(const Columns& x, const Columns& y, const AddOptions& options) {
+State sum_with_far_columns(const Columns& x, const Columns& y, const AddOptions& options,
+                           bool compensated) {
   Batch batch(x, &y, options.weights, options.missing);
   batch.whole = options.whole;
   if (batch.rows == 0) return {};
-  State sums = sum_batch(batch, options.execution);
+  State sums = sum_batch(batch, options.execution, compensated);
   const std::vector<Index> far = far_features(batch, sums);
   const std::vector<LongColumn> longs = long_columns_in(batch, sums);
   const auto copied = static_cast<Index>(far.size());
@@ -96,7 +98,8 @@ State sum_with_far_columns(const Columns& x, const Columns& y, const AddOptions&
     const Columns targets = slice(y, first, rows);
     std::optional<View> weights = options.weights;
     if (weights) weights = slice(*weights, first, rows);
-    State part = sum_batch(Batch(widened, &targets, weights, options.missing), options.execution);
+    State part = sum_batch(Batch(widened, &targets, weights, options.missing), options.execution,
+                           compensated);
     if (first == 0) {
       sums = std::move(part);
     } else {

@@ -10,6 +10,7 @@
 namespace gramian::detail {
 
 /// The sums of one batch.
-State sum_with_far_columns(const Columns& x, const Columns& y, const AddOptions& options);
+State sum_with_far_columns(const Columns& x, const Columns& y, const AddOptions& options,
+                           bool compensated = false);
 
 }  // namespace gramian::detail

@@ -60,9 +60,9 @@ std::optional<State> sum_without_compensation(const Batch& batch, const Executio
   return restore(std::move(sums), remedy->residuals);
 }
 
-State sum_columns(const Batch& batch, const Execution& execution) {
+State sum_columns(const Batch& batch, const Execution& execution, bool compensated) {
   if (!batch.sparse.empty()) return sum_with_sparse(batch, execution);
-  if (work_of(batch) > nearly_free && batch.rows > batch.dense_cols()) {
+  if (!compensated && work_of(batch) > nearly_free && batch.rows > batch.dense_cols()) {
     if (std::optional<State> state = sum_without_compensation(batch, execution)) {
       return std::move(*state);
     }
@@ -81,8 +81,6 @@ double rounding_of(const Indicator& part) { return part.values ? rounding_of(*pa
 }  // namespace
 
 void describe_columns(const Batch& batch, State& state) {
-  state.features = batch.features;
-  state.targets = batch.targets;
   for (const auto& [view, column] : batch.dense) {
     std::fill_n(&state.rounding[batch.dense_places[column]], view->cols, rounding_of(*view));
   }
@@ -97,15 +95,16 @@ void describe_columns(const Batch& batch, State& state) {
   }
 }
 
-State sum_batch(const Batch& batch, const Execution& execution) {
+State sum_batch(const Batch& batch, const Execution& execution, bool compensated) {
   State state;
   try {
-    state = sum_columns(batch, execution);
+    state = sum_columns(batch, execution, compensated);
   } catch (const BadValue& found) {
     // Samples skip about, and blocks are screened only for some faults: name the first bad row.
     Block::refuse_bad_values(batch, 0, found.row + 1);
     throw;
   }
+  set_targets(state, batch.targets);
   describe_columns(batch, state);
   return state;
 }

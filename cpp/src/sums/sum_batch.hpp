@@ -4,10 +4,11 @@
 
 namespace gramian::detail {
 
-/// Sets what `state` says of the batch's columns: their numbers and their types' rounding.
+/// Sets what `state` says of the batch's columns: their types' rounding.
 void describe_columns(const Batch& batch, State& state);
 
-/// The sums of a batch that has rows, by the cheapest pass that keeps the accuracy promise.
-State sum_batch(const Batch& batch, const Execution& execution);
+/// The sums of a batch that has rows, by the cheapest pass that keeps the accuracy promise, or
+/// else with every product `compensated`.
+State sum_batch(const Batch& batch, const Execution& execution, bool compensated);
 
 }  // namespace gramian::detail

@@ -18,7 +18,9 @@ Stored: TypeAlias = dict[str, Any]
 """An object as plain values and arrays, as a file or a pickle holds it."""
 _Class = TypeVar("_Class", bound=type)
 
-_UPGRADES: dict[int, Callable[[Stored], Stored]] = {}
+_UPGRADES: dict[int, Callable[[Stored], Stored]] = {
+    1: dict,  # Its sums hold the products of targets, which `Accumulator.from_state` drops.
+}
 """For each earlier format version, what turns a model's state into that of the next one."""
 
 VERSION = 1 + len(_UPGRADES)

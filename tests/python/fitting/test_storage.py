@@ -149,7 +149,7 @@ def test_an_edited_member_is_refused(path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        (b'"version": 1', b'"version": 2', "format version 2.*upgrade gramian"),
+        (b'"version": 2', b'"version": 3', "format version 3.*upgrade gramian"),
         (b'"features": 3', b'"features": 4', "truncated or altered"),
         (b'"names": null', b'"names": ["a"]', "disagree on the number of columns"),
         (b'"min_norm"', b'"other"', "collinear must be"),
@@ -264,9 +264,9 @@ def test_a_pickled_member_is_not_loaded(path):
 
 def test_a_newer_pickle_is_refused(monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("gramian._fitting.migrations.VERSION", 2)
+        patch.setattr("gramian._fitting.migrations.VERSION", 3)
         pickled = pickle.dumps(Regressor().fit(X, y))
-    with pytest.raises(ValueError, match="this pickle has format version 2"):
+    with pytest.raises(ValueError, match="this pickle has format version 3"):
         pickle.loads(pickled)
 
 
