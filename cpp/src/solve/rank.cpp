@@ -18,7 +18,7 @@ constexpr double even_spread = 0.1;
 
 struct Doubtful {
   Index column;
-  Residual kind;
+  ResidualKind kind;
   bool needed = false;  ///< Whether it would be kept if it were the only one.
   double gain = 0;      ///< The share of the RSS that it would remove, summed over the targets.
 };
@@ -85,8 +85,8 @@ std::vector<Doubtful> find_doubtful(const System& system, const Ldlt& factor,
     if (execution.poll) execution.poll();
   }
   std::stable_sort(doubtful.begin(), doubtful.end(), [](const Doubtful& a, const Doubtful& b) {
-    return std::pair(a.kind != Residual::large, b.gain) <
-           std::pair(b.kind != Residual::large, a.gain);
+    return std::pair(a.kind != ResidualKind::large, b.gain) <
+           std::pair(b.kind != ResidualKind::large, a.gain);
   });
   return doubtful;
 }
@@ -137,21 +137,22 @@ Index count_needed(const System& system, const Ldlt& factor, const std::vector<D
 
 }  // namespace
 
-Residual residual_kind(const System& system, Index j, double residual_length) {
+ResidualKind residual_kind(const System& system, Index j, double residual_length) {
   const double spread = std::sqrt(std::abs(system.centered_squares(j).high));
   const double share = last_bits_share(system.coarsest);
-  if (residual_length > std::min(2 * system.resolution[j], share * spread)) return Residual::large;
+  if (residual_length > std::min(2 * system.resolution[j], share * spread))
+    return ResidualKind::large;
   const double squares = system(j, j).high + system.weight.high * std::pow(system.mean.high[j], 2);
   const bool even = !system.weighted && spread < even_spread * std::sqrt(squares);
-  return even ? Residual::last_bits : Residual::uneven_last_bits;
+  return even ? ResidualKind::last_bits : ResidualKind::uneven_last_bits;
 }
 
 bool chance_explains(const System& system, Index target, const Loss& loss) {
   if (loss.squares <= system.negligible_squares(target)) return true;
   const double df = df_resid(system, loss.rank);
-  const bool last_bits = loss.kind != Residual::large;
+  const bool last_bits = loss.kind != ResidualKind::large;
   if (df <= 0) return last_bits;
-  if (loss.kind == Residual::uneven_last_bits &&
+  if (loss.kind == ResidualKind::uneven_last_bits &&
       loss.squares * std::max(1.0, df / uneven_noise) <= loss.rss) {
     return true;
   }

@@ -47,14 +47,14 @@ bool spans_constant(const System& system, const Ldlt& factor);
 bool spans_constant(const System& system, const DDVector& coef, double squares);
 
 /// How much a doubtful column's residual looks like rounding, from least to most.
-enum class Residual : std::uint8_t {
+enum class ResidualKind : std::uint8_t {
   large,
   last_bits,  ///< In the column's last bits and far below its spread, like a float32 total's.
   uneven_last_bits,  ///< Likewise, and the rows differ in size or weight, as then its errors do.
 };
 
 /// That of a residual of this length in column j.
-Residual residual_kind(const System& system, Index j, double residual_length);
+ResidualKind residual_kind(const System& system, Index j, double residual_length);
 
 /// What one target's fit would lose without some doubtful columns.
 struct Loss {
@@ -62,7 +62,7 @@ struct Loss {
   Index columns;   ///< The fall in the rank.
   double rss;      ///< This and `rank` are those of the fit that keeps the columns.
   Index rank;
-  Residual kind = Residual::uneven_last_bits;  ///< The least among the columns.
+  ResidualKind kind = ResidualKind::uneven_last_bits;  ///< The least among the columns.
 };
 
 bool chance_explains(const System& system, Index target, const Loss& loss);
