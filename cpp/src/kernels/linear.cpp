@@ -59,7 +59,15 @@ void add_rows(const LinearJob job) {
     const auto shifted = [&](Index r, Index j) {
       return read_vector<T>(rows + r * job.row_stride + j * size) - load(job.shift + j);
     };
+    const char* next = rows + lanes * job.row_stride;
     for (Index j = 0; j < whole; j += lanes) {
+      // Longer rows are streams that end too soon for the CPU to follow, so each step fetches as
+      // many bytes of the next rows as it reads of these.
+      if (lines == 0) {
+        GRAMIAN_UNROLL for (Index at = 0; at < lanes * lanes * size; at += cache_line) {
+          prefetch(next + j * lanes * size + at);
+        }
+      }
       GRAMIAN_UNROLL for (Index r = 0; r < lanes; ++r) sum[r] =
           mul_add(shifted(r, j), load(job.coef + j), sum[r]);
     }

@@ -1,6 +1,7 @@
 #include "gramian/predict.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <limits>
 #include <numeric>
@@ -16,6 +17,9 @@ namespace {
 
 /// Predictions that are built up together. They stay in the first-level cache.
 constexpr Index swept_rows = 2048;
+/// Fewer would even out the threads' ends, but break up their streams.
+constexpr Index values_per_task = 100'000;
+constexpr double cycles_per_value = 0.6;
 
 /// A solution, sorted as a batch's blocks hold their columns.
 class Predictor {
@@ -51,17 +55,20 @@ class Predictor {
            });
   }
 
-  void predict_in_place(Index first, Index last, double* out) const {
-    const Kernels& kernel = kernels();
-    for (; first < last; first += swept_rows) {
-      const Index rows = std::min(swept_rows, last - first);
-      double* values = out + first;
-      kernel.fill(values, rows, dense_[0]);
-      for (const auto& [view, j] : batch_.dense) {
-        kernel.add_linear(*view, first, rows, &shift_[j], &dense_[j], values);
-      }
-      if (!kernel.all_finite(values, rows)) Block::refuse_bad_values(batch_, first, first + rows);
-    }
+  /// Threads work from both ends towards the middle. So each reads one long stream, and where there
+  /// are two, the same one that it may have left in its cache before.
+  void predict_in_place(double* out, const Execution& execution) const {
+    const Index length = round_up(1 + values_per_task / size_, max_lanes);
+    const Segments tasks{batch_.rows, length, (batch_.rows + length - 1) / length,
+                         cycles_per_value * static_cast<double>(size_ * batch_.rows)};
+    std::atomic<Index> front{0};
+    std::atomic<Index> back{tasks.count};
+    std::atomic<bool> finite{true};
+    parallel_for(tasks.count, tasks.threads(execution), execution, [&](Index, int thread) {
+      const Index k = thread % 2 == 0 ? front++ : --back;
+      if (!predict_rows(tasks.first(k), tasks.last(k), out)) finite = false;
+    });
+    if (!finite) refuse_first_bad_value(out, execution);
   }
 
   void predict(Block& block, Index first, Index rows, double* out) const {
@@ -89,6 +96,32 @@ class Predictor {
   }
 
  private:
+  /// Gives whether all predictions are finite.
+  bool predict_rows(Index first, Index last, double* out) const {
+    const Kernels& kernel = kernels();
+    bool finite = true;
+    for (; first < last; first += swept_rows) {
+      const Index rows = std::min(swept_rows, last - first);
+      double* values = out + first;
+      kernel.fill(values, rows, dense_[0]);
+      for (const auto& [view, j] : batch_.dense) {
+        kernel.add_linear(*view, first, rows, &shift_[j], &dense_[j], values);
+      }
+      finite = finite && kernel.all_finite(values, rows);
+    }
+    return finite;
+  }
+
+  void refuse_first_bad_value(const double* out, const Execution& execution) const {
+    const Segments segments = Segments::for_sums(batch_.rows, static_cast<double>(size_), 0);
+    parallel_for(segments.count, segments.threads(execution), execution, [&](Index k, int) {
+      for_blocks(segments.first(k), segments.last(k), [&](Index first, Index rows) {
+        if (!kernels().all_finite(out + first, rows))
+          Block::refuse_bad_values(batch_, first, first + rows);
+      });
+    });
+  }
+
   void add_sparse(const Entries& entries, Index rows, Index target, double* values) const {
     const double* coef = &sparse_[target * batch_.sparse_cols()];
     for (Index i = 0; i < rows; ++i) {
@@ -133,11 +166,7 @@ void predict(const Solution& fit, const Columns& x, double* out, const PredictOp
   const auto size = static_cast<double>(batch.dense_cols());
   const auto targets = static_cast<double>(fit.targets);
   if (predictor.reads_in_place()) {
-    const Segments segments = Segments::for_sums(batch.rows, size / 4, 0);
-    parallel_for(segments.count, segments.threads(options.execution), options.execution,
-                 [&](Index k, int) {
-                   predictor.predict_in_place(segments.first(k), segments.last(k), out);
-                 });
+    predictor.predict_in_place(out, options.execution);
     return;
   }
   const double cycles = size * (0.5 + targets / 8) + 20 * static_cast<double>(batch.sparse.size());
