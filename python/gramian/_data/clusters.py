@@ -38,7 +38,9 @@ def read_clusters(
 
 def _keys(column: Any) -> Array:
     """A whole column as the integers that the core takes. Integers need no encoding."""
-    dtype = getattr(column, "dtype", None)
+    dtype: Any = getattr(column, "dtype", None)
+    if getattr(dtype, "tz", None) is not None:  # pandas' zoned times, which this turns to UTC.
+        return _keys(np.asarray(column, dtype.base))
     if isinstance(dtype, np.dtype) and dtype.kind in "biumM" and not np.ma.is_masked(column):
         keys = np.ascontiguousarray(column, np.int64)
         # NaT has the value of no_cluster, as it should. So has one integer, which should not.

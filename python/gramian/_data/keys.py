@@ -69,7 +69,7 @@ def sorted_keys(cells: Sequence[Values]) -> tuple[Array, Codes | None]:
         order = np.lexsort([_inverse(_order(c.values))[c.codes] for c in reversed(columns)])
         parts = (to_objects(to_numpy(c.values))[c.codes[order]] for c in columns)
         keys = np.fromiter(zip(*parts, strict=True), object, len(order))
-    return keys, _inverse(order) if (order[1:] < order[:-1]).any() else None
+    return keys, _inverse(order) if np.count_nonzero(order[1:] < order[:-1]) else None
 
 
 def _inverse(order: Codes) -> Codes:
@@ -86,7 +86,7 @@ def _order(values: Values) -> Codes:
         return np.asarray(pc.sort_indices(values), np.intp)
     array = to_numpy(values)
     if array.dtype != object:
-        return np.argsort(array, kind="stable")  # It is quick where they are in order already.
+        return array.argsort(kind="stable")  # It is quick where they are in order already.
     keys, places = array.tolist(), range(len(array))
     for key in (keys.__getitem__, lambda k: (type(keys[k]).__name__, keys[k])):
         with suppress(TypeError):

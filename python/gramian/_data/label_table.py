@@ -107,7 +107,9 @@ def _finder(own: Array) -> Callable[[Array], Codes]:
 
 def to_numpy(values: Values) -> Array:
     """Times become UTC, and text becomes Python's strings."""
-    return values if isinstance(values, np.ndarray) else values.to_numpy(zero_copy_only=False)
+    if isinstance(values, np.ndarray):
+        return values.astype(object) if values.dtype.kind == "T" else values
+    return np.asarray(values.to_numpy(zero_copy_only=False))
 
 
 def to_objects(values: Array) -> Array:
@@ -119,7 +121,7 @@ def _concatenated(parts: Sequence[Values]) -> Values:
     """In a type that changes no value. If a column is stored as text in some parts and in another
     type in others, as between a CSV and a Parquet file, its values are compared by name."""
     arrow = [part for part in parts if not isinstance(part, np.ndarray)]
-    objects = any(isinstance(part, np.ndarray) and part.dtype == object for part in parts)
+    objects = any(isinstance(part, np.ndarray) and part.dtype.hasobject for part in parts)
     if any(map(is_text, parts)) and not objects:
         parts = arrow = list(map(to_text, parts))
     if len(arrow) == len(parts) and len({part.type for part in parts}) == 1:

@@ -31,6 +31,8 @@ Values: TypeAlias = Any
 _DENSE_RANGE = 4
 # A sample of this many rows for each number in the range mostly shows that all of them occur.
 _SAMPLED_PER_VALUE = 16
+# Padding each row to more characters than this takes more memory than an object for each value.
+_LONGEST_PADDED = 40
 
 
 @dataclass(frozen=True)
@@ -153,7 +155,7 @@ def dense_range(values: Array) -> range | None:
     """The range of whole numbers that lie close enough to index a table."""
     if values.dtype.kind not in "iu" or not len(values):
         return None
-    least, most = int(values.min()), int(values.max())
+    least, most = int(np.minimum.reduce(values)), int(np.maximum.reduce(values))
     dense = most - least < _DENSE_RANGE * len(values) and most < 2**63
     return range(least, most + 1) if dense else None
 
@@ -164,6 +166,8 @@ def _of_numpy(values: Array) -> Labels:
     if type(values) is not np.ndarray and hasattr(values, "mask"):
         gaps = np.ma.getmaskarray(values)
         return _with_gaps(_of_numpy(np.asarray(values)[~gaps if gaps.any() else ...]), gaps)
+    if values.dtype.kind == "T" and not hasattr(values.dtype, "na_object"):
+        return _of_strings(values)
     if values.dtype.hasobject:
         return _of_objects(values)
     if span := dense_range(values):
@@ -184,11 +188,23 @@ def _of_range(values: Array, span: range) -> Labels:
     present = np.zeros(len(span), bool)
     step = len(offsets) // (_SAMPLED_PER_VALUE * len(span)) | 1
     present[offsets[::step]] = True
-    if step > 1 and not present.all():
+    if np.count_nonzero(present) == len(span):
+        return Labels(offsets, np.arange(span.start, span.stop, dtype=values.dtype))
+    if step > 1:
         present[offsets] = True
     distinct = (np.flatnonzero(present) + span.start).astype(values.dtype)
     codes = offsets if len(distinct) == len(span) else (np.cumsum(present) - 1).take(offsets)
     return Labels(codes, distinct)
+
+
+def _of_strings(values: Array) -> Labels:
+    """NumPy's strings of any length, compared as those of one length unless that is wasteful."""
+    ended = np.strings.add(values, ".")  # A fixed length would lose NULs at the end.
+    longest = np.strings.str_len(ended).max(initial=1)
+    if longest > _LONGEST_PADDED:
+        return _of_objects(values)
+    codes, firsts = _core.label_keys(ended.astype(f"U{longest}"))
+    return Labels(codes, values[firsts])
 
 
 def _of_objects(values: Array) -> Labels:
@@ -223,7 +239,7 @@ def _of_arrow(array: Any) -> Labels:
         return _with_gaps(_of_arrow(array.drop_null()), gaps)
     if is_text(array):
         codes, firsts = _core.label_keys(*text_bytes(array))
-        return Labels(codes, array.take(firsts))
+        return Labels(codes, array if len(firsts) == len(array) else array.take(firsts))
     if types.is_integer(array.type) or types.is_floating(array.type):
         labels = _of_numpy(array.to_numpy())
         return Labels(labels.codes, pa.array(labels.values))
@@ -259,6 +275,9 @@ def _of_series(native: Any) -> Labels:
             return to_labels(series.to_arrow())
         if dtype.name == "category":
             return _of_dictionary(Labels(native.array.codes, type(native)(dtype.categories)))
+        if getattr(dtype, "tz", None) is not None:
+            codes, distinct = native.factorize(sort=True)
+            return Labels(codes, np.asarray(distinct))
         codes, distinct = native.factorize()
         return _of_dictionary(Labels(codes, np.asarray(distinct)))
     if series.dtype in (nw.String, nw.Categorical, nw.Enum) and find_spec("pyarrow"):

@@ -12,6 +12,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
+from gramian import Regressor, fit_groups
 from gramian._data.label_table import LabelTable, union
 from gramian._data.labels import combinations, recoded, to_labels
 
@@ -64,6 +65,28 @@ def test_every_holder_gives_the_same_labels(holder, values):
     labels = to_labels(HOLDERS[holder](values))
     assert partition(labels.codes) == expected(values)
     assert len(labels.used().values) == len(set(values)) - 1
+
+
+@pytest.mark.skipif(not hasattr(np, "strings"), reason="needs NumPy 2")
+@pytest.mark.parametrize("longest", ["é", "é" * 100])
+def test_numpy_strings_of_any_length(longest):
+    values = ["b", "", "b\0", "b.", "b ", longest, "b", "\0", longest]
+    labels = to_labels(np.array(values, "T"))
+    assert partition(labels.codes) == expected(values)
+    assert labels.names == list(dict.fromkeys(values))
+    assert len(union([labels.values, pa.array(["b", "c"])])[0]) == len(labels.values) + 1
+    gaps = np.array(["a", None, "a"], np.dtypes.StringDType(na_object=None))
+    assert to_labels(gaps).codes.tolist() == [0, -1, 0]
+
+
+def test_zoned_times_are_clusters_by_their_moment(rng):
+    hours = rng.integers(0, 6, 200)  # Clocks go back, so that two of them read alike.
+    times = pd.Series(pd.Timestamp("2024-10-27", tz="Europe/Oslo") + pd.to_timedelta(hours, "h"))
+    X, y = rng.normal(size=(200, 2)), rng.normal(size=200)
+    model = Regressor().fit(X, y)
+    by_time, by_hour = (model.summary(X, y, cluster=keys).std_err for keys in (times, hours))
+    assert (by_time == by_hour).all()
+    assert list(fit_groups(X, y, times).n) == list(np.bincount(hours))
 
 
 @pytest.mark.parametrize("holder", ["objects", "pandas"])
