@@ -5,8 +5,11 @@
 #include <algorithm>
 #include <cstdint>
 #include <utility>
+#include <vector>
 
+#include "double_double.hpp"
 #include "gramian/robust.hpp"
+#include "prefetch.hpp"
 
 namespace gramian::detail {
 
@@ -28,29 +31,72 @@ void fetch_ahead(const KeyedSums& table, Index i, Index count, Key key) {
   table.index.prefetch(hash_pair(a, b));
 }
 
+/// Indexes the rows that were added without it.
+inline void complete_index(KeyedSums& table) {
+  for (Index row = table.index.size(); row < rows_of(table); ++row) {
+    table.index.insert(hash_pair(table.keys[2 * row], table.keys[2 * row + 1]),
+                       [](Index) { return false; });
+  }
+}
+
+/// How far (a, b) lies after the table's first key among consecutive keys; below 0 if not at all.
+inline Index offset_of(const KeyedSums& table, std::int64_t a, std::int64_t b) {
+  const auto first = static_cast<std::uint64_t>(table.keys.empty() ? a : table.keys[0]);
+  return b == 0 ? static_cast<Index>(static_cast<std::uint64_t>(a) - first) : -1;
+}
+
+/// Adds a key that the table lacks, but not yet its sums.
+inline Index append_key(KeyedSums& table, std::int64_t a, std::int64_t b) {
+  const Index row = rows_of(table);
+  if (table.consecutive == row && offset_of(table, a, b) == row) ++table.consecutive;
+  table.keys.push_back(a);
+  table.keys.push_back(b);
+  return row;
+}
+
 /// The number of this key's row. A new key gets one of `width` zeros.
-inline Index row_of(KeyedSums& table, std::int64_t a, std::int64_t b, Index width) {
+GRAMIAN_INLINE Index row_of(KeyedSums& table, std::int64_t a, std::int64_t b, Index width) {
   const Index rows = rows_of(table);
-  const std::uint64_t offset =
-      rows == 0 ? 0 : static_cast<std::uint64_t>(a) - static_cast<std::uint64_t>(table.keys[0]);
-  auto row = static_cast<Index>(offset);
-  if (table.consecutive == rows && b == 0 && offset <= static_cast<std::uint64_t>(rows)) {
-    table.consecutive = std::max(rows, row + 1);
-  } else {
-    for (Index known = table.index.size(); known < rows; ++known) {
-      table.index.insert(hash_pair(table.keys[2 * known], table.keys[2 * known + 1]),
-                         [](Index) { return false; });
-    }
+  Index row = table.consecutive == rows ? offset_of(table, a, b) : -1;
+  if (row < 0 || row > rows) {
+    if (table.index.size() < rows) complete_index(table);
     row = table.index.insert(hash_pair(a, b), [&](Index known) {
       return table.keys[2 * known] == a && table.keys[2 * known + 1] == b;
     });
   }
-  if (row == rows) {
-    table.sums.resize(table.sums.size() + width);
-    table.keys.push_back(a);
-    table.keys.push_back(b);
-  }
-  return row;
+  if (row < rows) return row;
+  if (width > 0) table.sums.resize(table.sums.size() + width);
+  return append_key(table, a, b);
 }
+
+/// Finds the rows of keys (a, 0) without hashing, where the a lie close enough to index an array.
+class DirectRows {
+ public:
+  DirectRows() = default;
+  DirectRows(const std::int64_t* keys, Index count) : least_(keys[0]) {
+    constexpr std::uint64_t range_per_key = 4;
+    std::int64_t most = least_;
+    for (Index i = 0; i < count; ++i) {
+      least_ = std::min(least_, keys[i]);
+      most = std::max(most, keys[i]);
+    }
+    const auto range = static_cast<std::uint64_t>(most) - static_cast<std::uint64_t>(least_);
+    if (range < range_per_key * count) rows_.assign(range + 1, -1);
+  }
+
+  [[nodiscard]] bool usable() const { return !rows_.empty(); }
+
+  /// As `row_of`, for a table that has no other keys.
+  Index find(KeyedSums& table, std::int64_t a) {
+    std::int32_t& row = rows_[a - least_];
+    if (row < 0) row = static_cast<std::int32_t>(append_key(table, a, 0));
+    return row;
+  }
+  void prefetch(std::int64_t a) const { prefetch_line(&rows_[a - least_]); }
+
+ private:
+  std::int64_t least_ = 0;
+  std::vector<std::int32_t> rows_;
+};
 
 }  // namespace gramian::detail

@@ -47,31 +47,34 @@ Scores without_cells(const Scores& scores) {
 
 /// Adds each cell of `part` under its pair of `keys`, unless both are `no_cluster`.
 void fold(Scores& total, const Scores& part, const std::vector<std::int64_t>& keys) {
-  const auto add = [&](KeyedSums& to, std::int64_t a, std::int64_t b, const KeyedSums& from,
-                       Index row, Index width) {
-    const Index found = row_of(to, a, b, width);
-    add_row(&to.sums[found * width], &from.sums[row * width], width, part.compensated);
-    return found;
+  // Finding all rows first lets the cache misses of several additions overlap.
+  const auto add = [&](KeyedSums& to, const KeyedSums& from, Index width, auto key) {
+    std::vector<Index> places(rows_of(from));
+    for (Index k = 0; k < rows_of(from); ++k) {
+      fetch_ahead(to, k, rows_of(from), key);
+      const auto [a, b] = key(k);
+      places[k] = a == no_cluster && b == no_cluster ? -1 : row_of(to, a, b, 0);
+    }
+    to.sums.resize(rows_of(to) * width);
+    for (Index k = 0; k < rows_of(from); ++k) {
+      if (places[k] < 0) continue;
+      add_row(&to.sums[places[k] * width], &from.sums[k * width], width, part.compensated);
+    }
+    return places;
   };
-  std::vector<Index> moved(rows_of(part.cells), -1);
-  for (Index cell = 0; cell < rows_of(part.cells); ++cell) {
-    fetch_ahead(total.cells, cell, rows_of(part.cells),
-                [&](Index k) { return std::pair(keys[2 * k], keys[2 * k + 1]); });
-    const std::int64_t a = keys[2 * cell];
-    const std::int64_t b = keys[2 * cell + 1];
-    if (a == no_cluster && b == no_cluster) continue;
-    moved[cell] = add(total.cells, a, b, part.cells, cell, cell_width(part));
-  }
-  for (Index e = 0; e < rows_of(part.entries); ++e) {
-    const Index cell = moved[part.entries.keys[2 * e]];
-    if (cell < 0) continue;
-    add(total.entries, cell, part.entries.keys[2 * e + 1], part.entries, e, entry_width(part));
-  }
+  const std::vector<Index> moved = add(total.cells, part.cells, cell_width(part), [&](Index k) {
+    return std::pair(keys[2 * k], keys[2 * k + 1]);
+  });
+  add(total.entries, part.entries, entry_width(part), [&](Index e) {
+    const std::int64_t cell = moved[part.entries.keys[2 * e]];
+    return cell < 0 ? std::pair(no_cluster, no_cluster)
+                    : std::pair(cell, part.entries.keys[2 * e + 1]);
+  });
 }
 
 template <bool Compensated>
 void add_block(RobustState& sums, const Equations& fit, const SecondPass& pass, const Block& block,
-               Index first, const Clusters& clusters) {
+               Index first, const Clusters& clusters, DirectRows& direct) {
   constexpr Index parts = Compensated ? 2 : 1;
   Scores& scores = sums.scores;
   const double* weights = SecondPass::weights(block);
@@ -119,19 +122,22 @@ void add_block(RobustState& sums, const Equations& fit, const SecondPass& pass, 
   // Finding all cells first lets the cache misses of several rows overlap.
   std::array<std::pair<Index, Index>, 2 * block_rows> visits;
   Index count = 0;
+  for (Index i = 0; i < block.rows() && direct.usable(); ++i) direct.prefetch(key(i).first);
   for (Index i = 0; i < block.rows(); ++i) {
     if (weights[i] == 0) continue;
-    fetch_ahead(scores.cells, i, block.rows(), key);
+    if (!direct.usable()) fetch_ahead(scores.cells, i, block.rows(), key);
     const auto [a, b] = key(i);
     if (a == no_cluster || b == no_cluster) {
       throw BadValue(Fault::missing, Operand::clusters, first + i, a == no_cluster ? 0 : 1);
     }
     const bool alone = clusters.alone != nullptr && clusters.alone[first + i] != 0;
-    visits[count++] = {i, row_of(scores.cells, a, alone ? no_cluster : b, 0)};
+    visits[count++] = {i, direct.usable() ? direct.find(scores.cells, a)
+                                          : row_of(scores.cells, a, alone ? no_cluster : b, 0)};
     if (alone) visits[count++] = {i, row_of(scores.cells, no_cluster, b, 0)};
     sums.alone += alone ? 1 : 0;
   }
   scores.cells.sums.resize(rows_of(scores.cells) * width);
+  for (Index k = 0; k < count; ++k) prefetch_line(&scores.cells.sums[visits[k].second * width]);
   for (Index k = 0; k < count; ++k) add(visits[k].first, visits[k].second);
 }
 
@@ -179,6 +185,22 @@ void merge_scores(Scores& total, const Scores& part, const Relabelling& labels) 
   fold(total, part, keys);
 }
 
+/// Whether the first rows suggest so many clusters that merging segments, which one thread does,
+/// would take as long as summing them.
+bool mostly_distinct(const Clusters& clusters, Index rows) {
+  constexpr Index rows_per_sampled = 16;
+  constexpr Index sampled_per_repeat = 8;
+  constexpr Index chance_repeats = 64;
+  if (clusters.second != nullptr || rows < 2 * least_segment || rows > longest_segment)
+    return false;
+  KeyedSums seen;
+  for (Index i = 0; i < rows / rows_per_sampled; ++i) {
+    row_of(seen, clusters.first[i], 0, 0);
+    if (i - rows_of(seen) > chance_repeats + i / sampled_per_repeat) return false;
+  }
+  return true;
+}
+
 void merge_each(std::vector<Accumulator>& total, const std::vector<Accumulator>& part) {
   for (std::size_t k = 0; k < part.size(); ++k) {
     k < total.size() ? void(total[k].merge(part[k])) : total.push_back(part[k]);
@@ -206,9 +228,11 @@ RobustState sum_cluster_scores(const Equations& fit, const Batch& batch, const C
   const auto add = scores.compensated ? add_block<true> : add_block<false>;
   const auto sum = [&](Block& block, Index from, Index to) {
     RobustState sums = empty;
+    DirectRows direct;
+    if (clusters.second == nullptr) direct = {clusters.first + from, to - from};
     for_blocks(from, to, [&](Index first, Index rows) {
       pass.read(block, first, rows, sums.tally);
-      add(sums, fit, pass, block, first, clusters);
+      add(sums, fit, pass, block, first, clusters, direct);
       for (Index t = 0; t < alone_targets; ++t) {
         const double* factor = pass.residuals(block, t);
         double* out = squares.data() + t * batch.rows + first;
@@ -218,7 +242,9 @@ RobustState sum_cluster_scores(const Equations& fit, const Batch& batch, const C
     });
     return sums;
   };
-  const Index length = std::clamp(batch.rows / segment_count, least_segment, longest_segment);
+  const Index wanted =
+      mostly_distinct(clusters, batch.rows) ? batch.rows : batch.rows / segment_count;
+  const Index length = std::clamp(wanted, least_segment, longest_segment);
   RobustState total = sum_segments(
       Segments::of_length(batch.rows, 3 * pass.evaluator().cycles_per_row(), length), execution,
       [&] { return pass.evaluator().block(); }, sum,

@@ -230,6 +230,19 @@ def test_labels_of_any_type(spell):
     close(errors("one", X, y, labels=[spell(first)]), errors("one", X, y))
 
 
+@pytest.mark.parametrize("clusters", [900, 200_000])
+@pytest.mark.parametrize("order", [np.asarray, np.sort])
+@pytest.mark.parametrize(("step", "start"), [(1, 0), (1, -500), (10**9, 7), (-1, 2**63 - 1)])
+def test_integer_clusters_close_together_or_far_apart(rng, clusters, order, step, start):
+    codes = order(rng.integers(0, clusters, 70_000))
+    x, y = rng.normal(size=(2, len(codes)))
+    X = x[:, None]
+    model = Regressor(fit_intercept=False).fit(X, y)
+    scores, count = np.bincount(codes, x * (y - x * model.coef_)), len(np.unique(codes))
+    expected = np.sqrt(scores @ scores * count / (count - 1)) / (x @ x)
+    close(model.summary(X, y, cluster=start + step * codes).std_err, [expected])
+
+
 def test_two_ways_as_a_frame_or_a_matrix():
     expected = np.diag(cov_cluster_2groups(peer(X, y), first, second)[0])
     model = Regressor().fit(X, y)
