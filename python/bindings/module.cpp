@@ -6,6 +6,7 @@ PYBIND11_MODULE(_core, module) {
   bind_errors(module);
   bind_execution(module);
   bind_accumulator(module);
+  bind_compressed(module);
   bind_solution(module);
   bind_path(module);
   bind_inference(module);

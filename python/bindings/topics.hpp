@@ -8,6 +8,7 @@ namespace gramian::python {
 void bind_errors(pybind11::module_& module);
 void bind_execution(pybind11::module_& module);
 void bind_accumulator(pybind11::module_& module);
+void bind_compressed(pybind11::module_& module);
 void bind_solution(pybind11::module_& module);
 void bind_path(pybind11::module_& module);
 void bind_inference(pybind11::module_& module);

@@ -3,6 +3,7 @@
 
 #include "gramian/accumulator.hpp"
 #include "gramian/columns.hpp"
+#include "gramian/compressed.hpp"
 #include "gramian/diagnostics.hpp"
 #include "gramian/errors.hpp"
 #include "gramian/execution.hpp"

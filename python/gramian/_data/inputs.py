@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from gramian import _core
 from gramian._data.arrays import numeric, read_array
 from gramian._data.batches import Batch
 from gramian._data.design import Design, Sparse
@@ -90,10 +91,18 @@ def _check_length(role: str, length: int, rows: int) -> None:
         raise ValueError(f"X has {rows} rows, but {role} has {length}")
 
 
+def _to_csr(matrix: Any) -> Any:
+    if matrix.format == "csc" and matrix.dtype in (np.float32, np.float64):
+        rows = _core.columns_to_rows(matrix.indptr, matrix.indices, matrix.data, matrix.shape[0])
+        if rows is not None:
+            return sys.modules["scipy.sparse"].csr_array(rows, matrix.shape)
+    return matrix.tocsr()
+
+
 def _read_sparse(matrix: Any, role: str) -> tuple[Design, bool]:
     if matrix.ndim != 2:
         return read_columns(matrix.toarray(), role)
-    csr = matrix.tocsr()
+    csr = _to_csr(matrix)
     if csr.dtype != np.float64 and not csr.has_canonical_format:
         # The core would add repeated entries in float64, and SciPy adds them in their own type.
         csr = csr.copy()

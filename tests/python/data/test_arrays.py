@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import designs
 import exact
-from gramian import Regressor
+from gramian import Regressor, _core
 from gramian._data.design import Chunked, Design, Indicator, Nullable, Sparse
 
 
@@ -170,6 +170,22 @@ def test_repeated_sparse_entries_add_up_in_their_own_type(rng, form, dtype):
     X = X.asformat(form)
     assert_fits(X, X.toarray().astype(float), rng.normal(size=50))
     assert len(X.data) == 400
+
+
+@pytest.mark.parametrize("index", [np.int32, np.int64])
+@pytest.mark.parametrize("change", ["none", "shuffled", "past the end", "negative"])
+def test_compressed_columns_become_the_rows_that_scipy_gives(rng, index, change):
+    X = scipy.sparse.random(20_011, 40, 0.15, "csc", random_state=rng)
+    X.indices, X.indptr = X.indices.astype(index), X.indptr.astype(index)
+    if change == "shuffled":
+        rng.shuffle(X.indices[: X.indptr[1]])
+    elif change != "none":
+        X.indices[-1] = -1 if change == "negative" else 20_011
+    rows = _core.columns_to_rows(X.indptr, X.indices, X.data, 20_011)
+    assert (rows is not None) == (change == "none")
+    if change in ("none", "shuffled"):
+        y = rng.normal(size=20_011)
+        assert (Regressor().fit(X, y).coef_ == Regressor().fit(X.tocsr(), y).coef_).all()
 
 
 def test_sparse_entries_may_be_unsorted_repeated_or_missing(rng):
