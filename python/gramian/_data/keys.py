@@ -62,6 +62,8 @@ def sorted_keys(cells: Sequence[Values]) -> tuple[Array, Codes | None]:
     """Sorts distinct rows by the first column, then the second, ... Returns their values, as
     tuples if there are several columns, and each row's new place; None if no row moves."""
     if len(cells) == 1:
+        if _are_rising_integers(cells[0]):
+            return cells[0], None
         order = _order(cells[0])
         keys = to_numpy(cells[0])[order]
     else:
@@ -70,6 +72,11 @@ def sorted_keys(cells: Sequence[Values]) -> tuple[Array, Codes | None]:
         parts = (to_objects(to_numpy(c.values))[c.codes[order]] for c in columns)
         keys = np.fromiter(zip(*parts, strict=True), object, len(order))
     return keys, _inverse(order) if np.count_nonzero(order[1:] < order[:-1]) else None
+
+
+def _are_rising_integers(values: Values) -> bool:
+    whole = isinstance(values, np.ndarray) and values.dtype.kind in "iu"
+    return whole and not np.count_nonzero(values[1:] < values[:-1])
 
 
 def _inverse(order: Codes) -> Codes:
