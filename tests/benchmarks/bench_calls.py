@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ import scipy.sparse
 from sklearn.linear_model import LinearRegression
 
 from gramian import Regressor
-from harness import best_time, duration, table, times
+from harness import best_time, duration, run_cpp, table, times
 from peers import problem
 
 IMPORT = (
@@ -18,7 +19,7 @@ IMPORT = (
 
 
 def predictions(options):
-    widths = (10,) if options.quick else (1, 10, 50, 500)
+    widths = (10,) if options.quick else (1, 10, 50, 130, 500)
     row = table("predict: speed-up over X @ w + b", "rows", *(f"{p} columns" for p in widths))
     for rows in (1000, 10_000, 100_000, 1_000_000):
         cells = []
@@ -42,9 +43,18 @@ def sparse_fit(row, options):
     y = X @ rng.standard_normal(1000) + rng.standard_normal(rows)
     ours, theirs = Regressor().fit(X, y), LinearRegression().fit(X, y)
     np.testing.assert_allclose(ours.coef_, theirs.coef_, atol=1e-3)
-    seconds = best_time(lambda: ours.fit(X, y))
-    ratio = times(best_time(lambda: theirs.fit(X, y)) / seconds)
-    row(f"sparse, {rows:,} × 1,000, 1% non-zero", f"{duration(seconds)}, {ratio} scikit-learn")
+    for matrix in (X, X.tocsc()):
+        seconds, peer = (best_time(partial(model.fit, matrix, y)) for model in (ours, theirs))
+        shape = f"{matrix.format.upper()}, {rows:,} × 1,000, 1% non-zero"
+        row(shape, f"{duration(seconds)}, {times(peer / seconds)} scikit-learn")
+
+
+def smallest_fit(row):
+    """Needs the library of the `dev` preset."""
+    top = Path(__file__).parents[2]
+    if (library := top / "build/dev/cpp/libgramian.a").exists():
+        seconds = float(run_cpp("smallest.cpp", [f"-I{top}/cpp/include", library]))
+        row("20 × 2, from C++", duration(seconds))
 
 
 def growth(row, options):
@@ -75,5 +85,6 @@ def run(options):
     )
     imports = [float(subprocess.check_output([sys.executable, "-c", IMPORT])) for _ in range(5)]
     row("import gramian, after NumPy", duration(min(imports)))
+    smallest_fit(row)
     sparse_fit(row, options)
     growth(row, options)

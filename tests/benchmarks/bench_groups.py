@@ -24,11 +24,14 @@ WINDOWS = (
     (500_000, 20, 250),
     (1000, 3, 50),
 )
+COLLINEAR = ((400_000, 4), (100_000, 20))
 
 
-def problem(rng, rows, cols):
+def problem(rng, rows, cols, collinear):
     """The same rows as arrays and as a frame, so that each contender gets its own kind."""
     X = rng.normal(size=(rows, cols))
+    if collinear:
+        X[:, 2] = X[:, 0] + 0.3 * X[:, 1]
     y = X @ rng.normal(size=cols) + rng.normal(size=rows)
     return X, y, pl.DataFrame(X).with_columns(y=y)
 
@@ -41,8 +44,14 @@ def check(fits, lists, which):
     np.testing.assert_allclose(ours, theirs, rtol=1e-5, atol=1e-5)
 
 
-def race_groups(rng, rows, cols, groups, text=False):
-    X, y, frame = problem(rng, rows, cols)
+def check_least_norm(coef, X, y, rows):
+    """polars-ds does not promise this solution, so NumPy gives it."""
+    expected = np.linalg.lstsq(X[rows] - X[rows].mean(axis=0), y[rows], rcond=1e-10)[0]
+    np.testing.assert_allclose(coef, expected, atol=1e-10)
+
+
+def race_groups(rng, rows, cols, groups, text=False, collinear=False):
+    X, y, frame = problem(rng, rows, cols, collinear)
     keys = pl.Series("key", rng.integers(0, groups, rows))
     if text:
         keys = "firm " + keys.cast(pl.String)
@@ -54,7 +63,10 @@ def race_groups(rng, rows, cols, groups, text=False):
     theirs = pl.DataFrame({"key": pl.Series(fits.keys, dtype=keys.dtype)}).join(
         keyed.group_by("key").agg(fit), "key", "left", maintain_order="left"
     )
-    check(fits, theirs["fit"], fits.n > 2 * cols)
+    if collinear:
+        check_least_norm(fits.coef[0], X, y, (keys == fits.keys[0]).to_numpy())
+    else:
+        check(fits, theirs["fit"], fits.n > 2 * cols)
     columns = frame.select(features)
     return (
         best_time(lambda: gramian.fit_groups(X, y, keys)),
@@ -63,16 +75,19 @@ def race_groups(rng, rows, cols, groups, text=False):
     )
 
 
-def race_windows(rng, rows, cols, window):
-    X, y, frame = problem(rng, rows, cols)
+def race_windows(rng, rows, cols, window, collinear=False):
+    X, y, frame = problem(rng, rows, cols, collinear)
     features = frame.columns[:-1]
     if window is None:
         fit = pds.recursive_lin_reg(*features, target="y", add_bias=True, start_with=10 * cols)
     else:
         fit = pds.rolling_lin_reg(*features, target="y", add_bias=True, window_size=window)
     fits = gramian.fit_rolling(X, y, window)
-    lists = frame.select(fit).to_series().struct.field("coeffs")
-    check(fits, lists, fits.ok & lists.is_not_null().to_numpy())
+    if collinear:
+        check_least_norm(fits.coef[-1], X, y, slice(-window, None))
+    else:
+        lists = frame.select(fit).to_series().struct.field("coeffs")
+        check(fits, lists, fits.ok & lists.is_not_null().to_numpy())
     columns = frame.select(features)
     return (
         best_time(lambda: gramian.fit_rolling(X, y, window)),
@@ -101,8 +116,14 @@ def run(options):
     rows, cols, groups = GROUPS[0]
     timed = race_groups(rng, rows, cols, groups, text=True)
     row(f"{rows:,} × {cols}", f"{groups:,}, by text", *cells(*timed))
+    for rows, cols in COLLINEAR[shown]:
+        timed = race_groups(rng, rows, cols, rows // 50, collinear=True)
+        row(f"{rows:,} × {cols}, collinear", f"{rows // 50:,}", *cells(*timed))
 
     row = table("Rolling windows", "rows × columns", "window", *heading)
     for rows, cols, window in WINDOWS[shown]:
         label = "expanding" if window is None else f"{window:,}"
         row(f"{rows:,} × {cols}", label, *cells(*race_windows(rng, rows, cols, window)))
+    for rows, cols in COLLINEAR[shown]:
+        timed = race_windows(rng, rows, cols, 250, collinear=True)
+        row(f"{rows:,} × {cols}, collinear", 250, *cells(*timed))

@@ -1,6 +1,7 @@
 """Very many keys: by= from a file beside the same from a frame, and as many clusters as rows."""
 
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -28,8 +29,24 @@ def race_groups(path):
     return best_time(lambda: fit(path), seconds=2), best_time(lambda: fit(pd.read_parquet(path)))
 
 
+def keys_in_memory(rng):
+    row = table("Keys beside an array of 3 columns", "rows", "keys", "`cluster=`", "`fit_groups`")
+    spellings = {
+        "integers": np.asarray,
+        "zoned times": lambda codes: pd.Series(pd.to_datetime(codes, unit="s", utc=True)),
+        "NumPy strings": lambda codes: codes.astype("T"),
+    }
+    cases = [(1000, 10, "integers"), *((1_000_000, 500_000, name) for name in spellings)]
+    for rows, count, name in cases:
+        X, y = rng.normal(size=(rows, 3)), rng.normal(size=rows)
+        keys, model = spellings[name](rng.integers(0, count, rows)), gramian.Regressor().fit(X, y)
+        calls = partial(model.summary, X, y, cluster=keys), partial(gramian.fit_groups, X, y, keys)
+        row(f"{rows:,}", f"{count:,} {name}", *map(duration, map(best_time, calls)))
+
+
 def run(options):
     rng = np.random.default_rng(options.seed)
+    keys_in_memory(rng)
     shown = slice(1 if options.quick else None)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "keys.parquet")

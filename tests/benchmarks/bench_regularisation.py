@@ -60,4 +60,7 @@ def run(options):
     if not options.quick:
         single_fits(row, ", correlated", *problem(200_000, 40, options.seed, shared=2))
         single_fits(row, "", *problem(10_000, 1000, options.seed))
-        single_fits(row, "", *problem(200, 1000, options.seed))
+        for rows, cols in ((50, 400), (200, 1000), (500, 1500), (100, 2000)):
+            single_fits(row, "", *problem(rows, cols, options.seed))
+        strong = gramian.Regressor(l1=0.5), linear_model.Lasso(0.5)
+        compare(row, ", l1 = 0.5", *strong, *problem(200, 1000, options.seed))

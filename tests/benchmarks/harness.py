@@ -37,15 +37,20 @@ def best_time(call, runs=5, seconds=1.0, pause=PAUSE):
     return best
 
 
+def run_cpp(name, options, *arguments):
+    """Compiles a program of this folder, and returns what it prints."""
+    with tempfile.TemporaryDirectory() as folder:
+        program, source = Path(folder, "program"), Path(__file__).with_name(name)
+        command = [os.environ.get("CXX", "c++"), "-O3", "-std=c++17", "-pthread", source]
+        subprocess.run([*command, *options, "-o", program], check=True)
+        return subprocess.check_output([program, *arguments])
+
+
 @functools.cache
 def peaks():
     """Bytes read and double-precision operations a second, on all usable threads."""
-    with tempfile.TemporaryDirectory() as folder:
-        program = Path(folder, "limit")
-        source = Path(__file__).with_name("limit.cpp")
-        flags = ["-O3", "-std=c++17", "-march=native", "-ffp-contract=fast", "-pthread"]
-        subprocess.run([os.environ.get("CXX", "c++"), *flags, source, "-o", program], check=True)
-        printed = subprocess.check_output([program, str(_core.default_threads())])
+    options = ["-march=native", "-ffp-contract=fast"]
+    printed = run_cpp("limit.cpp", options, str(_core.default_threads()))
     bandwidth, flops = map(float, printed.split())
     return bandwidth, flops
 

@@ -57,6 +57,15 @@ def test_lasso_agrees_with_scikit_learn(shape, positive, intercept):
     assert_array_equal(ours.coef_ == 0, theirs.coef_ == 0)
 
 
+@pytest.mark.parametrize("share", [0.3, 1e-2, 1e-6])
+@pytest.mark.parametrize("positive", [False, True])
+def test_a_wide_lasso_is_optimal_up_to_as_many_columns_as_rows(share, positive, kernel):
+    X, y = problem(16, 70, seed=3)
+    X *= np.geomspace(0.1, 10, 70)
+    model = Regressor(l1=share * largest_l1(X, y), positive=positive).fit(X, y)
+    assert certified_digits(model, X, y) >= 11
+
+
 def test_elastic_net_agrees_with_scikit_learn():
     X, y = problem(100, 20)
     theirs = ElasticNet(0.2, l1_ratio=0.3, **TIGHT).fit(X, y)
