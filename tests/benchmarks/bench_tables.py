@@ -85,9 +85,9 @@ def against_pyfixest(flights, forms):
         row(name, duration(time), times(peer / time))
 
 
-def write_numbers(path, rows, seed):
-    x = np.random.default_rng(seed).standard_normal((rows, 9))
-    frame = pl.DataFrame(x, [*(f"x{j}" for j in range(8)), "y"])
+def write_numbers(path, rows, seed, columns=9):
+    x = np.random.default_rng(seed).standard_normal((rows, columns))
+    frame = pl.DataFrame(x, [*(f"x{j}" for j in range(columns - 1)), "y"])
     frame = frame.with_columns(y=pl.col("y") + 2 * pl.col("x0"))
     (frame.write_csv if path.suffix == ".csv" else frame.write_parquet)(path)
 
@@ -105,6 +105,7 @@ def against_the_reader(flights, forms, folder, options):
     copies = 4 if options.quick else 16
     frame = pl.concat([forms["polars"]] * copies)
     frame.write_csv(folder / "flights.csv")
+    frame.write_csv(folder / "quoted.csv", quote_style="non_numeric", line_terminator="\r\n")
     frame.write_parquet(folder / "flights.parquet")
     slope = gramian.ols(FORMULA, flights).params["dep_delay"]
     cases = [
@@ -112,6 +113,7 @@ def against_the_reader(flights, forms, folder, options):
         for name, data in [
             *list(forms.items())[2:],
             (f"flights × {copies}, CSV", folder / "flights.csv"),
+            (f"flights × {copies}, CSV with quotes and CRLF", folder / "quoted.csv"),
             (f"flights × {copies}, Parquet", folder / "flights.parquet"),
         ]
     ]
@@ -119,6 +121,9 @@ def against_the_reader(flights, forms, folder, options):
         path, rows = folder / f"numbers.{kind.lower()}", copies * 150_000
         write_numbers(path, rows, options.seed)
         cases.append((f"{rows:,} × 9 numbers, {kind}", path, NUMERIC, "x0", 2, 1e-2))
+    write_numbers(folder / "wide.csv", rows := copies * 1000, options.seed, 1000)
+    wide = "y ~ " + " + ".join(f"x{j}" for j in range(999))
+    cases.append((f"{rows:,} × 1,000 numbers, CSV", folder / "wide.csv", wide, "x0", 2, 5e-2))
 
     def csv_scan(data, columns):
         types = {name: pa.string() if name in COLUMNS[3:] else pa.float64() for name in columns}
@@ -144,6 +149,24 @@ def against_the_reader(flights, forms, folder, options):
         scan = partial(parquet_scan if "Parquet" in name else csv_scan, data, columns)
         ours, theirs = best_time(fit, 3, 2), best_time(scan, 3, 2)
         row(name, duration(ours), duration(theirs), times(ours / theirs))
+
+
+def spellings(folder, options):
+    rows = 100_000 if options.quick else 500_000
+    x = np.random.default_rng(options.seed).integers(10**7, 10**8, rows)
+    moments = pl.from_epoch(pl.Series(x))
+    cases = [
+        ("`123456.78`", x / 100, 100),
+        ("`$123,456.78`", [f"${cents / 100:,.2f}" for cents in x], 100),
+        ("`1971-01-31 09:30:00`", moments.dt.strftime("%Y-%m-%d %H:%M:%S"), 86400),
+        ("`01/31/1971 09:30:00`", moments.dt.strftime("%m/%d/%Y %H:%M:%S"), 86400),
+    ]
+    row = table(f"`y ~ x` on {rows:,} rows of CSV", "x is written as", "gramian")
+    for name, cells, slope in cases:
+        pl.DataFrame({"x": cells, "y": x}).write_csv(folder / "spelled.csv")
+        fit = partial(gramian.ols, "y ~ x", folder / "spelled.csv")
+        np.testing.assert_allclose(fit().params["x"], slope, rtol=1e-9)
+        row(name, duration(best_time(fit, 3, 2)))
 
 
 def peak_memory(formula, data, *arguments):
@@ -192,4 +215,5 @@ def run(options):
         agreement(flights, forms)
         against_pyfixest(flights, forms)
         against_the_reader(flights, forms, folder, options)
+        spellings(folder, options)
         memory(flights, folder, options)

@@ -110,18 +110,30 @@ def without_marks(array: pa.Array, na: Sequence[str] | None, decimal: str = ".")
 
 
 @dataclass
-class _Habits:
-    """What the cells so far have shown of how one column is written."""
+class _Column:
+    """One column's latest batch, and what its cells so far have shown of how it is written."""
 
+    name: str
+    text: pa.Array
+    place: Place
     orders: Sequence[str] = ("dm", "md")
     """Those of day and month that fit."""
     labels: pa.Array = field(default_factory=lambda: pa.array([], pa.string()))
     drops_zeros: bool = False
     """Whether its labels are numbers as programs print them, so that 3.0 is the level 3."""
 
+    def refuse_any(self, values: pa.Array, problem: str, *, may_end: bool = False) -> None:
+        """Name the first row that holds one of these values, if there are any."""
+        if len(values):
+            row = pc.is_in(pc.utf8_trim_whitespace(self.text), values).index(True).as_py()
+            cell, above = self.text[row].as_py().strip(), self.place.start + row
+            if may_end and above:
+                problem += f". If the table ends above it, pass {option('nrows', above)}"
+            raise ValueError(f"{self.place.row(row)}, column {self.name!r}: {cell!r} {problem}")
+
 
 class Cells:
-    """Reads the text columns of one file or frame. Labels of a `typed` one stay as they are.
+    """Reads the text columns of a CSV file or, if `typed`, of a frame or a binary file.
 
     `decimal` is the mark where it is known. If it is not, 1.234 is a fraction unless `wary`.
     """
@@ -137,7 +149,7 @@ class Cells:
         self._options, self._typed, self._wary = options, typed, wary
         self._decimal = options.decimal or decimal
         self._marks = ("", *MISSING, *(options.na or ()))
-        self._habits: dict[str, _Habits] = {}
+        self._columns: dict[str, _Column] = {}
 
     def present(self, cells: Iterable[str | None]) -> list[str]:
         """Those cells that mark no missing value, without the spaces around them."""
@@ -167,16 +179,16 @@ class Cells:
 
     def read(self, name: str, text: pa.Array, kind: Kind, place: Place) -> Column:
         """Convert one column of a batch. Numbers may have been read already."""
-        column = _ColumnAt(name, text, place)
-        habits = self._habits.get(name) or self._habits.setdefault(name, _Habits())
+        column = self._columns[name] = self._columns.get(name) or _Column(name, text, place)
+        column.text, column.place = text, place
         if kind == "label":
-            return self._labels(column, habits)
+            return self._labels(column)
         if kind == "number":
             numbers = text if text.type == pa.float64() else self._numbers(column)
             return to_numbers(without_marks(numbers, self._options.na, self._decimal or "."))
         distinct = to_labels(self._clean(text))
         if kind == "date":
-            values = self._days(column, distinct.values, habits)
+            values = self._days(column, distinct.values)
         else:
             words = pa.array(["false", "true", "0", "1"])
             values = to_numbers(pc.index_in(pc.utf8_lower(distinct.values), words)) % 2
@@ -187,7 +199,7 @@ class Cells:
     def _clean(self, text: pa.Array) -> pa.Array:
         return _without(pc.utf8_trim_whitespace(text), pa.array(self._marks))
 
-    def _numbers(self, column: _ColumnAt) -> pa.Array:
+    def _numbers(self, column: _Column) -> pa.Array:
         text = column.text
         if self._decimal is None and (marked := text.filter(_matches(text, "[.,]"))):
             self._decimal = decimal_mark(self.present(marked[:_JUDGED].to_pylist()))
@@ -226,7 +238,7 @@ class Cells:
             column.refuse_any(with_unit.filter(pc.invert(same)), problem)
         return numbers
 
-    def _days(self, column: _ColumnAt, text: pa.Array, habits: _Habits) -> Numbers:
+    def _days(self, column: _Column, text: pa.Array) -> Numbers:
         if spelling := self._options.date_format:
             days = formatted_days(text, spelling)
             if np.isnan(days).all() and (iso := iso_days(text)) is not None:
@@ -235,7 +247,7 @@ class Cells:
             return iso
         else:
             either = _matches(text, r"^\d\d?[-/ ]\d").true_count
-            orders = habits.orders if either else habits.orders[:1]
+            orders = column.orders if either else column.orders[:1]
             readings = {order: recognised_days(text, order) for order in orders}
             days = max(readings.values(), key=lambda days: np.isfinite(days).sum())
             fitting = {order: d for order, d in readings.items() if np.isfinite(d).all()}
@@ -246,7 +258,7 @@ class Cells:
                     f" {option('date_format', '%d/%m/%Y')}",
                 )
             elif either:
-                habits.orders = list(fitting)
+                column.orders = list(fitting)
         wanted = f"the format {spelling}" if spelling else "a known spelling with a 4-digit year"
         column.refuse_any(
             text.filter(np.isnan(days)),
@@ -256,11 +268,9 @@ class Cells:
         )
         return days
 
-    def _labels(self, column: _ColumnAt, habits: _Habits) -> Labels:
+    def _labels(self, column: _Column) -> Labels:
         """Encode first and tidy the few distinct values, then join those that became equal."""
         na = self._options.na
-        if self._typed:
-            return to_labels(without_marks(column.text, na))
         raw = to_labels(column.text)
         written = pc.utf8_trim_whitespace(raw.values)
         values = _without(written, pa.array(["", *(MISSING if na is None else ())]))
@@ -269,10 +279,10 @@ class Cells:
             # Arrow's own utf8_normalize decomposes instead, at least up to version 25.
             composed = [v and unicodedata.normalize("NFC", v) for v in values.to_pylist()]
             values = pa.array(composed, values.type)
-        known, is_first = habits.labels, not habits.labels
+        known, is_first = column.labels, not column.labels
         if len(known) < _REMEMBERED_LABELS:
             new = values[:_REMEMBERED_LABELS].drop_null()
-            known = habits.labels = pa.concat_arrays([known, new]).unique()
+            known = column.labels = pa.concat_arrays([known, new]).unique()
         first = known[:_JUDGED].to_pylist()
         if na is None and (not first or _is_most(re.match(_REGION_CODE, v) for v in first)):
             column.refuse_any(
@@ -283,7 +293,7 @@ class Cells:
         numeric = all(map(is_number, first))
         if numeric and is_first:
             printed = r"-?\d+([.,]00?)?", r"-?\d+(\.0|\.\d*[1-9])?"
-            habits.drops_zeros = any(all(re.fullmatch(p, v) for v in first) for p in printed)
+            column.drops_zeros = any(all(re.fullmatch(p, v) for v in first) for p in printed)
         if numeric and first:
             mark = f"[{self._decimal or '.'}]"
             bare = pc.replace_substring_regex(known, rf"{mark}0+$|({mark}\d*[1-9])0+$", r"\1")
@@ -294,7 +304,7 @@ class Cells:
                     f"is also spelled {alike[0].as_py()!r}; write them alike or, if they differ,"
                     " pass a frame that holds the column as text",
                 )
-            if habits.drops_zeros:
+            if column.drops_zeros:
                 values = pc.replace_substring_regex(values, "[.,]00?$", "")
         elif all(value.lower() in ("true", "false") for value in first):
             truths = _matches(values, "(?i)^(true|false)$")
@@ -303,21 +313,3 @@ class Cells:
             return Labels(raw.codes, values, numeric=numeric)
         tidy = to_labels(values)
         return Labels(np.append(tidy.codes, np.int32(-1))[raw.codes], tidy.values, numeric=numeric)
-
-
-@dataclass(frozen=True)
-class _ColumnAt:
-    """One column of a batch, with what an error says of it."""
-
-    name: str
-    text: pa.Array
-    place: Place
-
-    def refuse_any(self, values: pa.Array, problem: str, *, may_end: bool = False) -> None:
-        """Name the first row that holds one of these values, if there are any."""
-        if len(values):
-            row = pc.is_in(pc.utf8_trim_whitespace(self.text), values).index(True).as_py()
-            cell, above = self.text[row].as_py().strip(), self.place.start + row
-            if may_end and above:
-                problem += f". If the table ends above it, pass {option('nrows', above)}"
-            raise ValueError(f"{self.place.row(row)}, column {self.name!r}: {cell!r} {problem}")

@@ -35,6 +35,9 @@ _CHUNK, _CHUNK_PER_COLUMN, _MAX_CHUNK = 1 << 23, 1 << 15, 1 << 24
 _RARE, _STUDIED_GAPS = 0.25, 10
 
 _ROW, _TITLE, _BLANK = range(3)
+_SECOND_TABLE = "heads a second table; remove it if the rows belong together"
+_TOTALS = "looks like totals because"
+_DROP_OR_KEEP = f"pass {option('totals', 'drop')} or {option('totals', 'keep')}"
 
 
 class CsvFile:
@@ -105,46 +108,37 @@ class CsvFile:
             positions += sorted(others, key=lambda i: shape.column(i).count(""))[:1]
         line, rows, notes, above_chunk = shape.skip + 1, 0, shape.notes, np.zeros(2, np.int8)
         for columns, misfit, footer in self._pieces(shape, positions, as_text, every_row):
-            lines = len(columns[0])
             # For each line and the two above: whether it is a row, a title or blank.
             gaps = np.append(above_chunk, _gaps(columns, shape))
             keep = (gaps[2:] != _BLANK) | every_row
-            repeats, head = _headers(columns, shape, gaps)
+            repeats, heads = _headers(columns, shape, gaps)
             keep[repeats] = False
-            problem = (lines, _misfit(misfit, shape)) if misfit else None
-            if head is not None:
-                problem = head, "heads a second table; remove it if the rows belong together"
-            keep[problem[0] if problem else lines :] = False
+            problems = {len(keep): _misfit(misfit, shape)} if misfit else {}
+            totals = repeats[:0]
             if not every_row and self._options.totals != "keep":
                 totals = np.unique(np.concatenate([labelled_totals(columns[i]) for i in labels]))
                 totals = totals[keep[totals]]
-                if len(totals) and self._options.totals is None:
-                    above = rows + keep[: totals[0]].sum()
-                    if self._options.nrows is None or above < self._options.nrows:
-                        raise self._totals_error(f"line {line + totals[0]}", "of its label")
                 keep[totals] = False
-                notes += len(totals)
-            if not keep.all():
-                columns = {i: columns[i].filter(keep) for i in used}
+                if self._options.totals is None:
+                    problems |= dict.fromkeys(totals, f"{_TOTALS} of its label; {_DROP_OR_KEEP}")
+            problems |= dict.fromkeys(heads, _SECOND_TABLE)
+            keep[(end := min(problems, default=len(keep))) :] = False
+            if self._options.nrows is not None:
+                keep &= rows + keep.cumsum() <= self._options.nrows
             count = int(np.count_nonzero(keep))
-            if self._options.nrows is not None and rows + count >= self._options.nrows:
-                count = self._options.nrows - rows
-                yield {i: columns[i][:count] for i in used}, count, notes
-                return
-            if problem:
-                index, cause = problem
-                titles = int(np.argmin(np.append(gaps[index + 1 : 1 : -1] != _ROW, False)))
-                above = rows + int(keep[: index - titles].sum())
+            if problems and rows + count != self._options.nrows:
+                titles = int(np.argmin(np.append(gaps[end + 1 : 1 : -1] != _ROW, False)))
+                above = rows + int(keep[: end - titles].sum())
                 cure = f", or to read only the rows above it pass {option('nrows', above)}"
-                raise ValueError(f"{self.name}, line {line + index} {cause}{cure if above else ''}")
-            yield columns, count, notes + footer
-            line, rows, notes, above_chunk = line + lines, rows + count, 0, gaps[-2:]
-
-    def _totals_error(self, where: str, reason: str) -> ValueError:
-        return ValueError(
-            f"{self.name}, {where} looks like totals because {reason};"
-            f" pass {option('totals', 'drop')} or {option('totals', 'keep')}"
-        )
+                raise ValueError(
+                    f"{self.name}, line {line + end} {problems[end]}{cure * (above > 0)}"
+                )
+            kept = columns if count == len(keep) else {i: columns[i].filter(keep) for i in used}
+            if rows + count == self._options.nrows:  # What follows is no part of the table.
+                yield kept, count, notes + int(np.sum(keep.cumsum()[totals] < count))
+                return
+            yield kept, count, notes + len(totals) + footer
+            line, rows, notes, above_chunk = line + len(keep), rows + count, 0, gaps[-2:]
 
     def header(self, expected: Sequence[str]) -> list[str]:
         return self._layout(expected).header
@@ -198,8 +192,10 @@ class CsvFile:
         if policy == "drop":
             yield from self._batches(kinds, every_row=False, without=total.row if total else -1)
         elif total:
-            reason = f"its {total.column!r} is the sum of the other rows"
-            raise self._totals_error(f"data row {total.row + 1}", reason)
+            raise ValueError(
+                f"{Place(self.name).row(total.row)} {_TOTALS} its {total.column!r} is the sum of"
+                f" the other rows; {_DROP_OR_KEEP}"
+            )
 
 
 def _gaps(columns: Columns, shape: TableShape) -> NDArray[np.int8]:
@@ -212,12 +208,11 @@ def _gaps(columns: Columns, shape: TableShape) -> NDArray[np.int8]:
     return gaps
 
 
-def _headers(columns: Columns, shape: TableShape, gaps: Any) -> tuple[Any, int | None]:
-    """The lines that repeat the header, as `cat` leaves it, and the first that heads a table."""
+def _headers(columns: Columns, shape: TableShape, gaps: Any) -> tuple[Any, list[int]]:
+    """The lines that repeat the header, as `cat` leaves it, and those that head a table."""
     names = {i: re.escape(shape.header[i]) for i in columns if shape.header[i]}
-    names = names or {0: "\0"}
-    first = min(names)
-    repeats = named = rows_matching(columns[first], rf"^\W*{names[first]}\W*$", names[first])
+    first, name = min(names.items(), default=(0, "\0"))
+    repeats = named = rows_matching(columns[first], rf"^\W*{name}\W*$", name)
     for i, name in names.items() if len(named) else ():
         repeats = repeats[rows_matching(columns[i].take(repeats).cast("str"), rf"^\W*{name}\W*$")]
     starts = np.flatnonzero((gaps[1:-1] != _ROW) & (gaps[2:] == _ROW))
@@ -229,7 +224,7 @@ def _headers(columns: Columns, shape: TableShape, gaps: Any) -> tuple[Any, int |
     for row in np.setdiff1d(named, repeats)[:_STUDIED_GAPS]:
         if shape.heads_table({i: c[row].cast("str").as_py() or "" for i, c in columns.items()}):
             heads.append(row)
-    return repeats, min(heads, default=None)
+    return repeats, heads
 
 
 def _misfit(cells: int, shape: TableShape) -> str:
