@@ -202,8 +202,9 @@ def test_the_summary_counts_the_notes_of_all_files(tmp_path):
         assert "Skipped 3 lines" in str(same.summary())
 
 
-def test_a_row_of_missing_values_is_dropped_and_a_blank_one_is_no_row(tmp_path):
-    (tmp_path / "a.csv").write_text("y,x\n1,2\nNA,NA\n,\n2,5\n4,6\n")
+@pytest.mark.parametrize("blank", ["", "\n", ",\n"])
+def test_a_row_of_missing_values_is_dropped_and_a_blank_one_is_no_row(blank, tmp_path):
+    (tmp_path / "a.csv").write_text(f"y,x\n1,2\nNA,NA\n{blank}2,5\n4,6\n")
     assert ols("y ~ x", tmp_path).summary().n_dropped == 1
 
 

@@ -23,13 +23,13 @@ from gramian._readers.csv.layout import TableShape, find_layout
 from gramian._readers.csv.splitting import Columns, chunks, empty, rows_matching, split_chunk
 from gramian._readers.csv.totals import Totals, labelled_totals
 from gramian._readers.options import ReadOptions, option
-from gramian._readers.records import Kind, Place, Records, find_column
+from gramian._readers.records import Kind, Place, Records, batch_rows, find_column
 
 # At least this much is studied to find the layout.
 _HEAD_CHARACTERS = 1 << 17
 _HEAD_LINES = 30
-# Bytes in a batch, and more for each column read: they spread its fixed cost, and take memory.
-_CHUNK, _CHUNK_PER_COLUMN, _MAX_CHUNK = 1 << 23, 1 << 15, 1 << 24
+# Bytes in a batch, at most: more spread its fixed cost, and take memory.
+_MAX_CHUNK = 12 << 20
 # Gaps set a table off only if they stand above less than this share of the lines. The lines below
 # so many of a chunk's gaps are studied.
 _RARE, _STUDIED_GAPS = 0.25, 10
@@ -83,7 +83,8 @@ class CsvFile:
         self, shape: TableShape, positions: Sequence[int], as_text: set[int], every_row: bool
     ) -> Iterator[tuple[Columns, int, int]]:
         """What `split_chunk` gives for each chunk, and the number of notes cut from it."""
-        size = min(_CHUNK + _CHUNK_PER_COLUMN * len(positions), _MAX_CHUNK)
+        row_bytes = min((len(shape.sep.join(row)) + 1 for row in shape.rows), default=1)
+        size = min(batch_rows(len(positions)) * row_bytes, _MAX_CHUNK)
         blanks = not every_row or shape.width == 1
         plain = set(filter(shape.is_plain, set(positions) - as_text))
 

@@ -156,11 +156,13 @@ def split_chunk(
         whole = (c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table.columns)
         return dict(zip(wanted, whole, strict=True))
 
-    columns = None
+    columns: Columns = {}
     with suppress(pa.ArrowInvalid):
-        columns = read(plain) if plain else None
-    if columns is None or empty(columns.values()).any():  # As numbers, NA and blank are alike.
-        columns = read(())
+        columns = read(plain) if plain else {}
+    if columns and empty(columns.values()).any():  # As numbers, NA and an empty cell are alike.
+        has_blanks = len(rows_matching(_as_string(data), r"(?m)^[^\w\n]*(\n|[^\w\n]\z)"))
+        columns = {} if has_blanks else columns | {i: columns[i].fill_null(np.nan) for i in plain}
+    columns = columns or read(())
     count = len(columns[0]) + len(odd)
     if b'"' in data:  # Only a cell of several lines can hide rows.
         breaks = sum(np.count_nonzero(codes == _LF) for codes, _ in _byte_pairs(data))
@@ -189,8 +191,8 @@ def empty(columns: Iterable[pa.Array]) -> NDArray[np.bool_]:
     lines: Any = np.True_
     for column in columns:
         is_text = column.type == pa.string()
-        gaps = np.asarray(pc.binary_length(column)) == 0 if is_text else np.isnan(column)
-        if not (lines := gaps & lines).any():
+        gaps = np.asarray(pc.binary_length(column)) == 0 if is_text else column.is_null()
+        if not (lines := np.asarray(gaps) & lines).any():
             break
     return np.asarray(lines)
 
