@@ -1,3 +1,5 @@
+#include <pybind11/stl.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -14,7 +16,7 @@ namespace {
 using namespace pybind11::literals;
 
 Solution solve_sums(const Accumulator& sums, bool fit_intercept, double alpha, bool min_norm,
-                    int threads, double l1, bool positive) {
+                    int threads, double l1, bool positive, const Absorbed* absorbed) {
   return run(cubed(sums.features() + sums.targets()), threads, [&](const Execution& execution) {
     SolveOptions options;
     options.fit_intercept = fit_intercept;
@@ -23,6 +25,7 @@ Solution solve_sums(const Accumulator& sums, bool fit_intercept, double alpha, b
     options.positive = positive;
     options.collinear = min_norm ? Collinear::min_norm : Collinear::drop;
     options.execution = execution;
+    if (absorbed != nullptr) options.absorbed = *absorbed;
     return solve(sums, options);
   });
 }
@@ -108,9 +111,24 @@ Solution from_state(const py::dict& fields) {
   return fit;
 }
 
+py::dict fields_of(const Absorbed& own) {
+  return py::dict("parameters"_a = own.parameters, "nested"_a = own.nested,
+                  "lengths"_a = own.lengths, "errors"_a = own.errors, "tss"_a = own.tss);
+}
+
+Absorbed absorbed_of(const py::dict& fields) {
+  return {fields["parameters"].cast<double>(), fields["nested"].cast<double>(),
+          vector_of<double>(fields["lengths"]), vector_of<double>(fields["errors"]),
+          vector_of<double>(fields["tss"])};
+}
+
 }  // namespace
 
 void bind_solution(py::module_& module) {
+  py::class_<Absorbed>(module, "Absorbed")
+      .def_static("from_state", &absorbed_of, "state"_a)
+      .def("state", &fields_of)
+      .def(py::pickle(&fields_of, &absorbed_of));
   py::class_<Solution>(module, "Solution")
       .def_static("from_state", &from_state, "state"_a)
       .def("state", &state_of)
@@ -131,7 +149,8 @@ void bind_solution(py::module_& module) {
   module.def("r_squared", &r_squared, "rss"_a, "tss"_a);
   module.attr("least_digits") = least_digits;
   module.def("solve", &solve_sums, "sums"_a, "fit_intercept"_a = true, "alpha"_a = 0.0,
-             "min_norm"_a = true, "threads"_a = 0, "l1"_a = 0.0, "positive"_a = false);
+             "min_norm"_a = true, "threads"_a = 0, "l1"_a = 0.0, "positive"_a = false,
+             "absorbed"_a = py::none());
   module.def("predict", &predict_design, "solution"_a, "x"_a, "drop"_a = false, "threads"_a = 0);
   module.def("predict_plain", &predict_plain);
 }

@@ -170,6 +170,14 @@ def goodness(
     """Whether R² is centred, and its value for each target."""
 
 def r_squared(rss: float, tss: float) -> float: ...
+
+class Absorbed:
+    """Immutable. Its state has `parameters`, `nested`, `lengths`, `errors` and `tss`."""
+
+    @staticmethod
+    def from_state(state: dict[str, Any]) -> Absorbed: ...
+    def state(self) -> dict[str, Any]: ...
+
 def solve(
     sums: Accumulator,
     fit_intercept: bool = True,
@@ -178,6 +186,7 @@ def solve(
     threads: int = 0,
     l1: float = 0.0,
     positive: bool = False,
+    absorbed: Absorbed | None = None,
 ) -> Solution: ...
 def default_alphas(sums: Accumulator, count: int, settings: Settings) -> _Floats: ...
 def default_l1s(sums: Accumulator, count: int, settings: Settings) -> _Floats: ...

@@ -19,6 +19,18 @@ enum class Collinear : std::uint8_t {
   drop,      ///< The one in which aliased columns get 0.
 };
 
+/// What was projected out of the columns before they were summed, as in absorb.hpp. It spans a
+/// constant, so the fit takes no intercept. Left empty, nothing was.
+struct Absorbed {
+  double parameters = 0;
+  double nested = 0;  ///< Those of them that clustered errors do not count.
+  /// For each column of [X, Y]: its length about zero from before, against which its rank is
+  /// judged, and a bound on the length of the projection's error.
+  std::vector<double> lengths = {};
+  std::vector<double> errors = {};
+  std::vector<double> tss = {};  ///< Each target's, about its mean, from before.
+};
+
 struct SolveOptions {
   bool fit_intercept = true;
   /// Ridge: minimise RSS + alpha |coef|^2. The intercept is never penalised.
@@ -30,6 +42,7 @@ struct SolveOptions {
   /// Keep the coefficients from being negative.
   bool positive = false;
   Execution execution = {};
+  Absorbed absorbed = {};
 };
 
 /// A solution that expects fewer correct digits than this deserves a warning.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "solve/absorbed.hpp"
 #include "solve/equation.hpp"
 #include "solve/lasso.hpp"
 #include "solve/penalty.hpp"
@@ -30,7 +31,8 @@ Solution detail::solve_system(const System& system, const SolveOptions& options)
 Solution solve(const Accumulator& sums, const SolveOptions& options) {
   detail::require_penalty("alpha", options.alpha);
   detail::require_penalty("l1", options.l1);
-  return detail::solve_system({sums.state(), options.fit_intercept}, options);
+  return detail::solve_system(
+      detail::system_of(sums.state(), options.fit_intercept, options.absorbed), options);
 }
 
 }  // namespace gramian

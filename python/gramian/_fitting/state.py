@@ -23,7 +23,7 @@ class Fit:
     """Never changed once made, but for solving. A model moves on by replacing its Fit in one
     assignment, so a call that fails changes nothing and threads need no lock to read one."""
 
-    __slots__ = ("_origins", "schema", "settings", "solved", "sums", "warned")
+    __slots__ = ("_origins", "absorbed", "schema", "settings", "solved", "sums", "warned")
 
     def __init__(
         self,
@@ -33,7 +33,9 @@ class Fit:
         solved: _core.Solution | None = None,
         warned: tuple[int, ...] = (),
         origins: tuple[str, ...] = (),
+        absorbed: _core.Absorbed | None = None,
     ) -> None:
+        self.absorbed = absorbed  # What was projected out of the rows before they were summed.
         self.sums = sums
         self.schema = schema
         self.settings = settings
@@ -79,6 +81,7 @@ class Fit:
             settings.threads,
             settings.l1,
             settings.positive,
+            self.absorbed,
         )
         if solution.rank < self.schema.features and not settings.alpha:
             self._report_aliased(tuple(solution.aliased.tolist()))
@@ -105,7 +108,9 @@ class Fit:
         solution = self.solution
         if not rows.engine.remote:
             return self
-        return Fit(self.sums, self.schema, self.settings.for_workers(), solution)
+        return Fit(
+            self.sums, self.schema, self.settings.for_workers(), solution, absorbed=self.absorbed
+        )
 
     def check_weight_kind(self, settings: Settings) -> None:
         if settings.weight_kind != self.settings.weight_kind:
@@ -130,6 +135,7 @@ class Fit:
             f"{listed([names[j] for j in aliased])} {'is' if len(aliased) == 1 else 'are'} "
             f"collinear with {'the selected' if selecting else 'earlier'} columns"
             f"{' and the intercept' * settings.fit_intercept}"
+            f"{' and the absorbed effects' * (self.absorbed is not None)}"
         )
         if (rows := self.sums.rows) < len(names) + settings.fit_intercept:
             cause += f", since there are fewer rows ({rows}) than coefficients"
@@ -151,7 +157,7 @@ def state_of(fit: Fit) -> Stored:
         "sums": fit.sums.state(),
         "solution": None if fit.solved is None else fit.solved.state(),
         "origins": fit.origins,
-    }
+    } | ({} if fit.absorbed is None else {"absorbed": fit.absorbed.state()})
 
 
 def fit_of(state: Stored) -> Fit:
@@ -163,7 +169,8 @@ def fit_of(state: Stored) -> Fit:
     settings = checked(*(state["parameters"][name] for name in Settings._fields))
     warned = () if solved is None else tuple(solved.aliased.tolist())
     origins = state["origins"] if "origins" in state else _named_by_content(sums)
-    return Fit(sums, schema, settings, solved, warned, tuple(map(str, origins)))
+    absorbed = _core.Absorbed.from_state(state["absorbed"]) if "absorbed" in state else None
+    return Fit(sums, schema, settings, solved, warned, tuple(map(str, origins)), absorbed)
 
 
 def _checked_solution(state: Stored, sums: _core.Accumulator) -> _core.Solution:

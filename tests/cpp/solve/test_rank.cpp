@@ -27,7 +27,9 @@ Accumulator sums_of(const std::vector<double>& x) {
 TEST_CASE("a column that is rounding beside its reference length is aliased") {
   const Accumulator sums = sums_of(fixtures::integers(rows * 4, 50, 1));
   const auto aliased = [&](const std::vector<double>& lengths) {
-    return detail::solve_system({sums.state(), true, lengths}, {}).aliased;
+    SolveOptions options;
+    options.absorbed = {1, 0, lengths, std::vector<double>(lengths.size())};
+    return solve(sums, options).aliased;
   };
   CHECK(aliased({}).empty());
   CHECK(aliased({200, 1e18, 200, 200, 40}) == std::vector<Index>{1});
