@@ -17,6 +17,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from gramian import _core
 from gramian._engines.local import Local
 from gramian._readers.cells import Cells
 from gramian._readers.csv.layout import TableShape, find_layout
@@ -30,6 +31,8 @@ _HEAD_CHARACTERS = 1 << 17
 _HEAD_LINES = 30
 # Bytes in a batch, at most: more spread its fixed cost, and take memory.
 _MAX_CHUNK = 12 << 20
+# Each thread that splits chunks holds one, and its columns.
+_MAX_THREADS = 2
 # Gaps set a table off only if they stand above less than this share of the lines. The lines below
 # so many of a chunk's gaps are studied.
 _RARE, _STUDIED_GAPS = 0.25, 10
@@ -49,7 +52,7 @@ class CsvFile:
         self.name = name
         self._open_bytes = open_bytes
         self._options = options
-        self._threads = threads
+        self._threads = min(threads or _core.default_threads(), _MAX_THREADS)
         self._studied: tuple[set[str], TableShape] | None = None
 
     @contextmanager
