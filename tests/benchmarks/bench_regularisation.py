@@ -20,11 +20,21 @@ def problem(rows, cols, seed, shared=0.0):
     return X, X @ (rng.normal(size=cols) * (np.arange(cols) % 2)) + 3 * rng.normal(size=rows)
 
 
+def check_optimal(lasso, X, y):
+    """On wide data the peer may not converge in 100,000 sweeps, so the gradient is the judge."""
+    gradient, used = X.T @ (y - lasso.predict(X)) / (len(X) * lasso.l1), lasso.coef_ != 0
+    np.testing.assert_allclose(gradient[used], np.sign(lasso.coef_[used]), rtol=1e-10)
+    assert np.all(abs(gradient[~used]) <= 1)
+
+
 def compare(row, label, ours, theirs, X, y):
     """The peer is checked at a tight tolerance, and timed at its own, which is quicker."""
-    tight = TIGHT if hasattr(theirs, "max_iter") else {}
-    checked = type(theirs)(**theirs.get_params() | tight).fit(X, y)
-    np.testing.assert_allclose(ours.fit(X, y).coef_, checked.coef_, rtol=0, atol=1e-8)
+    if len(X) < X.shape[1]:
+        check_optimal(ours.fit(X, y), X, y)
+    else:
+        tight = TIGHT if hasattr(theirs, "max_iter") else {}
+        checked = type(theirs)(**theirs.get_params() | tight).fit(X, y)
+        np.testing.assert_allclose(ours.fit(X, y).coef_, checked.coef_, rtol=0, atol=1e-8)
     mine, peer = (best_time(lambda model=model: model.fit(X, y)) for model in (ours, theirs))
     shape = f"{len(X):,} × {X.shape[1]:,}{label}"
     row(shape, f"`{type(theirs).__name__}`", duration(mine), duration(peer), times(peer / mine))

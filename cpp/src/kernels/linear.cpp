@@ -10,6 +10,8 @@ namespace {
 constexpr Index swept_columns = 8;
 /// Short rows make one stream, which the CPU does not follow far enough ahead by itself.
 constexpr Index fetch_distance = 2048;
+/// Up to this size an input is likely to be in the cache, where fetching long rows only costs time.
+constexpr Index cached_bytes = 6 << 20;
 
 struct LinearJob {
   const char* data;
@@ -20,6 +22,7 @@ struct LinearJob {
   const double* shift;
   const double* coef;
   double* out;
+  bool large;
 };
 
 /// Like the next, it does the first `job.rows` rows, a multiple of `lanes`.
@@ -63,7 +66,7 @@ void add_rows(const LinearJob job) {
     for (Index j = 0; j < whole; j += lanes) {
       // Longer rows are streams that end too soon for the CPU to follow, so each step fetches as
       // many bytes of the next rows as it reads of these.
-      if (lines == 0) {
+      if (lines == 0 && job.large) {
         GRAMIAN_UNROLL for (Index at = 0; at < lanes * lanes * size; at += cache_line) {
           prefetch(next + j * lanes * size + at);
         }
@@ -110,7 +113,8 @@ void add_linear(const View& view, Index first, Index rows, const double* shift, 
                       view.cols,
                       shift,
                       coef,
-                      out};
+                      out,
+                      view.rows * view.row_stride > cached_bytes};
   if (view.dtype == Dtype::float32) {
     add_typed<float>(job, view.rows - first);
   } else {
