@@ -282,6 +282,8 @@ def _of_series(native: Any) -> Labels:
         return _of_dictionary(Labels(codes, np.asarray(distinct)))
     if series.dtype in (nw.String, nw.Categorical, nw.Enum) and find_spec("pyarrow"):
         return to_labels(series.to_arrow())
+    if not series.null_count():
+        return _of_numpy(series.to_numpy())
     return _with_gaps(_of_numpy(series.drop_nulls().to_numpy()), series.is_null().to_numpy())
 
 
