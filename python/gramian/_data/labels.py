@@ -264,6 +264,9 @@ def _of_dictionary(given: Labels) -> Labels:
 
 
 def _of_series(native: Any) -> Labels:
+    is_polars = isinstance(native, getattr(sys.modules.get("polars"), "Series", ()))
+    if is_polars and native.dtype.is_numeric() and not native.null_count():
+        return _of_numpy(native.to_numpy())  # Narwhals would take longer than a small fit.
     import narwhals.stable.v2 as nw
 
     series = nw.from_native(native, series_only=True)
@@ -282,8 +285,6 @@ def _of_series(native: Any) -> Labels:
         return _of_dictionary(Labels(codes, np.asarray(distinct)))
     if series.dtype in (nw.String, nw.Categorical, nw.Enum) and find_spec("pyarrow"):
         return to_labels(series.to_arrow())
-    if not series.null_count():
-        return _of_numpy(series.to_numpy())
     return _with_gaps(_of_numpy(series.drop_nulls().to_numpy()), series.is_null().to_numpy())
 
 
