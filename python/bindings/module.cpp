@@ -13,4 +13,5 @@ PYBIND11_MODULE(_core, module) {
   bind_second_pass(module);
   bind_keys(module);
   bind_groups(module);
+  bind_absorb(module);
 }

@@ -15,5 +15,6 @@ void bind_inference(pybind11::module_& module);
 void bind_second_pass(pybind11::module_& module);
 void bind_keys(pybind11::module_& module);
 void bind_groups(pybind11::module_& module);
+void bind_absorb(pybind11::module_& module);
 
 }  // namespace gramian::python

@@ -1,0 +1,85 @@
+// The rows, sorted by the effect that has most levels. Its levels are called *groups*. With G its
+// dummies and E those of the other effects, eliminating it leaves the *reduced* system
+//
+//   S b = E'W M z,   S = E'W M E,   M = I - G inv(G'WG) G'W,
+//
+// where M takes each group's mean off. The other effects' levels are numbered through, as *nodes*.
+// The diagonal block of S for one effect is a graph's Laplacian: a group whose rows i and j lie in
+// different nodes joins them by an edge of weight w_i w_j / (the group's weight).
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "absorb/laplacian.hpp"
+#include "gramian/absorb.hpp"
+
+namespace gramian::detail {
+
+struct Groups {
+  [[nodiscard]] Index count() const { return static_cast<Index>(starts.size()) - 1; }
+  [[nodiscard]] Index rows() const { return starts.back(); }
+  [[nodiscard]] Index node_count() const { return first_nodes.back(); }
+  [[nodiscard]] double weight(Index row) const {
+    return row_weights.empty() ? 1 : row_weights[row];
+  }
+  [[nodiscard]] Node node(Index row, Index other) const { return nodes[row * others + other]; }
+
+  /// Calls edge(a, b, weight) for those edges of another effect's Laplacian that start at each
+  /// group's heaviest row, until it returns false. They connect all that the whole graph does.
+  template <class Visit>
+  void for_star_edges(Index other, Visit edge) const {
+    for (Index g = 0; g < count(); ++g) {
+      Index hub = starts[g];
+      for (Index i = hub; i < starts[g + 1] && !row_weights.empty(); ++i) {
+        if (row_weights[i] > row_weights[hub]) hub = i;
+      }
+      for (Index i = starts[g]; i < starts[g + 1]; ++i) {
+        if (node(i, other) == node(hub, other)) continue;
+        if (!edge(node(hub, other), node(i, other), weight(hub) * inverses[g] * weight(i))) return;
+      }
+    }
+  }
+
+  Index others = 0;
+  std::vector<Index> starts;        ///< Each group's first row.
+  std::vector<double> inverses;     ///< 1 / its weight, or 0.
+  std::vector<Node> nodes;          ///< Rows by other effects.
+  std::vector<double> row_weights;  ///< Empty if all are 1.
+  std::vector<Index> first_nodes;   ///< Of each other effect.
+  std::vector<double> node_weights;
+};
+
+/// S itself, or nothing if it has more than `most_entries` or takes more than `most_work`
+/// additions.
+std::optional<SparseRows> reduced_matrix(const Groups& groups, Index most_entries, double most_work,
+                                         const Execution& execution);
+
+struct Graph {
+  std::vector<Index> order;  ///< The effects, from most levels to fewest.
+  std::vector<std::vector<double>> weights;
+  std::vector<Index> present;  ///< Each effect's levels that have rows.
+  Index singletons = 0;
+  Groups groups;
+  /// Of order[j] and order[k], for j < k, at k (k - 1) / 2 + j. For j = 0, `first` is left empty.
+  std::vector<Components> components;
+  /// For each other effect, whether a larger one spans it, so that it can stay at 0.
+  std::vector<bool> redundant;
+  Forest forest;
+
+  // Made when the iteration turns out to need them.
+  bool tried_matrix = false;
+  std::optional<SparseRows> matrix;
+  std::optional<SampledCholesky> factor;
+};
+
+/// In solver.cpp.
+Effects solve_effects(Graph& graph, LevelSums sums, const Execution& execution);
+
+/// In dense.cpp.
+Index reduced_rank(const Groups& groups);
+std::vector<double> dummy_leverage(const Graph& graph, const EffectCodes& codes, Index rows,
+                                   const Execution& execution);
+
+}  // namespace gramian::detail

@@ -1,0 +1,190 @@
+// Row a of S is a sum over the groups that have node a. If it holds the share s of a group's
+// weight, each row i of the group adds w_i ([i is in a] - s) to the columns of all its nodes.
+#include <atomic>
+
+#include "absorb/chunks.hpp"
+#include "absorb/graph.hpp"
+#include "parallel.hpp"
+
+namespace gramian::detail {
+namespace {
+
+/// Nodes that a thread takes at a time.
+constexpr Index nodes_per_task = 256;
+
+struct Visit {
+  Node group;
+  Node repeats;  ///< The number of groups, from it on, that add the same.
+};
+
+/// For each node of one effect, the groups that add to its row.
+struct Visits {
+  std::vector<Index> starts;
+  std::vector<Visit> visits;
+  double work = 0;
+};
+
+/// Whether group g and the next have the same weights, and nodes from effect k on.
+bool repeats(const Groups& groups, Index g, Index k) {
+  const Index rows = groups.starts[g + 1] - groups.starts[g];
+  if (g + 1 == groups.count() || groups.starts[g + 2] - groups.starts[g + 1] != rows) return false;
+  for (Index i = groups.starts[g]; i < groups.starts[g + 1]; ++i) {
+    if (groups.weight(i) != groups.weight(i + rows)) return false;
+    for (Index j = k; j < groups.others; ++j) {
+      if (groups.node(i, j) != groups.node(i + rows, j)) return false;
+    }
+  }
+  return true;
+}
+
+Visits visits_of(const Groups& groups, Index k) {
+  std::vector<Visit> moving;  // A group that stays in one node adds nothing.
+  for (Index g = 0; g < groups.count(); ++g) {
+    Index i = groups.starts[g];
+    while (i < groups.starts[g + 1] && groups.node(i, k) == groups.node(groups.starts[g], k)) ++i;
+    if (i == groups.starts[g + 1]) continue;
+    Visit& visit = moving.emplace_back(Visit{static_cast<Node>(g), 1});
+    for (; repeats(groups, g, k); ++g) ++visit.repeats;
+  }
+  const auto for_visits = [&](auto action) {
+    std::vector<Node> last(groups.node_count(), -1);
+    for (const Visit& visit : moving) {
+      for (Index i = groups.starts[visit.group]; i < groups.starts[visit.group + 1]; ++i) {
+        const Node node = groups.node(i, k);
+        if (std::exchange(last[node], visit.group) != visit.group) action(node, visit);
+      }
+    }
+  };
+  Visits found{std::vector<Index>(groups.node_count() + 2), {}};
+  Index rows = 0;
+  for_visits([&](Node node, const Visit& visit) {
+    ++found.starts[node + 2];
+    rows += groups.starts[visit.group + 1] - groups.starts[visit.group];
+  });
+  found.work = static_cast<double>(rows) * static_cast<double>(groups.others - k);
+  std::partial_sum(found.starts.begin(), found.starts.end(), found.starts.begin());
+  found.visits.resize(found.starts.back());
+  for_visits(
+      [&](Node node, const Visit& visit) { found.visits[found.starts[node + 1]++] = visit; });
+  return found;
+}
+
+/// One thread's sums for the row in hand.
+class RowSums {
+ public:
+  explicit RowSums(const Groups& groups)
+      : groups_(groups), sums_(groups.node_count()), seen_(groups.node_count(), -1) {}
+
+  /// Appends the row of a node of effect k, in the columns of that effect and the later ones.
+  void append(Node node, Index k, const Visits& found, SparseRows& out) {
+    const std::size_t first = out.columns.size();
+    const Index others = groups_.others;
+    for (Index v = found.starts[node]; v < found.starts[node + 1]; ++v) {
+      const Index ahead = static_cast<Index>(found.visits.size()) - 1;
+      fetch(&groups_.starts[found.visits[std::min(v + 8, ahead)].group]);
+      fetch(&groups_.nodes[others * groups_.starts[found.visits[std::min(v + 4, ahead)].group]]);
+      const auto [g, repeats] = found.visits[v];
+      double inside = 0;
+      double outside = 0;
+      for (Index i = groups_.starts[g]; i < groups_.starts[g + 1]; ++i) {
+        const bool own = groups_.node(i, k) == node;
+        inside += own ? groups_.weight(i) : 0;
+        outside += own ? 0 : groups_.weight(i);
+      }
+      const double scale = repeats * groups_.inverses[g];
+      const double factors[2] = {-inside * scale, outside * scale};  // NOLINT(*-avoid-c-arrays)
+      for (Index i = groups_.starts[g]; i < groups_.starts[g + 1]; ++i) {
+        const double term = groups_.weight(i) * factors[groups_.node(i, k) == node ? 1 : 0];
+        for (Index j = k; j < others; ++j) {
+          const Node column = groups_.node(i, j);
+          if (std::exchange(seen_[column], node) != node) out.columns.push_back(column);
+          sums_[column] += term;
+        }
+      }
+    }
+    // A Laplacian's rows add up to 0, which its rounding should keep.
+    sums_[node] = 0;
+    double diagonal = 0;
+    for (std::size_t e = first; e < out.columns.size(); ++e) {
+      if (out.columns[e] < groups_.first_nodes[k + 1]) diagonal -= sums_[out.columns[e]];
+    }
+    sums_[node] = diagonal;
+    for (std::size_t e = first; e < out.columns.size(); ++e) {
+      out.values.push_back(std::exchange(sums_[out.columns[e]], 0));
+    }
+    out.starts.push_back(static_cast<Index>(out.columns.size()));
+  }
+
+ private:
+  const Groups& groups_;
+  std::vector<double> sums_;
+  std::vector<Node> seen_;
+};
+
+/// The whole matrix, from runs of rows that lack the blocks below the diagonal ones.
+SparseRows mirrored(const Groups& groups, const std::vector<SparseRows>& runs) {
+  const auto for_entries = [&](auto action) {
+    Node row = 0;
+    for (const SparseRows& run : runs) {
+      for (std::size_t r = 0; r + 1 < run.starts.size(); ++r, ++row) {
+        const Index later =
+            *std::upper_bound(groups.first_nodes.begin(), groups.first_nodes.end(), row);
+        for (Index e = run.starts[r]; e < run.starts[r + 1]; ++e) {
+          action(row, run.columns[e], run.values[e]);
+          if (run.columns[e] >= later) action(run.columns[e], row, run.values[e]);
+        }
+      }
+    }
+  };
+  SparseRows whole{std::vector<Index>(groups.node_count() + 2), {}, {}};
+  for_entries([&](Node row, Node, double) { ++whole.starts[row + 2]; });
+  std::partial_sum(whole.starts.begin(), whole.starts.end(), whole.starts.begin());
+  whole.columns.resize(whole.entries());
+  whole.values.resize(whole.entries());
+  for_entries([&](Node row, Node column, double value) {
+    const Index e = whole.starts[row + 1]++;
+    whole.columns[e] = column;
+    whole.values[e] = value;
+  });
+  whole.starts.pop_back();
+  return whole;
+}
+
+}  // namespace
+
+std::optional<SparseRows> reduced_matrix(const Groups& groups, Index most_entries, double most_work,
+                                         const Execution& execution) {
+  std::vector<Visits> visits(groups.others);
+  const double reading = 4 * static_cast<double>(groups.rows() * groups.others);
+  parallel_for(groups.others, threads_for(execution, groups.others, reading), execution,
+               [&](Index k, int) { visits[k] = visits_of(groups, k); });
+  double work = 0;
+  std::vector<std::pair<Index, Index>> tasks;  // An effect, and its first node to do.
+  std::vector<Index> steps;
+  for (Index k = 0; k < groups.others; ++k) {
+    work += visits[k].work;
+    const Index levels = groups.first_nodes[k + 1] - groups.first_nodes[k];
+    steps.push_back(std::min(nodes_per_task, 1 + levels / 16));
+    for (Index node = groups.first_nodes[k]; node < groups.first_nodes[k + 1]; node += steps[k]) {
+      tasks.emplace_back(k, node);
+    }
+  }
+  if (work > most_work) return std::nullopt;
+
+  std::vector<SparseRows> runs(tasks.size());
+  const int threads = threads_for(execution, static_cast<Index>(tasks.size()), 4 * work);
+  std::vector<RowSums> sums(threads, RowSums(groups));
+  std::atomic<Index> entries{0};
+  parallel_for(static_cast<Index>(tasks.size()), threads, execution, [&](Index task, int thread) {
+    if (entries > most_entries) return;
+    const auto [k, first] = tasks[task];
+    for (Index node = first; node < std::min(first + steps[k], groups.first_nodes[k + 1]); ++node) {
+      sums[thread].append(static_cast<Node>(node), k, visits[k], runs[task]);
+    }
+    entries += runs[task].entries();
+  });
+  if (entries > most_entries) return std::nullopt;
+  return mirrored(groups, runs);
+}
+
+}  // namespace gramian::detail

@@ -1,0 +1,236 @@
+// The two passes that read Z: its sums by level, and Z less its effects.
+#include <cmath>
+#include <limits>
+#include <numeric>
+#include <stdexcept>
+
+#include "absorb/chunks.hpp"
+#include "gramian/absorb.hpp"
+#include "rows/pass.hpp"
+#include "sums/sum_batch.hpp"
+
+namespace gramian {
+namespace detail {
+namespace {
+
+/// Blocks of Z with every column dense, in their order, and the rows that are not absent.
+class DenseRows {
+ public:
+  DenseRows(const Batch& batch, const EffectCodes& codes, const std::vector<Index>& levels)
+      : batch_(batch),
+        codes_(codes),
+        levels_(levels),
+        block_(batch, batch.sparse_cols()),
+        columns_(1 + batch.features + batch.targets) {
+    for (Index j = 0; j < batch.dense_cols(); ++j)
+      columns_[batch.dense_places[j]] = block_.column(j);
+    for (Index j = 0; j < batch.sparse_cols(); ++j) {
+      columns_[batch.sparse_places[j]] = block_.column(batch.dense_cols() + j);
+    }
+  }
+
+  void read(Index first, Index rows, const double* weights) {
+    block_.read(first, rows, nullptr, Block::Scale::kept);
+    if (!batch_.sparse.empty()) expand_entries(rows);
+    std::uint32_t outside = 0;
+    for (std::size_t k = 0; k < codes_.size(); ++k) {
+      const std::int32_t* codes = codes_[k] + first;
+      const auto limit = static_cast<std::uint32_t>(levels_[k]);
+      for (Index i = 0; i < rows; ++i) outside |= static_cast<std::uint32_t>(codes[i]) >= limit;
+    }
+    if (outside == 0 && weights == nullptr && present_.size() == static_cast<std::size_t>(rows) &&
+        present_.back() == rows - 1) {
+      return;
+    }
+    present_.clear();
+    for (Index i = 0; i < rows; ++i) {
+      bool present = weights == nullptr || weights[first + i] != 0;
+      for (std::size_t k = 0; k < codes_.size() && outside != 0; ++k) {
+        const Index code = codes_[k][first + i];
+        if (code >= levels_[k]) throw std::invalid_argument("a code is beyond its effect's levels");
+        present = present && code >= 0;
+      }
+      if (present) present_.push_back(i);
+    }
+  }
+
+  [[nodiscard]] const std::vector<Index>& present() const { return present_; }
+  [[nodiscard]] const double* column(Index j) const { return columns_[1 + j]; }
+
+  template <int N>
+  [[nodiscard]] Lanes<N> row(Index i, Index first_column) const {
+    Lanes<N> lanes;
+    for (Index j = 0; j < N; ++j) lanes[j] = column(first_column + j)[i];
+    return lanes;
+  }
+
+ private:
+  /// A block with sparse columns has cleared its rows that have a gap. They become NaN again.
+  void expand_entries(Index rows) {
+    double* spare = block_.column(batch_.dense_cols());
+    std::fill_n(spare, batch_.sparse_cols() * column_stride, 0.0);
+    const Entries entries = block_.entries();
+    for (Index i = 0; i < rows; ++i) {
+      for (Index e = entries.starts[i]; e < entries.starts[i + 1]; ++e) {
+        spare[entries.columns[e] * column_stride + i] = entries.all_ones ? 1 : entries.values[e];
+      }
+      if (block_.column(0)[i] == 0) columns_[1][i] = std::numeric_limits<double>::quiet_NaN();
+    }
+  }
+
+  const Batch& batch_;
+  const EffectCodes& codes_;
+  const std::vector<Index>& levels_;
+  Block block_;
+  std::vector<double*> columns_;
+  std::vector<Index> present_;
+};
+
+/// Only sparse columns need screening. Elsewhere a gap is NaN, and shows in the results.
+Batch batch_of(const Columns& x, const Columns& y, const std::optional<View>& no_weights) {
+  const Batch plain(x, &y, no_weights, Missing::raise);
+  return {x, &y, no_weights, plain.sparse.empty() ? Missing::raise : Missing::drop};
+}
+
+/// Starts to load the rows of a large table that a block will need.
+void fetch_levels(const double* table, Index levels, Index width, const std::int32_t* codes,
+                  Index first, const std::vector<Index>& present) {
+  constexpr Index cached_values = 1 << 16;
+  if (levels * width <= cached_values) return;
+  for (const Index i : present) {
+    const double* row = table + width * codes[first + i];
+    fetch(row);
+    if (width > 2) fetch(row + width - 1);
+  }
+}
+
+[[noreturn]] void refuse_column(const Batch& batch, DenseRows rows, const double* weights,
+                                Index j) {
+  for_blocks(0, batch.rows, [&](Index first, Index count) {
+    rows.read(first, count, weights);
+    for (const Index i : rows.present()) {
+      const double value = rows.column(j)[i];
+      if (std::isfinite(value)) continue;
+      throw batch.bad_value(std::isnan(value) ? Fault::missing : Fault::infinite, first + i, 1 + j);
+    }
+  });
+  throw batch.bad_value(Fault::too_large, -1, 1 + j);
+}
+
+void add(std::vector<double>& total, const std::vector<double>& part) {
+  for (std::size_t k = 0; k < total.size(); ++k) total[k] += part[k];
+}
+
+}  // namespace
+}  // namespace detail
+
+using namespace detail;
+
+LevelSums sum_by_level(const Columns& x, const Columns& y, const EffectCodes& codes,
+                       const std::vector<Index>& levels, const double* weights,
+                       const Execution& execution) {
+  if (codes.size() != levels.size()) throw std::invalid_argument("each effect needs its levels");
+  const std::optional<View> no_weights;
+  const Batch batch = batch_of(x, y, no_weights);
+  const Index width = batch.features + batch.targets;
+  const auto effects = static_cast<Index>(codes.size());
+  const Index all_levels = std::accumulate(levels.begin(), levels.end(), Index{0});
+  const Index parts = parts_for(batch.rows, all_levels);
+  require_memory(8 * static_cast<double>(all_levels * parts) * static_cast<double>(width), [&] {
+    return std::to_string(all_levels) + " levels of " + std::to_string(width) + " columns";
+  });
+  const auto sum = [&](DenseRows& rows, Index from, Index to) {
+    LevelSums part{{}, std::vector<double>(width), {}};
+    for (const Index count : levels) part.sums.push_back(zeros(count * width));
+    for_blocks(from, to, [&](Index first, Index count) {
+      rows.read(first, count, weights);
+      for (Index k = 0; k < effects; ++k) {
+        fetch_levels(part.sums[k].data(), levels[k], width, codes[k], first, rows.present());
+      }
+      for_chunks(width, [&](auto lanes, Index j) {
+        constexpr int N = lanes();
+        Lanes<N> squares = Lanes<N>::Zero();
+        for (const Index i : rows.present()) {
+          const Lanes<N> z = rows.row<N>(i, j);
+          const Lanes<N> weighted = z * (weights != nullptr ? weights[first + i] : 1);
+          squares += weighted * z;
+          for (Index k = 0; k < effects; ++k) {
+            lanes_at<N>(part.sums[k].data() + width * codes[k][first + i] + j) += weighted;
+          }
+        }
+        lanes_at<N>(&part.squares[j]) += squares;
+      });
+      if (from == 0 && first % (1 << 20) == 0 && parts == 1 && execution.poll) execution.poll();
+    });
+    return part;
+  };
+  const auto merge = [](LevelSums& total, const LevelSums& part) {
+    for (std::size_t k = 0; k < total.sums.size(); ++k) add(total.sums[k], part.sums[k]);
+    add(total.squares, part.squares);
+  };
+  const auto make = [&] { return DenseRows(batch, codes, levels); };
+  const auto cycles = static_cast<double>(batch.rows * width * (1 + effects));
+  const Segments segments{batch.rows, (batch.rows + parts - 1) / parts, parts, cycles};
+  LevelSums total = sum_segments(segments, execution, make, sum, merge);
+  for (Index j = 0; j < width; ++j) {
+    if (!(total.squares[j] <= largest_squares)) refuse_column(batch, make(), weights, j);
+  }
+  State types;
+  types.rounding.resize(1 + width);
+  describe_columns(batch, types);
+  total.rounding.assign(types.rounding.begin() + 1, types.rounding.end());
+  return total;
+}
+
+void demean(const Columns& x, const Columns& y, const std::vector<Subtrahend>& subtrahends,
+            bool compensated, double* out, const Execution& execution) {
+  const std::optional<View> no_weights;
+  const Batch batch = batch_of(x, y, no_weights);
+  const Index width = batch.features + batch.targets;
+  if (batch.rows == 0 || width == 0) return;
+  EffectCodes codes;
+  std::vector<Index> levels;
+  for (const Subtrahend& one : subtrahends)
+    codes.push_back(one.codes), levels.push_back(one.levels);
+  const auto write = [&](DenseRows& rows, Index first, Index count) {
+    rows.read(first, count, nullptr);
+    for (Index j = 0; j < width && static_cast<Index>(rows.present().size()) < count; ++j) {
+      std::fill_n(out + j * batch.rows + first, count, std::numeric_limits<double>::quiet_NaN());
+    }
+    for (const Subtrahend& one : subtrahends) {
+      fetch_levels(one.values, one.levels, width, one.codes, first, rows.present());
+    }
+    for_chunks(width, [&](auto lanes, Index j) {
+      constexpr int N = lanes();
+      double* own = out + j * batch.rows + first;
+      for (const Index i : rows.present()) {
+        Lanes<N> z = rows.row<N>(i, j);
+        const auto effect = [&](const Subtrahend& one) -> Lanes<N> {
+          return lanes_at<N>(one.values + width * one.codes[first + i] + j);
+        };
+        if (compensated) {
+          Lanes<N> low = Lanes<N>::Zero();
+          for (const Subtrahend& one : subtrahends) {
+            const Twofold<Lanes<N>> sum = exact_sum<Lanes<N>>(z, -effect(one));
+            z = sum.high;
+            low += sum.low;
+          }
+          z += low;
+        } else {
+          for (const Subtrahend& one : subtrahends) z -= effect(one);
+        }
+        for (Index c = 0; c < N; ++c) own[c * batch.rows + i] = z[c];
+      }
+    });
+  };
+  const auto cycles = static_cast<double>(width * (2 + subtrahends.size()));
+  const Segments segments = Segments::for_sums(batch.rows, cycles, 0);
+  for_segments(
+      segments, execution, [&] { return DenseRows(batch, codes, levels); },
+      [&](DenseRows& rows, Index k) {
+        for_blocks(segments.first(k), segments.last(k),
+                   [&](Index first, Index count) { write(rows, first, count); });
+      });
+}
+
+}  // namespace gramian
