@@ -3,6 +3,7 @@
 #include <array>
 #include <exception>
 
+#include "gramian/serial.hpp"
 #include "topics.hpp"
 
 namespace gramian::python {
@@ -10,8 +11,10 @@ namespace gramian::python {
 namespace py = pybind11;
 
 void bind_errors(py::module_& module) {
-  // The module keeps the class alive.
+  // The module keeps the classes alive.
   static const py::handle bad_value = py::exception<BadValue>(module, "BadValue", PyExc_ValueError);
+  static const py::handle repeated =
+      py::exception<RepeatedTime>(module, "RepeatedTime", PyExc_ValueError);
   // NOLINTNEXTLINE(performance-unnecessary-value-param): pybind11 fixes the signature.
   py::register_local_exception_translator([](std::exception_ptr thrown) {
     constexpr std::array faults{"missing", "infinite", "negative", "too_large", "too_small"};
@@ -25,6 +28,8 @@ void bind_errors(py::module_& module) {
       error.attr("row") = bad.row;
       error.attr("column") = bad.column;
       py::set_error(bad_value, error);
+    } catch (const RepeatedTime& twice) {
+      py::set_error(repeated, repeated(twice.time, twice.unit));
     }
   });
 }

@@ -76,12 +76,17 @@ py::tuple worked_steps(const Accumulator& sums, bool fit_intercept, double alpha
 
 py::tuple state_of(const Covariance& c) {
   return py::make_tuple(owning_array(c.clusters), owning_array(c.high), owning_array(c.low),
-                        owning_array(c.pinned_high), owning_array(c.pinned_low));
+                        owning_array(c.pinned_high), owning_array(c.pinned_low),
+                        owning_array(std::vector{c.periods}));
 }
 
 Covariance from_state(const py::tuple& state) {
-  return {vector_of<std::int64_t>(state[0]), vector_of<double>(state[1]),
-          vector_of<double>(state[2]), vector_of<double>(state[3]), vector_of<double>(state[4])};
+  return {vector_of<std::int64_t>(state[0]),
+          vector_of<double>(state[1]),
+          vector_of<double>(state[2]),
+          vector_of<double>(state[3]),
+          vector_of<double>(state[4]),
+          state.size() > 5 ? vector_of<std::int64_t>(state[5]).at(0) : 0};
 }
 
 }  // namespace
@@ -92,6 +97,7 @@ void bind_inference(py::module_& module) {
       .def("state", &state_of)
       .def_static("from_state", &from_state, "state"_a)
       .def(py::pickle(&state_of, &from_state))
+      .def_readonly("periods", &Covariance::periods)
       .def_property_readonly("clusters",
                              [](const Covariance& c) { return owning_array(c.clusters); });
   py::class_<Inference>(module, "Inference")

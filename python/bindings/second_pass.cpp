@@ -1,42 +1,30 @@
-#include <pybind11/stl.h>
+#include "second_pass.hpp"
 
-#include "arrays.hpp"
 #include "execution.hpp"
 #include "gramian/diagnostics.hpp"
-#include "gramian/robust.hpp"
 #include "topics.hpp"
 
 namespace gramian::python {
 namespace {
 
-template <class T>
-using Contiguous = py::array_t<T, py::array::c_style>;
-using ClusterKeys = Contiguous<std::int64_t>;
-
-double work_of(const Columns& x) {
-  const auto size = static_cast<double>(x.cols() + 2);
-  return (static_cast<double>(x.rows()) + size) * size * size;
-}
-
-template <class T>
-const T* data_of(const std::optional<Contiguous<T>>& column, Index rows) {
-  if (column && column->size() != rows) throw py::value_error("there must be one label a row");
-  return column ? column->data() : nullptr;
-}
-
-void add_robust(RobustSums& sums, const Inference& fit, py::handle x, py::handle y,
-                py::handle weights, bool drop, int threads, const std::optional<ClusterKeys>& first,
+void add_robust(RobustSums& sums, py::handle fitted, py::handle x, py::handle y, py::handle weights,
+                bool drop, int threads, const std::optional<ClusterKeys>& first,
                 const std::optional<ClusterKeys>& second,
-                const std::optional<Contiguous<std::uint8_t>>& alone) {
+                const std::optional<Contiguous<std::uint8_t>>& alone,
+                const std::optional<Contiguous<double>>& leverage) {
+  const Estimator fit = estimator_of(fitted);
   const Columns targets = columns_of(y);
   const Index rows = targets.rows();
+  const double* absorbed = data_of(leverage, rows);
   const Clusters clusters{data_of(first, rows), data_of(second, rows), data_of(alone, rows)};
   const Columns columns = columns_of(x);
-  read_rows(work_of(columns), weights, drop, threads,
-            [&](const AddOptions& options) { sums.add(fit, columns, targets, options, clusters); });
+  read_rows(work_of(columns), weights, drop, threads, [&](const AddOptions& options) {
+    sums.add(fit, columns, targets, options, clusters, absorbed);
+  });
 }
 
-std::vector<Covariance> finish(const RobustSums& sums, const Inference& fit, int threads) {
+std::vector<Covariance> finish(const RobustSums& sums, py::handle fitted, int threads) {
+  const Estimator fit = estimator_of(fitted);
   return run(min_work_to_release, threads,
              [&](const Execution& execution) { return sums.finish(fit, execution); });
 }
@@ -116,11 +104,14 @@ py::object intervals(const Inference& fit, py::handle x, py::handle weights, boo
 }
 
 void add_influence(Influence& influence, const Inference& fit, py::handle x, py::handle y,
-                   py::handle weights, bool drop, int threads) {
+                   py::handle weights, bool drop, int threads,
+                   const std::optional<Contiguous<double>>& leverage) {
   const Columns targets = columns_of(y);
+  const double* absorbed = data_of(leverage, targets.rows());
   const Columns columns = columns_of(x);
-  read_rows(work_of(columns), weights, drop, threads,
-            [&](const AddOptions& options) { influence.add(fit, columns, targets, options); });
+  read_rows(work_of(columns), weights, drop, threads, [&](const AddOptions& options) {
+    influence.add(fit, columns, targets, options, absorbed);
+  });
 }
 
 py::list take_influence(Influence& influence, const Inference& fit) {
@@ -148,6 +139,7 @@ void bind_second_pass(py::module_& module) {
       .def_static("merged", &merged)
       .def_property_readonly("nbytes", &bytes_of)
       .def("finish", &finish);
+  bind_serial(module);
   py::class_<Influence>(module, "Influence")
       .def(py::init<>())
       .def("add", &add_influence)

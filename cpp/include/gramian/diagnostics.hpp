@@ -25,9 +25,9 @@ void predict_interval(const Inference& fit, const Columns& x, Interval kind, dou
 /// Of each fitted row, in order; NaN for the rows that the fit left out. Under frequency weights,
 /// it is that of one of the row's repeats. All but the leverage are rows by targets.
 struct Influence {
-  /// Appends a batch. If it throws, nothing has changed.
+  /// Appends a batch. If it throws, nothing has changed. `absorbed_leverage` is as for RobustSums.
   Influence& add(const Inference& fit, const Columns& x, const Columns& y,
-                 const AddOptions& options = {});
+                 const AddOptions& options = {}, const double* absorbed_leverage = nullptr);
   /// Throws std::invalid_argument unless the rows, all told, were the fitted ones.
   void verify(const Inference& fit) const;
 

@@ -15,5 +15,6 @@
 #include "gramian/predict.hpp"
 #include "gramian/robust.hpp"
 #include "gramian/rolling.hpp"
+#include "gramian/serial.hpp"
 #include "gramian/solve.hpp"
 #include "gramian/view.hpp"

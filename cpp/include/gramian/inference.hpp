@@ -38,6 +38,7 @@ struct Covariance {
   std::vector<double> low;
   std::vector<double> pinned_high;  ///< The share of rows whose leverage is 1, if any.
   std::vector<double> pinned_low;
+  std::int64_t periods = 0;  ///< Those that have rows, if the errors are serial.
 };
 
 /// Why an error or a test is NaN.
@@ -63,7 +64,7 @@ struct Summary {
   std::vector<Gap> gaps;
   double n = 0;
   double df_resid = 0;
-  double df = 0;  ///< Of t and F: `df_resid`, or one less than the fewest clusters.
+  double df = 0;  ///< Of t and F: `df_resid`, or one less than the fewest clusters or periods.
   /// The columns span a constant, so that R^2 and F measure against the mean and not against zero.
   bool centered = true;
   double sigma = 0;

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <limits>
+#include <utility>
 #include <vector>
 
 #include "gramian/inference.hpp"
@@ -15,6 +16,17 @@ namespace gramian {
 /// divides it by 1 - leverage, and HC3 by the square of that. One-way clusters have the factor
 /// G / (G - 1) * (n - 1) / df_resid. Two ways add up, less their intersection, each with its own G.
 enum class Robust : std::uint8_t { hc0, hc1, hc2, hc3, one_way, two_way };
+
+/// What a second pass needs of a fit, which may be an Inference or a TwoStage. It borrows the fit.
+struct Estimator {
+  // NOLINTBEGIN(google-explicit-constructor): callers pass the fit itself.
+  template <class Fit, class = decltype(std::declval<const Fit&>().equations())>
+  Estimator(const Fit& fit) : equations(fit.equations()) {}
+  Estimator(const detail::Equations& equations) : equations(equations) {}
+  // NOLINTEND(google-explicit-constructor)
+
+  const detail::Equations& equations;
+};
 
 /// The label of a row that has none. Only rows that the fit left out may have it.
 inline constexpr std::int64_t no_cluster = std::numeric_limits<std::int64_t>::min();
@@ -82,27 +94,18 @@ class RobustSums {
 
   /// Sums a batch of the fitted rows, without copying them. With clusters, all batches must have
   /// their dense and their sparse columns in the same places, and a row of the fit that has
-  /// `no_cluster` throws BadValue.
-  RobustSums& add(const Inference& fit, const Columns& x, const Columns& y,
-                  const AddOptions& options = {}, const Clusters& clusters = {}) {
-    return add(fit.equations(), x, y, options, clusters);
-  }
+  /// `no_cluster` throws BadValue. HC2 and HC3 add `absorbed_leverage`, that of absorbed effects
+  /// alone, to each row's.
+  RobustSums& add(Estimator fit, const Columns& x, const Columns& y, const AddOptions& options = {},
+                  const Clusters& clusters = {}, const double* absorbed_leverage = nullptr);
 
   /// `labels` serves batches that have each numbered their clusters in their own way.
   RobustSums& merge(const RobustSums& other, const Relabelling& labels = {});
 
   /// One covariance a target. Throws std::invalid_argument unless the rows, all told, were the
   /// fitted ones.
-  [[nodiscard]] std::vector<Covariance> finish(const Inference& fit,
-                                               const Execution& execution = {}) const {
-    return finish(fit.equations(), execution);
-  }
-
-  /// The same for the library's own estimators, from their bread, residuals and degrees of freedom.
-  RobustSums& add(const detail::Equations& fit, const Columns& x, const Columns& y,
-                  const AddOptions& options, const Clusters& clusters);
-  [[nodiscard]] std::vector<Covariance> finish(const detail::Equations& fit,
-                                               const Execution& execution) const;
+  [[nodiscard]] std::vector<Covariance> finish(Estimator fit,
+                                               const Execution& execution = {}) const;
 
   [[nodiscard]] const RobustState& state() const { return state_; }
 

@@ -167,11 +167,11 @@ void predict_interval(const Inference& fit, const Columns& x, Interval kind, dou
 }
 
 Influence& Influence::add(const Inference& fit, const Columns& x, const Columns& y,
-                          const AddOptions& options) {
+                          const AddOptions& options, const double* absorbed_leverage) {
   const Batch batch(x, &y, options.weights, options.missing);
   require_columns(fit.equations(), batch);
   if (batch.rows == 0) return *this;
-  const SecondPass pass(fit.equations(), batch, true, false, options.execution);
+  const SecondPass pass(fit.equations(), batch, true, false, options.execution, absorbed_leverage);
   const auto before = static_cast<Index>(leverage.size());
   const auto resize = [&](Index rows) {
     leverage.resize(rows, not_a_number);

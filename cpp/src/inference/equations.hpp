@@ -35,6 +35,9 @@ struct Bread {
   DDVector inverse_squares;  ///< 1 / q'Wq, or 0 for a column that the model leaves out.
 };
 
+/// B M B', packed as the meat M is.
+DDVector sandwich(const Bread& bread, const DDVector& meat, const Execution& execution);
+
 struct DegreesOfFreedom {
   [[nodiscard]] double residual() const { return n - parameters; }
 
@@ -46,6 +49,10 @@ struct DegreesOfFreedom {
 struct Equations {
   /// The columns of [1, X], which is also the place of the first target.
   [[nodiscard]] Index size() const { return 1 + sums.features; }
+  /// The equations that share this bread, each with a residual of its own.
+  [[nodiscard]] Index targets() const { return static_cast<Index>(residuals.size()); }
+  /// The y in a residual. Equations beyond the targets of the sums are first stages, and use none.
+  [[nodiscard]] Index y_of(Index target) const { return target < sums.targets ? target : 0; }
   [[nodiscard]] double sigma(Index target) const {
     return df.residual() > 0 ? std::sqrt(rss[target] / df.residual()) : not_a_number;
   }

@@ -232,6 +232,7 @@ double Inference::df(const Covariance& covariance) const {
     throw std::invalid_argument("the covariance belongs to another fit");
   }
   const std::vector<std::int64_t>& counts = covariance.clusters;
+  if (covariance.periods > 0 && df_resid() > 0) return static_cast<double>(covariance.periods - 1);
   if (counts.empty() || df_resid() <= 0) return df_resid();
   return static_cast<double>(*std::min_element(counts.begin(), counts.end()) - 1);
 }

@@ -36,14 +36,7 @@ struct Meat {
 
   /// Writes B M B'.
   void sandwich(std::vector<double>& high, std::vector<double>& low) const {
-    std::vector<DDVector> rows;
-    for (Index k = 0; k < fit.bread.inverse_squares.size(); ++k) {
-      const LinearCombination& q = fit.bread.columns[k];
-      kernels().add_scaled(rows.emplace_back(q.size()).to(), fit.bread.inverse_squares[k], q.from(),
-                           q.size());
-    }
-    const auto times_meat = [&](const DDVector& row) { return multiply(sums.from(), row); };
-    DDVector product = congruence(rows, times_meat, execution);
+    DDVector product = detail::sandwich(fit.bread, sums, execution);
     high = std::move(product.high);
     low = std::move(product.low);
   }
@@ -59,6 +52,7 @@ struct Reading {
   const Batch& batch;
   const Columns& x;
   const Clusters& clusters;
+  const double* absorbed_leverage;
   const Execution& execution;
 };
 
@@ -71,7 +65,8 @@ struct Independent {
   bool corrected;  ///< By n / (n - k).
 
   [[nodiscard]] RobustState sum(const Reading& in) const {
-    return sum_row_scores(in.fit, in.batch, in.x, leverage_power, in.execution);
+    return sum_row_scores(in.fit, in.batch, in.x, leverage_power, in.absorbed_leverage,
+                          in.execution);
   }
   Counts add_to(std::vector<Meat>& meats, const RobustState& state) const {
     for (Meat& meat : meats) {
@@ -129,6 +124,18 @@ auto with_kind(Robust kind, const Job& job) {
 }
 
 }  // namespace
+
+DDVector sandwich(const Bread& bread, const DDVector& meat, const Execution& execution) {
+  std::vector<DDVector> rows;
+  for (Index k = 0; k < bread.inverse_squares.size(); ++k) {
+    const LinearCombination& q = bread.columns[k];
+    kernels().add_scaled(rows.emplace_back(q.size()).to(), bread.inverse_squares[k], q.from(),
+                         q.size());
+  }
+  return congruence(
+      rows, [&](const DDVector& row) { return multiply(meat.from(), row); }, execution);
+}
+
 }  // namespace detail
 
 using namespace detail;
@@ -156,8 +163,10 @@ RobustSums::RobustSums(RobustState state) : state_(std::move(state)) {
   }
 }
 
-RobustSums& RobustSums::add(const Equations& fit, const Columns& x, const Columns& y,
-                            const AddOptions& options, const Clusters& clusters) {
+RobustSums& RobustSums::add(Estimator estimator, const Columns& x, const Columns& y,
+                            const AddOptions& options, const Clusters& clusters,
+                            const double* absorbed_leverage) {
+  const Equations& fit = estimator.equations;
   const Batch batch(x, &y, options.weights, options.missing);
   require_columns(fit, batch);
   if (batch.rows == 0) return *this;
@@ -167,7 +176,7 @@ RobustSums& RobustSums::add(const Equations& fit, const Columns& x, const Column
         (clusters.alone != nullptr && kind.ways < 2)) {
       throw std::invalid_argument("there must be one column of labels for each way of clustering");
     }
-    return kind.sum({fit, batch, x, clusters, options.execution});
+    return kind.sum({fit, batch, x, clusters, absorbed_leverage, options.execution});
   });
   part.kind = state_.kind;
   state_.tally.rows == 0 ? void(state_ = std::move(part)) : merge_robust(state_, part);
@@ -180,11 +189,12 @@ RobustSums& RobustSums::merge(const RobustSums& other, const Relabelling& labels
   return *this;
 }
 
-std::vector<Covariance> RobustSums::finish(const Equations& fit, const Execution& execution) const {
+std::vector<Covariance> RobustSums::finish(Estimator estimator, const Execution& execution) const {
+  const Equations& fit = estimator.equations;
   verify_tally(fit, state_.tally);
   std::vector<Meat> meats;
-  meats.reserve(fit.sums.targets);
-  for (Index t = 0; t < fit.sums.targets; ++t) meats.push_back({fit, execution, t});
+  meats.reserve(fit.targets());
+  for (Index t = 0; t < fit.targets(); ++t) meats.push_back({fit, execution, t});
   Covariance shared;
   shared.clusters =
       with_kind(state_.kind, [&](const auto& kind) { return kind.add_to(meats, state_); });

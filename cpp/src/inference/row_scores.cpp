@@ -32,15 +32,16 @@ bool strong(State sums, Index size, const Execution& execution) {
 
 class RowScores {
  public:
-  RowScores(const Equations& fit, const Batch& batch, int power, const Execution& execution)
+  RowScores(const Equations& fit, const Batch& batch, int power, const double* absorbed_leverage,
+            const Execution& execution)
       : fit_(fit),
         power_(power),
         execution_(execution),
-        pass_(fit, batch, power > 0, false, execution) {}
+        pass_(fit, batch, power > 0, false, execution, absorbed_leverage) {}
 
   /// Works out the weights of a run of rows, and then has an Accumulator read the run again.
   [[nodiscard]] RobustState sum_in_runs(const Columns& x) const {
-    const Index targets = fit_.sums.targets;
+    const Index targets = fit_.targets();
     const Index run = std::min(x.rows(), std::max(least_held_rows, held_weights / targets));
     const Buffer weights(run * (targets + 1));
     RobustState total;
@@ -129,7 +130,7 @@ class RowScores {
   /// the Gram matrix of the rows of leverage 1.
   void weigh(Block& block, Index first, Index rows, double* out, Index stride, Read& read) const {
     pass_.read(block, first, rows, read.sums.tally);
-    const Index targets = fit_.sums.targets;
+    const Index targets = fit_.targets();
     const double* w = SecondPass::weights(block);
     // The w repeats of a row are independent, and give w e^2.
     const double* again = fit_.frequency ? block.column(0) : w;
@@ -158,9 +159,9 @@ class RowScores {
 }  // namespace
 
 RobustState sum_row_scores(const Equations& fit, const Batch& batch, const Columns& x, int power,
-                           const Execution& execution) {
-  const RowScores scores(fit, batch, power, execution);
-  if (batch.targets == 1 && batch.sparse.empty() && fit.sigma(0) > 0 &&
+                           const double* absorbed_leverage, const Execution& execution) {
+  const RowScores scores(fit, batch, power, absorbed_leverage, execution);
+  if (fit.targets() == 1 && batch.sparse.empty() && fit.sigma(0) > 0 &&
       fit.size() <= at_once_columns && batch.rows >= at_once_rows &&
       strong(fit.sums, fit.size(), execution)) {
     if (std::optional<RobustState> sums = scores.sum_at_once(batch.rows)) return std::move(*sums);

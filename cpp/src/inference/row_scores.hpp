@@ -8,6 +8,6 @@ namespace gramian::detail {
 
 /// `x` holds the batch's features.
 RobustState sum_row_scores(const Equations& fit, const Batch& batch, const Columns& x, int power,
-                           const Execution& execution);
+                           const double* absorbed_leverage, const Execution& execution);
 
 }  // namespace gramian::detail

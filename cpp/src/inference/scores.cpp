@@ -78,11 +78,7 @@ void add_block(RobustState& sums, const Equations& fit, const SecondPass& pass, 
   constexpr Index parts = Compensated ? 2 : 1;
   Scores& scores = sums.scores;
   const double* weights = SecondPass::weights(block);
-  for (Index t = 0; t < scores.targets; ++t) {
-    double* factor = pass.residuals(block, t);  // Becomes w e / sigma.
-    const double scale = fit.score_scale(t);
-    for (Index i = 0; i < block.rows(); ++i) factor[i] *= weights[i] * scale;
-  }
+  pass.weigh_residuals(block);
   const Index cols = count_of(scores.dense_columns);
   const Index width = cell_width(scores);
   const Entries entries = block.entries();
@@ -201,19 +197,19 @@ bool mostly_distinct(const Clusters& clusters, Index rows) {
   return true;
 }
 
+}  // namespace
+
 void merge_each(std::vector<Accumulator>& total, const std::vector<Accumulator>& part) {
   for (std::size_t k = 0; k < part.size(); ++k) {
     k < total.size() ? void(total[k].merge(part[k])) : total.push_back(part[k]);
   }
 }
 
-}  // namespace
-
 RobustState sum_cluster_scores(const Equations& fit, const Batch& batch, const Columns& x,
                                const Clusters& clusters, const Execution& execution) {
   RobustState empty;
   Scores& scores =
-      empty.scores = {batch.targets, batch.dense_places, batch.sparse_places, false, {}, {}};
+      empty.scores = {fit.targets(), batch.dense_places, batch.sparse_places, false, {}, {}};
   scores.dense_columns.resize(batch.dense_cols() - batch.targets);
   // Where the bread cancels digits, the scores need more than double has.
   const Evaluator judge(fit.sums, batch);
@@ -223,7 +219,7 @@ RobustState sum_cluster_scores(const Equations& fit, const Batch& batch, const C
   }
   const SecondPass pass(fit, batch, false, scores.compensated, execution);
   // A row that is alone in its cell adds (w e)^2 x x' to the cells' outer products.
-  const Index alone_targets = clusters.alone != nullptr ? batch.targets : 0;
+  const Index alone_targets = clusters.alone != nullptr ? fit.targets() : 0;
   const Buffer squares(batch.rows * alone_targets);
   const auto add = scores.compensated ? add_block<true> : add_block<false>;
   const auto sum = [&](Block& block, Index from, Index to) {

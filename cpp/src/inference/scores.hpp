@@ -9,6 +9,8 @@ namespace gramian::detail {
 RobustState sum_cluster_scores(const Equations& fit, const Batch& batch, const Columns& x,
                                const Clusters& clusters, const Execution& execution);
 
+void merge_each(std::vector<Accumulator>& total, const std::vector<Accumulator>& part);
+
 bool consistent(const Scores& scores);
 
 /// Throws std::invalid_argument, and changes nothing, if they do not belong together.

@@ -36,7 +36,7 @@ LinearCombination checksum_of(const Equations& fit) {
 /// A residual's length, or the least against which the sums' noise is within the tolerance.
 double residual_length(const Equations& fit, Index target) {
   const LinearCombination& residual = fit.residuals[target];
-  const Index y = fit.size() + target;
+  const Index y = fit.size() + fit.y_of(target);
   double terms = 0;
   for (Index j = 0; j < residual.size(); ++j) {
     const Index place = j < fit.size() ? j : y;
@@ -74,7 +74,7 @@ void verify_tally(const Equations& fit, const Tally& tally) {
     refuse("there are " + std::to_string(tally.rows) + " of them, and the fit has " +
            std::to_string(sums.rows));
   }
-  if (static_cast<Index>(tally.sums.size()) != products_each * (1 + sums.targets)) {
+  if (static_cast<Index>(tally.sums.size()) != products_each * (1 + fit.targets())) {
     refuse("they have other targets");
   }
   State one = of_target(sums, 0);
@@ -88,8 +88,8 @@ void verify_tally(const Equations& fit, const Tally& tally) {
   if (differs(0, ones, ones)) refuse("their weights differ");
   if (differs(1, ones, checksum) || differs(2, checksum, checksum))
     refuse("X or the weights differ");
-  for (Index t = 0; t < sums.targets; ++t) {
-    copy_target(sums, t, one, 0);
+  for (Index t = 0; t < fit.targets(); ++t) {
+    copy_target(sums, fit.y_of(t), one, 0);
     const Measured residual{fit.residuals[t], residual_length(fit, t)};
     const Index k = products_each * (1 + t);
     if (differs(k, ones, residual) || differs(k + 1, checksum, residual) ||
@@ -100,14 +100,24 @@ void verify_tally(const Equations& fit, const Tally& tally) {
 }
 
 SecondPass::SecondPass(const Equations& fit, const Batch& batch, bool leverage, bool raw,
-                       const Execution& execution)
+                       const Execution& execution, const double* absorbed_leverage)
     : fit_(fit),
       evaluator_(fit.sums, batch, raw),
+      absorbed_leverage_(absorbed_leverage),
       checksum_(evaluator_.add(checksum_of(fit), std::sqrt(fit.size()))) {
   if (batch.targets == 0) throw std::invalid_argument("y has no columns");
-  for (Index t = 0; t < batch.targets; ++t)
-    evaluator_.add(fit.residuals[t], residual_length(fit, t), t);
+  for (Index t = 0; t < fit.targets(); ++t)
+    evaluator_.add(fit.residuals[t], residual_length(fit, t), fit.y_of(t));
   if (leverage) leverage_ = Leverage::prepare(fit, batch, evaluator_, execution);
+}
+
+void SecondPass::weigh_residuals(const Block& block) const {
+  const double* w = weights(block);
+  for (Index t = 0; t < fit_.targets(); ++t) {
+    double* e = residuals(block, t);
+    const double scale = fit_.score_scale(t);
+    for (Index i = 0; i < block.rows(); ++i) e[i] *= w[i] * scale;
+  }
 }
 
 void SecondPass::read(Block& block, Index first, Index rows, Tally& tally) const {
@@ -116,12 +126,15 @@ void SecondPass::read(Block& block, Index first, Index rows, Tally& tally) const
   if (leverage_) {
     double* own = leverage_->complete(evaluator_, block);
     for (Index i = 0; i < rows && !fit_.frequency; ++i) own[i] *= w[i];
+    for (Index i = 0; i < rows && absorbed_leverage_ != nullptr; ++i) {
+      own[i] += absorbed_leverage_[first + i];
+    }
   }
 
   State counts;
   block.count_into(counts);
   tally.rows += counts.rows;
-  const Index targets = fit_.sums.targets;
+  const Index targets = fit_.targets();
   for (Index i = 0; i < rows && counts.rows < rows; ++i) {
     for (Index k = 0; k <= targets && w[i] == 0; ++k) block.column(checksum_ + k)[i] = 0;
   }

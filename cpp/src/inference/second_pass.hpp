@@ -21,9 +21,14 @@ class SecondPass {
  public:
   /// Borrows its arguments. `raw` is as for Evaluator.
   SecondPass(const Equations& fit, const Batch& batch, bool leverage, bool raw,
-             const Execution& execution);
+             const Execution& execution, const double* absorbed_leverage = nullptr);
 
   [[nodiscard]] const Evaluator& evaluator() const { return evaluator_; }
+
+  /// Has `read` evaluate this too, as in Evaluator::add. Call it before any block is made.
+  Index also(const LinearCombination& coefs, double length) {
+    return evaluator_.add(coefs, length);
+  }
 
   /// Reads a block, and adds it to `tally`.
   void read(Block& block, Index first, Index rows, Tally& tally) const;
@@ -35,6 +40,8 @@ class SecondPass {
   [[nodiscard]] double* residuals(const Block& block, Index target) const {
     return block.column(checksum_ + 1 + target);
   }
+  /// Turns each residual e into w e / sigma.
+  void weigh_residuals(const Block& block) const;
   [[nodiscard]] const double* leverage(const Block& block) const {
     return block.column(evaluator_.squares());
   }
@@ -43,6 +50,7 @@ class SecondPass {
   const Equations& fit_;
   Evaluator evaluator_;
   std::shared_ptr<const Leverage> leverage_;
+  const double* absorbed_leverage_;
   Index checksum_;
 };
 

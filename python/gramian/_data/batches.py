@@ -30,6 +30,8 @@ class Batch(NamedTuple):
     """Where the user's input has these rows, for errors: the first one's number, or each one's."""
     incomplete: Array | None = None
     """Which rows have a missing value that x may not show. `by_row` gives them NaN."""
+    leverage: Array | None = None
+    """What absorbed effects add to each row's."""
 
     def take(self, rows: RowIndex) -> Batch:
         origin = self.origin
@@ -45,6 +47,7 @@ class Batch(NamedTuple):
             tuple(column[rows] for column in self.labels),
             origin,
             None if self.incomplete is None else self.incomplete[rows],
+            None if self.leverage is None else self.leverage[rows],
         )
 
     def blocks(self) -> Iterable[Batch]:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
 
-from gramian import _core
 from gramian._data.batches import Batch, Batches
 from gramian._data.design import Design
 from gramian._data.schema import Schema
@@ -16,6 +15,7 @@ from gramian._fitting.state import Fit
 from gramian._formula.levels import Levels
 from gramian._formula.recipe import Recipe
 from gramian._formula.sums import Sums
+from gramian._inference.choice import Errors
 from gramian._inference.summary import Summary
 from gramian._readers.records import Records
 from gramian._readers.source import Source
@@ -26,15 +26,9 @@ class Estimate:
     sums: Sums
     fit: Fit
     """Of the same rows, without the base levels' columns."""
-    cov_type: str = "classical"
-    covariance: _core.Covariance | None = None
-    cluster_names: tuple[str, ...] = ()
+    errors: Errors = field(default_factory=Errors)
     lost_errors: str | None = None
     """The `cov_type` that the model, or one merged into it, had before it gained rows."""
-
-    @property
-    def covariances(self) -> list[_core.Covariance]:
-        return [] if self.covariance is None else [self.covariance]
 
     @staticmethod
     def of(sums: Sums, settings: Settings, origins: tuple[str, ...] = ()) -> Estimate:
@@ -78,7 +72,7 @@ def _batch(
         Design([] if rows.y is None else [rows.y], rows=records.rows),
         None if weights is None else Design([weights]),
         schema,
-        tuple(map(records.labels, recipe.keys if recipe else ())),
+        recipe.labels(records) if recipe else (),
         records.place.start,
         None if rows.used.all() else ~rows.used,
     )
@@ -86,7 +80,7 @@ def _batch(
 
 def summary_of(estimate: Estimate, level: float) -> Summary:
     """It also states the unit of dates, and names the factors that never vary."""
-    levels = estimate.sums.levels
+    levels, errors = estimate.sums.levels, estimate.errors
     dates, factors = levels.recipe.dates, levels.ordered
     remarks = [f"{name} counts days (dates count from 1970-01-01)." for name in dates]
     remarks += [f"{n} is {v[0]!r} in every row." for n, v in factors.items() if len(v) == 1]
@@ -101,10 +95,10 @@ def summary_of(estimate: Estimate, level: float) -> Summary:
         estimate.fit,
         0,
         level,
-        estimate.covariance,
-        estimate.cov_type,
-        remarks,
-        cluster_names=estimate.cluster_names,
+        next(iter(errors.covariances), None),
+        errors.choice.cov,
+        [*errors.remarks, *remarks],
+        choice=errors.choice,
         weights_name=levels.recipe.weights,
         terms=levels.terms,
     )

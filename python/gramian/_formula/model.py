@@ -80,7 +80,7 @@ class FormulaModel(base.Model):
         its mean. A row's weight comes from its data, or else is the mean weight."""
         estimate = self._estimate
         rows = estimate.rows(self._open(data, csv), weighted=kind == "prediction")
-        return base.predict_interval(estimate.fit, rows, level, kind, estimate.covariances)
+        return base.predict_interval(estimate.fit, rows, level, kind, estimate.errors.covariances)
 
     @printable_errors
     def score(self, data: Any = None, **csv: Any) -> float:
@@ -131,7 +131,7 @@ class FormulaModel(base.Model):
             earlier, fit = self._estimate, self._estimate.fit
             origins = fit.origins_with(other.fit, allow_repeats) if other else fit.origins
             parts = [earlier, other or earlier]
-            robust = [part.cov_type for part in parts if part.covariance is not None]
+            robust = [part.errors.choice.cov for part in parts if part.errors.covariances]
             if robust:
                 warn("robust errors need all rows at once, so this model now has classical ones")
             lost = next(filter(None, [*robust, *(part.lost_errors for part in parts)]), None)

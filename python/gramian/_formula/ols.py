@@ -3,20 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from gramian._errors import printable_errors
 from gramian._fitting.settings import checked
 from gramian._formula import require_tables
-
-
-def _column_names(option: str, value: object, most: int | None = None) -> tuple[str, ...]:
-    names = () if value is None else value if isinstance(value, list | tuple) else [value]
-    if not all(isinstance(name, str) for name in names):
-        raise TypeError(f"{option} takes the name of a column of the data, not its values")
-    if most is not None and len(names) > most:
-        raise ValueError(f"{option} takes at most {most} of the data's columns, not {len(names)}")
-    return tuple(dict.fromkeys(map(str, names)))
 
 
 @printable_errors
@@ -29,6 +21,9 @@ def ols(
     by: str | Sequence[str] | None = None,
     progress: bool | None = None,
     *,
+    time: str | None = None,
+    unit: str | None = None,
+    lags: int | None = None,
     weight_kind: str = "precision",
     alpha: float = 0.0,
     l1: float = 0.0,
@@ -46,10 +41,14 @@ def ols(
     data : a pandas, polars, Arrow or Dask frame, a dict of columns, an Arrow stream, or a path,
         glob, folder or list of CSV, Parquet, Arrow, Excel, Stata, SPSS or SAS files.
     weights : the name of a column of weights.
-    cov : "classical", or "HC0" to "HC3", which read the data a second time.
+    cov : "classical", "HC0" to "HC3", "HAC" (Newey–West) or "DK" (Driscoll–Kraay). All but the
+        first read the data a second time.
     cluster : the name of a column, or of two, whose rows' errors may be correlated.
     by : the name of a column, or several; fits one regression for each of its values.
     progress : whether to show a bar. None shows one for long work at a terminal.
+    time : for "HAC" and "DK", the name of a column of whole numbers or dates, in any order.
+    unit : for "HAC" in a panel, the name of the column within whose values errors are correlated.
+    lags : how many periods apart errors may be correlated; by default the periods' fourth root.
     weight_kind, alpha, l1, positive, n_jobs : as for `Regressor`.
     **csv : `sep`, `decimal`, `skip`, `nrows`, `encoding`, `na`, `date_format`, `totals` and
         `sheet`. A file that needs one of them is refused with a message that names it.
@@ -66,14 +65,14 @@ def ols(
     from gramian._formula.planning import plan
     from gramian._formula.refusals import check_bare_levels
     from gramian._formula.sums import sum_source
-    from gramian._inference.covariances import cov_type, robust_covariances
+    from gramian._inference.choice import ErrorChoice, column_name, column_names
+    from gramian._inference.covariances import errors_of
     from gramian._inference.factoring import penalty_of
     from gramian._readers.opening import open_source
 
-    (weights,) = _column_names("weights", weights, 1) or [None]
-    clusters, groups = _column_names("cluster", cluster, 2), _column_names("by", by)
-    cov, penalty = cov_type(cov, bool(clusters)), penalty_of(settings)
-    robust = "" if cov == "classical" else "cluster" if clusters else f"cov={cov!r}"
+    weights, groups = column_name("weights", weights), column_names("by", by)
+    choice = ErrorChoice.of(cov, cluster, time, unit, lags)
+    robust, penalty = choice.option, penalty_of(settings)
     if groups and (robust or penalty):
         raise ValueError(
             f"by gives least squares with classical errors, so it cannot take {robust or penalty}"
@@ -85,7 +84,7 @@ def ols(
     source = open_source(data, csv, progress, settings.threads)
     if robust:
         source.check_repeatable(robust)
-    recipe = plan(formula, source, weights, clusters or groups)
+    recipe = plan(formula, source, weights, choice.keys or groups, choice.time)
     settings = settings._replace(fit_intercept=recipe.formula.intercept)
     if groups:
         return fit_by(recipe, source, settings)
@@ -97,6 +96,6 @@ def ols(
 
     # Robust errors need each row's residual, and so a second pass.
     if robust:
-        (covariance,) = robust_covariances(estimate.fit, estimate.rows(source, recipe), cov)
-        estimate = Estimate(estimate.sums, estimate.fit, cov, covariance, clusters)
+        errors = errors_of(estimate.fit, estimate.rows(source, recipe), choice)
+        estimate = replace(estimate, errors=errors)
     return FormulaModel(estimate, source)

@@ -24,6 +24,7 @@ from gramian._formula.expression import (
 )
 from gramian._formula.parse import Formula, other_columns, parse, variables
 from gramian._formula.recipe import Recipe
+from gramian._formula.times import TimeColumn
 from gramian._readers.records import Kind, Records, find_column
 from gramian._readers.source import Source
 
@@ -119,8 +120,10 @@ def _read_as_values(node: Node) -> list[str]:
     return [name for argument in node.arguments for name in _read_as_values(argument)]
 
 
-def plan(text: str, source: Source, weights: str | None, keys: tuple[str, ...]) -> Recipe:
-    """`keys` are the columns that group the rows."""
+def plan(
+    text: str, source: Source, weights: str | None, keys: tuple[str, ...], time: str | None = None
+) -> Recipe:
+    """`keys` are the columns that group the rows, and `time` is one of them."""
     weighing = [] if weights is None else [weights]
     named = [*variables(text), *weighing, *keys]
     header = source.header(named)
@@ -143,9 +146,12 @@ def plan(text: str, source: Source, weights: str | None, keys: tuple[str, ...]) 
         find_column(name, header, source.name)
     if labelled := [n for n in (*_used_as_numbers(formula), *weighing) if kinds[n] == "label"]:
         kinds |= dict.fromkeys(source.coded(labelled), "number")
+    clock = None if time is None else TimeColumn.of(time, source)
+    if clock and clock.name not in [*formula.variables, *weighing]:
+        kinds[clock.name] = clock.kind
     dates = [name for name in formula.variables if kinds[name] == "date"]
     zones = source.zones(dates) if dates else {}
     learned = _learn(formula, kinds, zones, source)
-    recipe = Recipe(formula, kinds, weights, learned, keys, zones=zones)
+    recipe = Recipe(formula, kinds, weights, learned, keys, zones=zones, time=clock)
     _check_names(recipe)
     return recipe

@@ -26,6 +26,7 @@ from gramian._formula.expression import (
     kind_of_node,
 )
 from gramian._formula.parse import Formula
+from gramian._formula.times import TimeColumn
 from gramian._readers.records import Kind, Place, Records, first_word, number_like
 
 Cell: TypeAlias = tuple[str, ...]
@@ -146,11 +147,13 @@ class Recipe:
     weights: str | None = None
     learned: Mapping[str, Any] = field(default_factory=dict)
     keys: tuple[str, ...] = ()
-    """The columns of clusters or groups."""
+    """The columns of clusters, times, units or groups."""
     bases: Mapping[str, str] = field(default_factory=dict)
     """Base levels that were settled before summing, so that their columns need no sums."""
     zones: Mapping[str, str] = field(default_factory=dict)
     """The time zones of the fitted columns that had one."""
+    time: TimeColumn | None = None
+    """The key that holds times."""
 
     @cached_property
     def subterms(self) -> tuple[Subterm, ...]:
@@ -167,8 +170,15 @@ class Recipe:
 
     def without_keys(self) -> Recipe:
         used = {*self.formula.variables, self.weights}
-        return replace(
-            self, kinds={n: kind for n, kind in self.kinds.items() if n in used}, keys=()
+        kinds = {name: kind for name, kind in self.kinds.items() if name in used}
+        return replace(self, kinds=kinds, keys=(), time=None)
+
+    def labels(self, records: Records) -> tuple[Labels | Array, ...]:
+        """Those of each key."""
+        time = self.time
+        return tuple(
+            time.read(records) if time and key == time.name else records.labels(key)
+            for key in self.keys
         )
 
     def is_categorical(self, factor: Factor) -> bool:

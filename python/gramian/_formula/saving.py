@@ -17,12 +17,13 @@ from gramian._formula.migration import parse_version_1
 from gramian._formula.parse import parse
 from gramian._formula.recipe import Recipe
 from gramian._formula.sums import Sums
+from gramian._inference.choice import SERIAL, ErrorChoice, Errors
 from gramian._readers.records import Kind
 
 
 def describe(estimate: Estimate) -> dict[str, Any]:
     """As JSON values and arrays. Users' names are never keys, which the container reserves."""
-    levels, covariance = estimate.sums.levels, estimate.covariance
+    levels, (choice, covariances, remarks) = estimate.sums.levels, estimate.errors
     recipe = levels.recipe.without_keys()
     return {
         "text": recipe.formula.text,
@@ -42,9 +43,11 @@ def describe(estimate: Estimate) -> dict[str, Any]:
         ],
         "sums": estimate.sums.accumulator.state(),
         "skipped": estimate.sums.skipped,
-        "cov_type": estimate.cov_type,
-        "covariance": None if covariance is None else covariance.state(),
-        "cluster_names": estimate.cluster_names,
+        "cov_type": choice.cov,
+        "covariance": covariances[0].state() if covariances else None,
+        "cluster_names": choice.cluster,
+        "serial": [choice.time, choice.unit, choice.lags],
+        "remarks": remarks,
         "lost_errors": estimate.lost_errors,
     }
 
@@ -74,13 +77,22 @@ def restore(fit: Fit, described: Mapping[str, Any]) -> Estimate:
     levels = Levels(recipe, cells, orderings, contrasted, spellings)
     accumulator = _core.Accumulator.from_state(described["sums"])
     sums = Sums(levels, accumulator, int(described.get("skipped", 0)))
-    state = described["covariance"]
-    covariance = None if state is None else _core.Covariance.from_state(tuple(state))
-    names, lost = tuple(map(str, described.get("cluster_names", ()))), described.get("lost_errors")
-    estimate = Estimate(sums, fit, described["cov_type"], covariance, names, lost)
+    estimate = Estimate(sums, fit, _errors(described), described.get("lost_errors"))
     _check_recipe(recipe)
     _check_agreement(estimate)
     return estimate
+
+
+def _errors(described: Mapping[str, Any]) -> Errors:
+    names = tuple(map(str, described.get("cluster_names", ())))
+    choice = ErrorChoice(described["cov_type"], names, *described.get("serial", ()))
+    states = [] if described["covariance"] is None else [tuple(described["covariance"])]
+    if bool(states) != bool(choice.option) or (choice.lags is None) == (choice.cov in SERIAL):
+        raise ValueError(f"its covariance is not that of {choice.cov!r} errors")
+    if not all(np.isfinite(part).all() for state in states for part in state):
+        raise ValueError("its covariance is not finite")
+    remarks = tuple(map(str, described.get("remarks", ())))
+    return Errors(choice, list(map(_core.Covariance.from_state, states)), remarks)
 
 
 def _check_recipe(recipe: Recipe) -> None:
@@ -106,9 +118,5 @@ def _check_agreement(estimate: Estimate) -> None:
         raise ValueError("its formula and its fit disagree on the intercept")
     if (sums.rows, sums.targets) != (fit.sums.rows, fit.sums.targets):
         raise ValueError("its two sets of sums are of different rows")
-    if (estimate.covariance is None) != (estimate.cov_type == "classical"):
-        raise ValueError(f"its covariance is not that of {estimate.cov_type!r} errors")
-    if estimate.covariance is not None:
-        if not all(np.isfinite(part).all() for part in estimate.covariance.state()):
-            raise ValueError("its covariance is not finite")
+    if estimate.errors.covariances:
         summary_of(estimate, 0.95)  # The core refuses a covariance of another size.

@@ -1,47 +1,45 @@
-"""Robust and clustered errors, from a second pass over the fitted rows."""
+"""Errors other than classical ones, from a second pass over the fitted rows."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from gramian import _core
 from gramian._data.batches import Batch, Batches
 from gramian._data.clusters import code_keys
 from gramian._data.label_table import union
 from gramian._data.labels import Labels, Values
-from gramian._fitting.settings import choice
+from gramian._fitting.settings import Settings
 from gramian._fitting.state import Fit
+from gramian._inference.choice import BY_ROW, SERIAL, ErrorChoice, Errors
 from gramian._inference.factoring import inference_of
+from gramian._inference.serial import DAY, describe_periods, repeated_time
 
-_BY_ROW = ("HC0", "HC1", "HC2", "HC3")
 # Sums are merged when they take this many times the room of the largest. More saves time.
 _WAITING = 4
 
 
-def cov_type(cov: object, clustered: bool) -> str:
-    """One of "classical", "HC0" to "HC3" and "cluster", from what the user asked for."""
-    cov = choice("cov", cov, ("classical", *_BY_ROW, "cluster"))
-    if clustered and cov in ("HC0", "HC2", "HC3"):
-        raise ValueError(f'clustered errors have a correction of their own; leave out cov="{cov}"')
-    if cov == "cluster" and not clustered:
-        raise ValueError('cov="cluster" needs the labels, as cluster=')
-    return "cluster" if clustered else cov
-
-
 class _ScoreSums(NamedTuple):
-    sums: _core.RobustSums
-    clusters: list[Values]
-    """For each way, the value that each cluster's code stands for. Empty if all batches agree."""
+    sums: Any
+    """The core's RobustSums or SerialSums."""
+    labels: list[Values]
+    """For each way of clustering, or for the units, the value that each code stands for. Empty if
+    all batches agree."""
+    dates: bool = False
 
 
 def _total(parts: tuple[_ScoreSums, ...]) -> _ScoreSums:
     if len(parts) == 1:
         return parts[0]
-    ways = list(map(union, zip(*(part.clusters for part in parts), strict=True)))
+    ways = list(map(union, zip(*(part.labels for part in parts), strict=True)))
     labels = list(zip(*(places for _, places in ways), strict=True))
-    sums = _core.RobustSums.merged(tuple(part.sums for part in parts), labels)
-    return _ScoreSums(sums, [values for values, _ in ways])
+    sums = parts[0].sums.merged(tuple(part.sums for part in parts), labels)
+    return _ScoreSums(sums, [values for values, _ in ways], parts[0].dates)
 
 
 def _merged(
@@ -52,22 +50,60 @@ def _merged(
     return (_total(first + second),) if sum(sizes) >= _WAITING * max(sizes) else first + second
 
 
-def robust_covariances(fit: Fit, rows: Batches, cov: str) -> list[_core.Covariance]:
-    """One a target. The batches' labels are their clusters: as Labels, or as integers that mean
-    the same in every batch. Other rows than the fitted ones, each once, are refused."""
-    inference = inference_of(fit)  # Factored once here, rather than by each thread.
-    sums = _total(rows.reduce(partial(_sum_scores, fit.for_pass(rows), cov), _merged)).sums
-    return sums.finish(inference, fit.settings.threads)
+class _Reader(NamedTuple):
+    """What a worker needs to read a batch."""
+
+    estimator: Callable[[], Any]
+    """The core's fit cannot be pickled, so each process makes its own."""
+    settings: Settings
+    choice: ErrorChoice
+
+    def arguments(self, batch: Batch) -> tuple[Any, Any, Any, Any, bool, int]:
+        drop, threads = self.settings.drop, self.settings.threads
+        return self.estimator(), batch.x, batch.y, batch.weights, drop, threads
+
+    def sum_scores(self, batch: Batch) -> tuple[_ScoreSums, ...]:
+        labels = [one.used() if isinstance(one, Labels) else one for one in batch.labels]
+        values = [one.values for one in labels if isinstance(one, Labels)]
+        keys = [code_keys(one.codes) if isinstance(one, Labels) else one for one in labels]
+        first, second, alone = [*keys, None, None, None][:3]
+        if (cov := self.choice.cov) in SERIAL:
+            time = None if first is None else np.ascontiguousarray(first).view(np.int64)
+            held = _core.SerialSums(cov == "DK", *self.arguments(batch), time, second)
+            return (_ScoreSums(held, values, first is not None and first.dtype.kind == "M"),)
+        sums = _core.RobustSums(len(BY_ROW) - 1 + len(keys[:2]) if keys else BY_ROW.index(cov))
+        sums.add(*self.arguments(batch), first, second, alone, batch.leverage)
+        return (_ScoreSums(sums, values),)
 
 
-def _sum_scores(fit: Fit, cov: str, batch: Batch) -> tuple[_ScoreSums, ...]:
-    coded = [labels.used() for labels in batch.labels if isinstance(labels, Labels)]
-    keys = [code_keys(labels.codes) for labels in coded] or batch.labels
-    first, second, alone = [*keys, None, None, None][:3]
-    ways = len(batch.labels[:2])
-    sums = _core.RobustSums(len(_BY_ROW) - 1 + ways if ways else _BY_ROW.index(cov))
-    drop, threads = fit.settings.drop, fit.settings.threads
-    sums.add(
-        inference_of(fit), batch.x, batch.y, batch.weights, drop, threads, first, second, alone
-    )
-    return (_ScoreSums(sums, [labels.values for labels in coded]),)
+def errors_of(
+    fit: Fit, rows: Batches, choice: ErrorChoice, estimator: Callable[[], Any] | None = None
+) -> Errors:
+    """The batches' labels are the choice's keys. Clusters and units are Labels, or integers that
+    mean the same in every batch; times are int64 or datetime64[us]. Other rows than the fitted
+    ones, each once, are refused. `estimator` gives the core's fit, if that is not least squares."""
+    if not choice.option:
+        return Errors()
+    shared = fit.for_pass(rows)
+    reader = _Reader(estimator or partial(inference_of, shared), shared.settings, choice)
+    fitted = reader.estimator()  # Factored once here, rather than by each thread.
+    if choice.cov in SERIAL:
+        return _serial_errors(reader, rows, fit.settings.threads)
+    sums = _total(rows.reduce(reader.sum_scores, _merged)).sums
+    return Errors(choice, sums.finish(fitted, fit.settings.threads))
+
+
+def _serial_errors(reader: _Reader, rows: Batches, threads: int) -> Errors:
+    choice, dates = reader.choice, False
+    at_hand = [] if choice.time or rows.engine.remote else list(islice(rows, 2))
+    if len(at_hand) == 1:  # A whole series needs no scores to be held.
+        found = at_hand[0].apply(lambda b: _core.newey_west(*reader.arguments(b), choice.lags))
+    else:
+        sums, units, dates = _total(rows.reduce(reader.sum_scores, _merged))
+        try:
+            found = sums.finish(reader.estimator(), choice.lags, DAY * dates, threads)
+        except _core.RepeatedTime as error:
+            raise ValueError(repeated_time(choice, dates, units, *error.args)) from None
+    covariances, lags, length, gaps = found
+    remark = describe_periods(choice, dates, covariances[0].periods, length, gaps)
+    return Errors(choice._replace(lags=lags), covariances, (remark,))

@@ -34,7 +34,9 @@ def diagnose(fit: Fit, rows: Batches) -> Diagnostics:
     influence = _core.Influence()
     for batch in rows:
         batch.apply(
-            lambda b: influence.add(inference, b.x, b.y, b.weights, settings.drop, settings.threads)
+            lambda b: influence.add(
+                inference, b.x, b.y, b.weights, settings.drop, settings.threads, b.leverage
+            )
         )
     leverage, *by_target = influence.take(inference)
     shaped = (values.reshape(-1, *schema.target_shape) for values in by_target)

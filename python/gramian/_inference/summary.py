@@ -15,6 +15,7 @@ from gramian._data.design import Floats
 from gramian._errors import listed, require
 from gramian._fitting.migrations import restorable
 from gramian._fitting.state import Fit
+from gramian._inference.choice import SERIAL, ErrorChoice, Errors
 from gramian._inference.factoring import (
     checked_level,
     coefficient_names,
@@ -60,8 +61,12 @@ class Summary:
     """One target's regression table. Arrays list the intercept first, if there is one.
 
     What cannot be estimated is NaN, and `notes` says why. `df` is that of t and F: `df_resid`, or
-    one less than the fewest `clusters`. `centered` tells whether R² and F measure against the mean.
+    one less than the periods or the fewest `clusters`. `centered` tells whether R² and F measure
+    against the mean.
     """
+
+    lags: int | None = None
+    """Those of serial errors."""
 
     def __init__(
         self,
@@ -72,7 +77,7 @@ class Summary:
         cov_type: str = "classical",
         remarks: Sequence[str] = (),
         *,
-        cluster_names: Sequence[str] = (),
+        choice: ErrorChoice | None = None,
         weights_name: str | None = None,
         terms: Sequence[str] | None = None,
     ) -> None:
@@ -86,7 +91,9 @@ class Summary:
         self.level = checked_level(level)
         self.cov_type = "none" if self._penalty else cov_type
         self.clusters: tuple[int, ...] = tuple(self._covariance.clusters.tolist())
-        self.cluster_names, self._weights_name = tuple(cluster_names), weights_name
+        choice = choice or ErrorChoice()
+        self.cluster_names, self.lags, self._unit = choice.cluster, choice.lags, choice.unit
+        self._weights_name = weights_name
         self.names = coefficient_names(fit)
         self.target = fit.schema.response_names()[target]
         self.n_dropped = fit.sums.dropped
@@ -246,6 +253,11 @@ class Summary:
         if self._penalty:
             return printable(f"Penalised least squares ({self._penalty}): {rows}")
         errors = f"{self.cov_type} errors"
+        if self.lags is not None:
+            errors = (
+                f"{SERIAL[self.cov_type]} errors with {self.lags:,} lag{'s' * (self.lags != 1)}"
+            )
+            errors += f" within {self._unit}" * (self._unit is not None)
         if self.clusters:
             errors = f"errors clustered in {' and '.join(map(count, self.clusters))} groups"
             errors += f" by {' and '.join(self.cluster_names)}" * bool(self.cluster_names)
@@ -289,19 +301,15 @@ class Summaries(list[Summary]):
 
 
 def summarise(
-    fit: Fit,
-    level: float = 0.95,
-    covariances: Sequence[_core.Covariance] | None = None,
-    cov_type: str = "classical",
-    cluster: Any = None,
+    fit: Fit, level: float = 0.95, errors: Errors | None = None, cluster: Any = None
 ) -> Summary | Summaries:
     """`cluster` is what the user passed for the labels, and only gives their names."""
-    names = [] if cluster is None else _column_names(cluster)
+    choice, covariances, remarks = errors or Errors()
+    if cluster is not None:
+        choice = choice._replace(cluster=tuple(_column_names(cluster)))
     summaries = Summaries(
-        Summary(
-            fit, t, level, covariances[t] if covariances else None, cov_type, cluster_names=names
-        )
-        for t in range(fit.schema.targets)
+        Summary(fit, t, level, covariance, choice.cov, remarks, choice=choice)
+        for t, covariance in enumerate(covariances or [None] * fit.schema.targets)
     )
     return summaries[0] if len(summaries) == 1 else summaries
 

@@ -58,7 +58,9 @@ def open_source(
     """`csv` holds the keywords of `ReadOptions`."""
     if unknown := csv.keys() - ReadOptions.__dataclass_fields__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-    source = _open(data, ReadOptions(**{k: v for k, v in csv.items() if v is not None}), threads)
+    options = ReadOptions(**{k: v for k, v in csv.items() if v is not None})
+    source = _open(data, options, threads)
+    source.options = options
     # Workers share out the cores, so each task takes one thread unless more are asked for.
     source.progress, source.threads = progress, threads or int(isinstance(source, RemoteSource))
     return source

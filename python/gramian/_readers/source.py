@@ -11,6 +11,7 @@ from tqdm import tqdm
 
 from gramian._engines.engine import Pass
 from gramian._engines.local import Local
+from gramian._readers.options import ReadOptions
 from gramian._readers.records import Kind, Records, has_column
 
 T = TypeVar("T")
@@ -27,6 +28,7 @@ class Source(ABC):
     """False for a stream that can be read only once."""
     in_memory = False
     has_text_files = False
+    options = ReadOptions()
     threads = 0
     """As the core counts them: 0 is all."""
     progress: bool | None = None

@@ -90,11 +90,14 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     )
     add(
         "--cov",
-        choices=["classical", "HC0", "HC1", "HC2", "HC3"],
+        choices=["classical", "HC0", "HC1", "HC2", "HC3", "HAC", "DK"],
         default="classical",
-        help="the kind of standard errors (default: classical)",
+        help="the kind of errors (default: classical); HAC is Newey-West, DK is Driscoll-Kraay",
     )
     add("--cluster", action="append", metavar="COLUMN", help="cluster the errors; once or twice")
+    add("--time", metavar="COLUMN", help="each row's period or date, for HAC and DK")
+    add("--unit", metavar="COLUMN", help="with HAC, errors are correlated within each value only")
+    add("--lags", type=int, metavar="N", help="for HAC and DK (default: the periods' fourth root)")
     add(
         "--by",
         action="append",

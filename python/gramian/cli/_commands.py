@@ -42,7 +42,8 @@ def fit(options: Namespace) -> None:
         check_picture(options.plot)
     if options.save and options.plot and options.save.resolve() == options.plot.resolve():
         raise ValueError(f"--save and --plot both name {options.plot}; give them a file each")
-    names = ("weights", "weight_kind", "cov", "cluster", "by", "alpha", "l1", "positive", "totals")
+    errors = ("cov", "cluster", "time", "unit", "lags")
+    names = ("weights", "weight_kind", *errors, "by", "alpha", "l1", "positive", "totals")
     model = gramian.ols(options.formula, _data(options), **_keywords(options, *names))
     if options.by:
         print_groups(model, options)
@@ -81,7 +82,7 @@ def predict(options: Namespace) -> None:
     else:
         estimate, source = model._estimate, model._open(_data(options), _keywords(options))
         batches = iter(estimate.rows(source, weighted=options.interval == "prediction"))
-        covariances = estimate.covariances
+        covariances = list(estimate.errors.covariances)
     parts: list[Callable[[Batch], Floats]] = [fit.predict]
     if options.interval:
         parts.append(intervals(fit, options.level, options.interval, covariances))

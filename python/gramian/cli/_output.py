@@ -26,7 +26,7 @@ _SEPARATORS = re.compile(r'[,;"\x00-\x1f\x85\u2028\u2029]')
 _ROWS_AT_ONCE = 100_000
 
 _STATISTICS = (
-    *("target", "cov_type", "clusters", "cluster_names", "level", "n", "n_dropped"),
+    *("target", "cov_type", "clusters", "cluster_names", "lags", "level", "n", "n_dropped"),
     *("df_resid", "sigma", "r2"),
     *("adj_r2", "f_value", "f_p_value", "log_likelihood", "aic", "bic", "aliased", "notes"),
     *("names", "coef", "std_err", "t", "p_value"),

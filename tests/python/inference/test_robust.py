@@ -12,7 +12,8 @@ from gramian import CollinearWarning, Regressor
 from gramian._data.batches import Batch, Batches
 from gramian._data.design import Design, Indicator
 from gramian._engines.local import Local
-from gramian._inference.covariances import robust_covariances
+from gramian._inference.choice import ErrorChoice
+from gramian._inference.covariances import errors_of
 from gramian._inference.summary import summarise
 
 X, y, data = wages()
@@ -159,10 +160,10 @@ def test_batches_of_codes_merge_to_the_dense_answer(kind):
 
     def covariances(*partitions):
         rows = Batches(Local(lambda: partitions), lambda slices: map(whole.take, slices))
-        return robust_covariances(fit, rows, cov)
+        return errors_of(fit, rows, ErrorChoice(cov))
 
     cut = [], [slice(900, 3000)], [], [slice(0, 0), slice(0, 1), slice(1, 900)]
-    summary = summarise(fit, 0.95, covariances(*cut), cov)
+    summary = summarise(fit, 0.95, covariances(*cut))
     expanded = x.to_numpy(), target.to_numpy()[:, 0], w.to_numpy()[:, 0]
     close(summary.std_err, errors(kind, *expanded, labels))
     with pytest.raises(ValueError, match="there are 6000 of them"):

@@ -1,0 +1,174 @@
+#include "inference/bartlett.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <functional>
+
+#include "inference/scores.hpp"
+#include "rows/pass.hpp"
+
+namespace gramian::detail {
+namespace {
+
+/// Windows that are multiplied at once. More leave the cache; fewer pay an accumulator's fixed cost
+/// more often.
+constexpr Index chunk_rows = 1 << 13;
+/// Keeps the columns of a chunk out of each other's cache sets.
+constexpr Index chunk_stride = chunk_rows + 8;
+/// A segment of held scores sums its first window afresh, so segments are few.
+constexpr Index segment_count = 8;
+constexpr Index least_segment = 1 << 15;
+
+Segments segments_of(Index rows, double cycles_per_row, Index width) {
+  return Segments::of_length(rows, cycles_per_row + static_cast<double>(row_start(width)) / 8,
+                             std::max(rows / segment_count, least_segment));
+}
+
+/// Adds windows whose entry j lies at `chunk[row * row_step + j * column_step]`.
+void add_windows(WindowProducts& products, const double* chunk, Index rows, Index row_step,
+                 Index column_step) {
+  for (Accumulator& own : products) {
+    const Index size = own.features();
+    own.merge(products_of(view(chunk, rows, size, row_step, column_step),
+                          {{}, Missing::raise, Execution{1}, true}));
+    chunk += size * column_step;
+  }
+}
+
+/// The scores that enter or leave in a block of periods, for one target.
+struct Moving {
+  const double* factors;
+  const double* const* columns;
+};
+
+/// Writes the running sums of `Count` columns from column j on. Several at once hide the time that
+/// each addition waits for the one before.
+template <int Count>
+void run_sums(const Moving& in, const Moving& out, Index j, Index rows, double* sums,
+              double* windows) {
+  std::array<double, Count> sum{};
+  std::array<const double*, Count> entering{};
+  std::array<const double*, Count> leaving{};
+  std::copy_n(sums + j, Count, sum.begin());
+  std::copy_n(in.columns + j, Count, entering.begin());
+  std::copy_n(out.columns + j, Count, leaving.begin());
+  for (Index i = 0; i < rows; ++i) {
+    const double plus = in.factors[i];
+    const double minus = out.factors[i];
+    for (Index k = 0; k < Count; ++k) {
+      sum[k] += plus * entering[k][i] - minus * leaving[k][i];
+      windows[(j + k) * chunk_stride + i] = sum[k];
+    }
+  }
+  std::copy_n(sum.begin(), Count, sums + j);
+}
+
+/// A run of a series' windows, each less the window before the run. That one is not known until the
+/// runs before are done, and then it is only a change of shift.
+struct SeriesPart {
+  void append(const SeriesPart& next) {
+    add_tally(tally, next.tally);
+    const double* before = last.data();
+    for (std::size_t t = 0; t < products.size(); ++t) {
+      State state = next.products[t].state();
+      for (Index j = 1; j <= state.features; ++j) state.shift[j] += *before++;
+      products[t].merge(Accumulator(std::move(state)));
+    }
+    std::transform(last.begin(), last.end(), next.last.begin(), last.begin(), std::plus<>());
+  }
+
+  WindowProducts products;
+  std::vector<double> last;
+  Tally tally = {};
+};
+
+}  // namespace
+
+WindowProducts products_of_held(const Equations& fit, const std::vector<ScoreAt>& held, Index span,
+                                const Execution& execution) {
+  const Index size = score_size(fit);
+  const Index width = size * fit.targets();
+  const auto count = static_cast<Index>(held.size());
+  const auto time = [&](Index i) { return i < count ? held[i].time : held.back().time + span; };
+  // The windows from the time of score `head` up to that of score `last`.
+  const auto sum = [&](const Buffer& chunk, Index head, Index last) {
+    WindowProducts products(fit.targets(), Accumulator(size));
+    std::vector<double> window(width);
+    const auto add = [&](Index i, double sign) {
+      const double* scores = held[i].scores;
+      for (Index j = 0; j < width; ++j) window[j] += sign * scores[j];
+    };
+    Index tail = head;
+    while (tail > 0 && time(tail - 1) + span > time(head)) add(--tail, 1);
+    Index rows = 0;
+    for (std::int64_t now = time(head), next = 0; now < time(last); now = next) {
+      if (tail < head && time(tail) + span == now) add(tail++, -1);
+      if (tail == head) std::fill(window.begin(), window.end(), 0.0);
+      if (time(head) == now) add(head++, 1);
+      next = tail < head ? std::min(time(head), time(tail) + span) : time(head);
+      if (tail == head) continue;
+      // The window stays the same until a score enters or leaves.
+      const double root = next - now == 1 ? 1 : std::sqrt(static_cast<double>(next - now));
+      for (Index j = 0; j < width; ++j) chunk.data()[rows * width + j] = root * window[j];
+      if (++rows == chunk_rows)
+        add_windows(products, chunk.data(), std::exchange(rows, 0), width, 1);
+    }
+    add_windows(products, chunk.data(), rows, width, 1);
+    return products;
+  };
+  return sum_segments(
+      segments_of(count, static_cast<double>(20 + 3 * width), width), execution,
+      [&] { return Buffer(std::min(2 * count, chunk_rows) * width); }, sum, merge_each);
+}
+
+WindowProducts products_of_series(const Equations& fit, const Batch& batch, Index span,
+                                  Tally& tally, const Execution& execution) {
+  // A window that holds every score adds nothing, since the fit makes their sum 0.
+  span = std::min(span, batch.rows);
+  const Index size = score_size(fit);
+  const Index width = size * fit.targets();
+  const ScoreReader reader(fit, batch, execution);
+  static constexpr std::array<double, block_rows> nothing{};
+  struct Scratch {
+    ScoreReader::Rows in;
+    ScoreReader::Rows out;
+    Buffer chunk;
+  };
+  const auto sum = [&](Scratch& own, Index now, Index last) {
+    SeriesPart part{WindowProducts(fit.targets(), Accumulator(size)), std::vector<double>(width)};
+    for (Index filled = 0; now < last;) {
+      const bool enters = now < batch.rows;
+      const bool leaves = now >= span;
+      const Index change = !leaves ? span : enters ? batch.rows : last;
+      const Index rows = std::min({block_rows, chunk_rows - filled, std::min(change, last) - now});
+      if (enters) reader.read(own.in, now, rows, &part.tally);
+      if (leaves) reader.read(own.out, now - span, rows, nullptr);
+      for (Index t = 0; t < fit.targets(); ++t) {
+        Moving in{own.in.factors[t], own.in.columns.data()};
+        Moving out{own.out.factors[t], own.out.columns.data()};
+        if (!enters) in = {nothing.data(), out.columns};
+        if (!leaves) out = {nothing.data(), in.columns};
+        double* sums = &part.last[t * size];
+        double* windows = own.chunk.data() + t * size * chunk_stride + filled;
+        Index j = 0;
+        for (; j + 4 <= size; j += 4) run_sums<4>(in, out, j, rows, sums, windows);
+        for (; j + 2 <= size; j += 2) run_sums<2>(in, out, j, rows, sums, windows);
+        if (j < size) run_sums<1>(in, out, j, rows, sums, windows);
+      }
+      now += rows;
+      filled += rows;
+      if (filled < chunk_rows && now < last) continue;
+      add_windows(part.products, own.chunk.data(), std::exchange(filled, 0), 1, chunk_stride);
+    }
+    return part;
+  };
+  SeriesPart total = sum_segments(
+      segments_of(batch.rows + span - 1, 2 * reader.cycles_per_row(), width), execution,
+      [&] { return Scratch{reader.rows(), reader.rows(), Buffer(width * chunk_stride)}; }, sum,
+      std::mem_fn(&SeriesPart::append));
+  add_tally(tally, total.tally);
+  return std::move(total.products);
+}
+
+}  // namespace gramian::detail

@@ -1,0 +1,35 @@
+// The meat under Bartlett's weights, at a cost that does not depend on the lags. Two periods that
+// lie l apart share max(0, span - l) windows of span = lags + 1 periods. So with m(t) the sum of
+// the scores in the window that ends at period t,
+//
+//   sum over t and u of max(0, 1 - |t - u| / span) s(t) s(u)'  =  sum over t of m(t) m(t)' / span,
+//
+// and m is a running sum: a score enters at its own period and leaves `span` periods later.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "inference/score_reader.hpp"
+
+namespace gramian::detail {
+
+/// For each target, the sum of m m' as the Gram matrix of an accumulator's features.
+using WindowProducts = std::vector<Accumulator>;
+
+/// The scores of all targets, side by side, at a time.
+struct ScoreAt {
+  std::int64_t time;
+  std::int64_t unit;
+  const double* scores;
+};
+
+/// Of scores whose times count periods and do not fall. Their units play no part.
+WindowProducts products_of_held(const Equations& fit, const std::vector<ScoreAt>& held, Index span,
+                                const Execution& execution);
+
+/// Of a batch whose rows are the periods. Each is read twice, and added to `tally` once.
+WindowProducts products_of_series(const Equations& fit, const Batch& batch, Index span,
+                                  Tally& tally, const Execution& execution);
+
+}  // namespace gramian::detail
