@@ -23,11 +23,12 @@ py::tuple fields_of(const FTest& test) {
 }
 
 Inference infer(const Accumulator& sums, const Solution& fit, bool fit_intercept, bool min_norm,
-                bool frequency, int threads) {
+                bool frequency, int threads, const Absorbed* absorbed) {
   return run(cubed(sums.features()), threads, [&](const Execution& execution) {
     return Inference(sums, fit,
                      {fit_intercept, min_norm ? Collinear::min_norm : Collinear::drop,
-                      frequency ? WeightKind::frequency : WeightKind::precision, execution});
+                      frequency ? WeightKind::frequency : WeightKind::precision, execution,
+                      absorbed != nullptr ? *absorbed : Absorbed{}});
   });
 }
 
@@ -42,8 +43,8 @@ py::dict summary(const Inference& fit, Index target, const Covariance& covarianc
                   "t"_a = owning_array(std::move(out.t)), "gaps"_a = gaps, "n"_a = out.n,
                   "df_resid"_a = out.df_resid, "df"_a = out.df, "centered"_a = out.centered,
                   "sigma"_a = out.sigma, "r2"_a = out.r2, "adj_r2"_a = out.adj_r2,
-                  "log_likelihood"_a = out.log_likelihood, "aic"_a = out.aic, "bic"_a = out.bic,
-                  "f"_a = fields_of(out.f));
+                  "within_r2"_a = out.within_r2, "log_likelihood"_a = out.log_likelihood,
+                  "aic"_a = out.aic, "bic"_a = out.bic, "f"_a = fields_of(out.f));
 }
 
 py::object matrix(const Inference& fit, Index target, const Covariance& covariance, int threads) {

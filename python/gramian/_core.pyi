@@ -220,6 +220,8 @@ class Covariance:
     def state(self) -> tuple[NDArray[Any], ...]: ...
     @property
     def clusters(self) -> NDArray[np.int64]: ...
+    @property
+    def periods(self) -> int: ...
 
 class Inference:
     """Immutable."""
@@ -232,6 +234,7 @@ class Inference:
         min_norm: bool,
         frequency: bool,
         threads: int,
+        absorbed: Absorbed | None,
         /,
     ) -> None: ...
     def df(self, covariance: Covariance, /) -> float: ...
@@ -280,6 +283,7 @@ class RobustSums:
         first: NDArray[np.int64] | None,
         second: NDArray[np.int64] | None,
         alone: NDArray[np.uint8] | None,
+        absorbed_leverage: _Floats | None,
         /,
     ) -> None: ...
     @staticmethod
@@ -289,6 +293,48 @@ class RobustSums:
     @property
     def nbytes(self) -> int: ...
     def finish(self, fit: Inference, threads: int, /) -> list[Covariance]: ...
+
+max_lags: int
+days_per_month: float
+
+class RepeatedTime(ValueError):
+    """Its arguments are the time and the unit."""
+
+class SerialSums:
+    """Immutable. One batch's scores, for Driscoll–Kraay if `by_time` and else for Newey–West."""
+
+    def __init__(
+        self,
+        by_time: bool,
+        fit: Inference,
+        x: _Columns,
+        y: _Columns,
+        weights: _View | None,
+        drop: bool,
+        threads: int,
+        time: NDArray[np.int64] | None,
+        unit: NDArray[np.int64] | None,
+        /,
+    ) -> None: ...
+    @staticmethod
+    def merged(parts: tuple[SerialSums, ...], units: list[tuple[_Codes]], /) -> SerialSums: ...
+    @property
+    def nbytes(self) -> int: ...
+    def finish(
+        self, fit: Inference, lags: int | None, day: int, threads: int, /
+    ) -> tuple[list[Covariance], int, float, float]:
+        """The fields of the C++ struct SerialErrors, in their order."""
+
+def newey_west(
+    fit: Inference,
+    x: _Columns,
+    y: _Columns,
+    weights: _View | None,
+    drop: bool,
+    threads: int,
+    lags: int | None,
+    /,
+) -> tuple[list[Covariance], int, float, float]: ...
 
 class Influence:
     """Changed in place."""
@@ -301,6 +347,7 @@ class Influence:
         weights: _View | None,
         drop: bool,
         threads: int,
+        absorbed_leverage: _Floats | None,
         /,
     ) -> None: ...
     def take(self, fit: Inference, /) -> list[_Floats]:

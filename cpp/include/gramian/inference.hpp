@@ -28,6 +28,7 @@ struct InferenceOptions {
   Collinear collinear = Collinear::min_norm;
   WeightKind weight_kind = WeightKind::precision;
   Execution execution = {};
+  Absorbed absorbed = {};
 };
 
 /// How the errors of one target are estimated. Left empty it is classical; RobustSums::finish gives
@@ -70,6 +71,7 @@ struct Summary {
   double sigma = 0;
   double r2 = 0;
   double adj_r2 = 0;
+  double within_r2 = 0;  ///< Of what absorbed effects leave. NaN if there are none.
   double log_likelihood = 0;
   double aic = 0;
   double bic = 0;
@@ -128,6 +130,7 @@ class Inference {
   std::shared_ptr<const detail::Basis> basis_;
   std::shared_ptr<const detail::Equations> equations_;
   Collinear collinear_;
+  Absorbed absorbed_;
 };
 
 /// The normal equation as a textbook writes it: about zero, with the column of ones first.

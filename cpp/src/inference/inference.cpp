@@ -8,6 +8,7 @@
 
 #include "inference/basis.hpp"
 #include "kernels/kernels.hpp"
+#include "solve/absorbed.hpp"
 #include "solve/goodness.hpp"
 #include "solve/penalty.hpp"
 #include "solve/rank.hpp"
@@ -178,6 +179,7 @@ SolveOptions least_squares(const InferenceOptions& options) {
   plain.fit_intercept = options.fit_intercept;
   plain.collinear = options.collinear;
   plain.execution = options.execution;
+  plain.absorbed = options.absorbed;
   return plain;
 }
 
@@ -190,8 +192,8 @@ Inference::Inference(const Accumulator& sums, const InferenceOptions& options)
     : Inference(sums, solve(sums, least_squares(options)), options) {}
 
 Inference::Inference(const Accumulator& sums, Solution fit, const InferenceOptions& options)
-    : collinear_(options.collinear) {
-  const System system(sums.state(), options.fit_intercept);
+    : collinear_(options.collinear), absorbed_(options.absorbed) {
+  const System system = system_of(sums.state(), options.fit_intercept, absorbed_);
   require_solution_of(system, fit);
   basis_ = std::make_shared<const Basis>(
       sums.state(), system, *factor_of(system, fit, options.execution), options.execution);
@@ -207,7 +209,8 @@ Inference::Inference(const Accumulator& sums, Solution fit, const InferenceOptio
   }
   const bool frequency = options.weight_kind == WeightKind::frequency;
   const DegreesOfFreedom df{frequency ? sums.weight() : static_cast<double>(sums.rows()),
-                            static_cast<double>(basis_->rank)};
+                            static_cast<double>(basis_->rank) + absorbed_.parameters,
+                            absorbed_.nested};
   equations_.reset(
       new Equations{basis_->sums, *basis_, std::move(residuals), solution_->rss, df, frequency});
 }
@@ -256,13 +259,15 @@ Summary Inference::summary(Index target, const Covariance& covariance,
   out.n = equations_->df.n;
   out.df_resid = df_resid();
   out.df = df(covariance);
-  out.centered = goodness_->centered;
+  const bool absorbing = !absorbed_.tss.empty();
+  out.centered = absorbing || goodness_->centered;
   out.sigma = errors.sigma();
   const double rss = equations_->rss[target];
-  out.r2 = goodness_->r2[target];
+  const double tss = absorbing ? absorbed_.tss.at(target) : goodness_->tss[target];
+  out.r2 = absorbing ? r_squared(rss, tss) : goodness_->r2[target];
+  out.within_r2 = absorbing ? goodness_->r2[target] : nan;
   const double df_total = out.n - (out.centered ? 1 : 0);
-  out.adj_r2 =
-      out.df_resid > 0 ? r_squared(rss / out.df_resid, goodness_->tss[target] / df_total) : nan;
+  out.adj_r2 = out.df_resid > 0 ? r_squared(rss / out.df_resid, tss / df_total) : nan;
   out.log_likelihood = (equations_->frequency ? 0 : basis.sums.log_weights / 2) -
                        out.n / 2 * (std::log(two_pi * rss / out.n) + 1);
   out.aic = 2 * equations_->df.parameters - 2 * out.log_likelihood;

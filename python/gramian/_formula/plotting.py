@@ -77,7 +77,10 @@ def plot(estimate: Estimate, source: Source) -> Figure:
     weighed = None if recipe.weights is None else Design([weights])
     rows = Batch(x, Design([y]), weighed, estimate.fit.schema)
     figure = draw(
-        estimate.fit, rows, summary=summary_of(estimate, 0.95), covariances=estimate.covariances
+        estimate.fit,
+        rows,
+        summary=summary_of(estimate, 0.95),
+        covariances=estimate.errors.covariances,
     )
     if len(y) < sample.rows:
         figure.supxlabel(f"a random {len(y):,} of {sample.rows:,} rows", size="small")

@@ -13,7 +13,7 @@ from gramian._fitting.state import Fit
 _LIKELY_ALPHA = 0.2
 
 # Kept beside the sums and not in the model, so that it is neither pickled nor saved.
-_factored: WeakKeyDictionary[_core.Accumulator, tuple[Settings, _core.Inference]]
+_factored: WeakKeyDictionary[_core.Accumulator, tuple[object, _core.Inference]]
 _factored = WeakKeyDictionary()
 
 
@@ -38,7 +38,7 @@ def inference_of(fit: Fit) -> _core.Inference:
     if fit.solved is None:
         fit.solve()  # Warns and refuses in the user's terms.
     settings, known = fit.settings, _factored.get(fit.sums)
-    if known is None or known[0] != settings:
+    if known is None or known[0] != (settings, fit.absorbed):
         inference = _core.Inference(
             fit.sums,
             fit.solution,
@@ -46,8 +46,9 @@ def inference_of(fit: Fit) -> _core.Inference:
             settings.collinear == "min_norm",
             settings.weight_kind == "frequency",
             settings.threads,
+            fit.absorbed,
         )
-        known = _factored[fit.sums] = settings, inference
+        known = _factored[fit.sums] = (settings, fit.absorbed), inference
     return known[1]
 
 

@@ -40,8 +40,10 @@ def repeated_time(
 ) -> str:
     when = f"{choice.time} = {Labels.name(np.datetime64(time, 'us').item()) if dates else time}"
     if not units:
-        return f"two rows have {when}, but a series has one row a period;"
+        return (
+            f"two rows have {when}, but a series has one row a period;"
             ' for a panel pass unit=, or cov="DK"'
+        )
     return (
         f"{choice.unit} = {Labels.name(to_numpy(units[0])[unit])} has two rows with {when},"
         ' but a unit has one row a period; remove one, or pass cov="DK" without unit'

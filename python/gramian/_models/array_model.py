@@ -54,22 +54,26 @@ class ArrayModel(base.Model, Estimator):
         *,
         cov: str = "classical",
         cluster: Any = None,
+        lags: int | None = None,
         level: float = 0.95,
     ) -> Any:
         """The regression table, a `Summary`; a list of them for several targets.
 
         Classical errors need no data. `cov="HC0"` to `"HC3"`, and `cluster` with one or two columns
-        of labels, read the fitted rows again.
+        of labels, read the fitted rows again. So does `cov="HAC"`, Newey–West with `lags`, for
+        which the rows are consecutive periods.
         """
-        from gramian._inference.covariances import cov_type, robust_covariances
+        from gramian._inference.choice import ErrorChoice
+        from gramian._inference.covariances import errors_of
         from gramian._inference.factoring import checked_level, penalty_of
         from gramian._inference.summary import summarise
 
-        fit, cov, level = self._fitted(), cov_type(cov, cluster is not None), checked_level(level)
+        fit, level = self._fitted(), checked_level(level)
+        choice = ErrorChoice.of_arrays(cov, cluster is not None, lags)
         if X is None:
-            if cov != "classical":
+            if choice.option:
                 raise ValueError(
-                    f"{cov} errors read the fitted rows again; call summary(X, y, ...)"
+                    f"{choice.cov} errors read the fitted rows again; call summary(X, y, ...)"
                 )
             if y is not None or sample_weight is not None:
                 raise ValueError(
@@ -78,10 +82,10 @@ class ArrayModel(base.Model, Estimator):
                 )
             return summarise(fit, level)
         rows = self._rows(X, y, sample_weight, cluster)
-        if cov != "classical":
-            return summarise(fit, level, robust_covariances(fit, rows, cov), cov, cluster)
+        if choice.option:
+            return summarise(fit, level, errors_of(fit, rows, choice), cluster)
         if not penalty_of(fit.settings):
-            robust_covariances(fit, rows, "HC0")  # Rows that are given must be the fitted ones.
+            errors_of(fit, rows, ErrorChoice("HC0"))  # Given rows must be the fitted ones.
         return summarise(fit, level)
 
     def predict_interval(
