@@ -3,6 +3,7 @@
 #include "arrays.hpp"
 #include "execution.hpp"
 #include "gramian/errors.hpp"
+#include "gramian/moments.hpp"
 #include "topics.hpp"
 
 namespace gramian::python {
@@ -49,14 +50,28 @@ Accumulator merged(const Accumulator& first, const Accumulator& second) {
   });
 }
 
+Accumulator decayed(Accumulator sums, double factor) {
+  sums.decay(factor);
+  return sums;
+}
+
+py::tuple moments_of(const Accumulator& sums, bool frequency) {
+  FeatureMoments moments = run(entries(sums.features()), 1, [&](const Execution&) {
+    return feature_moments(sums, frequency ? WeightKind::frequency : WeightKind::precision);
+  });
+  return py::make_tuple(owning_array(std::move(moments.mean)),
+                        owning_array(std::move(moments.covariance)),
+                        owning_array(std::move(moments.correlation)));
+}
+
 py::dict state_of(const py::object& self) {
   const State& state = self.cast<const Accumulator&>().state();
-  return py::dict("features"_a = state.features, "targets"_a = state.targets, "rows"_a = state.rows,
-                  "dropped"_a = state.dropped, "log_weights"_a = state.log_weights,
-                  "shift"_a = borrowed_array(state.shift, self),
-                  "rounding"_a = borrowed_array(state.rounding, self),
-                  "high"_a = borrowed_array(state.high, self),
-                  "low"_a = borrowed_array(state.low, self));
+  return py::dict(
+      "features"_a = state.features, "targets"_a = state.targets, "rows"_a = state.rows,
+      "dropped"_a = state.dropped, "log_weights"_a = state.log_weights,
+      "weight_norm"_a = state.weight_norm, "shift"_a = borrowed_array(state.shift, self),
+      "rounding"_a = borrowed_array(state.rounding, self),
+      "high"_a = borrowed_array(state.high, self), "low"_a = borrowed_array(state.low, self));
 }
 
 Accumulator from_state(const py::dict& fields) {
@@ -66,6 +81,7 @@ Accumulator from_state(const py::dict& fields) {
   state.rows = fields["rows"].cast<std::int64_t>();
   state.dropped = fields["dropped"].cast<std::int64_t>();
   state.log_weights = fields["log_weights"].cast<double>();
+  if (fields.contains("weight_norm")) state.weight_norm = fields["weight_norm"].cast<double>();
   state.shift = vector_of<double>(fields["shift"]);
   state.rounding = vector_of<double>(fields["rounding"]);
   state.high = vector_of<double>(fields["high"]);
@@ -84,6 +100,7 @@ void bind_accumulator(py::module_& module) {
       .def("state", &state_of)
       .def(py::pickle(&state_of, &from_state))
       .def("merged", &merged, "other"_a)
+      .def("decayed", &decayed, "factor"_a)
       .def(
           "select",
           [](const Accumulator& sums, py::handle features) {
@@ -98,6 +115,7 @@ void bind_accumulator(py::module_& module) {
   module.def("accumulate", &accumulate, "x"_a, "y"_a, "weights"_a = py::none(), "drop"_a = false,
              "threads"_a = 0, "whole"_a = false);
   module.def("accumulate_plain", &accumulate_plain);
+  module.def("feature_moments", &moments_of);
 }
 
 }  // namespace gramian::python

@@ -5,6 +5,7 @@
 #include "arrays.hpp"
 #include "execution.hpp"
 #include "gramian/rolling.hpp"
+#include "gramian/subsets.hpp"
 #include "topics.hpp"
 
 namespace gramian::python {
@@ -114,9 +115,34 @@ py::dict fit_windows(py::handle x, py::handle y, const Windows& windows, py::han
   return results.arrays;
 }
 
+py::dict fit_each_subset(const Accumulator& sums, Index most, const FitOptions& options,
+                         int threads) {
+  const Index count = count_subsets(sums, most);
+  Results results(count, sums.features(), sums.targets(), options);
+  auto* included =
+      reinterpret_cast<std::uint8_t*>(results.add<bool>("included", {count, sums.features()}));
+  run(static_cast<double>(count) * cubed(4 + most), threads, [&](const Execution& execution) {
+    fit_subsets(sums, most, results.out, included, options, execution);
+  });
+  return results.arrays;
+}
+
 template <class T>
-Windows windows_of_time(const py::array_t<T, py::array::c_style>& times, T span) {
-  return Windows::of_time(times.data(), times.size(), span);
+using Times = py::array_t<T, py::array::c_style>;
+
+/// The labels are None for one series.
+Series series_of(py::handle labels, Index count) {
+  return labels.is_none() ? Series() : Series(view_of(labels), count, {1});
+}
+
+template <class T>
+Windows windows_of_time(const Times<T>& times, T span, const Series& series) {
+  return Windows::of_time(times.data(), times.size(), span, series);
+}
+
+template <class T>
+void set_halflife(Windows& windows, double halflife, const Times<T>& times) {
+  windows.set_halflife(times.data(), times.size(), halflife);
 }
 
 FitOptions fit_options(bool fit_intercept, bool min_norm, bool frequency_weights,
@@ -129,11 +155,15 @@ FitOptions fit_options(bool fit_intercept, bool min_norm, bool frequency_weights
 
 void bind_groups(py::module_& module) {
   py::class_<FitOptions>(module, "FitOptions").def(py::init(&fit_options));
+  py::class_<Series>(module, "Series").def(py::init(&series_of));
   py::class_<Windows>(module, "Windows")
       .def_static("of_rows", &Windows::of_rows)
       .def_static("expanding", &Windows::expanding)
       .def_static("of_ticks", &windows_of_time<std::int64_t>)
       .def_static("of_time", &windows_of_time<double>)
+      .def("set_halflife", [](Windows& windows, double rows) { windows.set_halflife(rows); })
+      .def("set_halflife", &set_halflife<std::int64_t>)
+      .def("set_halflife", &set_halflife<double>)
       .def_readwrite("min_rows", &Windows::min_rows);
   module.def("accumulate_groups", &sum_groups, "x"_a, "y"_a, "labels"_a, "groups"_a,
              "weights"_a = py::none(), "drop"_a = false, "threads"_a = 0);
@@ -145,6 +175,7 @@ void bind_groups(py::module_& module) {
       .def("merge", &merge_sums)
       .def("fit", &fit_summed);
   module.def("fit_rolling", &fit_windows);
+  module.def("fit_subsets", &fit_each_subset);
 }
 
 }  // namespace gramian::python

@@ -31,6 +31,7 @@ __all__ = [
     "Regressor",
     "RegressorCV",
     "RollingFits",
+    "SubsetFits",
     "Summary",
     "fit_groups",
     "fit_rolling",
@@ -45,6 +46,7 @@ _LAZY = {
     "GroupFits": "_models.groups",
     "RegressorCV": "_models.regressor_cv",
     "RollingFits": "_models.rolling",
+    "SubsetFits": "_models.subsets",
     "Summary": "_inference.summary",
     "fit_groups": "_models.groups",
     "fit_rolling": "_models.rolling",
@@ -56,6 +58,7 @@ if TYPE_CHECKING:
     from gramian._models.groups import GroupFits, fit_groups
     from gramian._models.regressor_cv import RegressorCV
     from gramian._models.rolling import RollingFits, fit_rolling
+    from gramian._models.subsets import SubsetFits
 else:
     # `from gramian import *` must work without the "tables" extra, so the list is made on demand.
     _PUBLIC = globals().pop("__all__")

@@ -44,6 +44,8 @@ struct State {
   std::vector<double> rounding;  ///< Likewise: the unit roundoff of its coarsest input type.
   std::vector<double> high;
   std::vector<double> low;
+  /// The root of the sum of the squared weights. Given as 0, the weights are taken to be equal.
+  double weight_norm = 0;
 };
 
 /// The Gram matrix of [1, X, Y] over all rows added, in double-double. Its size depends on the
@@ -62,6 +64,11 @@ class Accumulator {
 
   /// Adds the rows that `other` has seen. Throws std::invalid_argument if it is this object.
   Accumulator& merge(const Accumulator& other);
+
+  /// Multiplies the weights of all rows so far by `factor`; they still count among `rows()`. Throws
+  /// std::invalid_argument unless it is in (0, 1]. So that any gap leaves sums that can be solved,
+  /// their weight stops falling at 2e-100, and a column whose squares would underflow becomes zero.
+  Accumulator& decay(double factor);
 
   /// The sums of a design whose column j is this one's feature `features[j]`, or all zeros where
   /// that is -1. This drops, reorders and inserts columns without the rows.

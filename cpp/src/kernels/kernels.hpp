@@ -51,6 +51,7 @@ struct WeightSums {
   bool valid;  ///< All are finite and not negative; if not, the rest means nothing.
   Index positive;
   double log_sum;
+  double squares;
 };
 
 /// constant + the sum of coef[k] times a block's column index[k].
@@ -183,6 +184,10 @@ struct Kernels {
                        double* work);
   /// to = a + b, like `add_row`.
   void (*merge_moments)(double* to, const double* a, const double* b, Index size, double* work);
+  /// to = from, with each lane's weights times its entry of `factors`. Moments have `length`
+  /// vectors.
+  void (*scale_moments)(double* to, const double* from, const double* factors, Index size,
+                        Index length);
   /// Writes each lane's estimates. `next` is a row to predict.
   void (*solve_lanes)(const LaneProblem& problem, const double* moments, const double* next,
                       double* work, double* estimates);

@@ -11,6 +11,8 @@
 namespace gramian::detail {
 
 inline constexpr double dropped_weight = -1;
+/// Of a row so old that its weight underflows. It adds to the count of rows alone.
+inline constexpr double forgotten_weight = -2;
 
 struct LaneProblem {
   Index features;

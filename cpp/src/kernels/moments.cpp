@@ -44,7 +44,8 @@ GRAMIAN_INLINE void merge(double* to, const double* a, Wide weight, Index size, 
 void add_row(double* to, const double* from, const double* row, Index size, double* work) {
   const Vec weight = load(row);
   const Truth present = Vec(0.0) < weight;
-  set_at(to, moment::rows, vector_at(from, moment::rows) + only_if(present, Vec(1.0)));
+  const Truth counted = present | (weight == Vec(forgotten_weight));
+  set_at(to, moment::rows, vector_at(from, moment::rows) + only_if(counted, Vec(1.0)));
   set_at(to, moment::dropped,
          vector_at(from, moment::dropped) + only_if(weight == Vec(dropped_weight), Vec(1.0)));
   merge(
@@ -84,12 +85,28 @@ void merge_moments(double* to, const double* a, const double* b, Index size, dou
       [&](Wide entry, Index at) { return entry + wide_at(b, at); });
 }
 
+void scale_moments(double* to, const double* from, const double* factors, Index size,
+                   Index length) {
+  const Vec factor = load(factors);
+  const Truth kept = Vec(0.0) < factor;  // Zero times an overflow would be NaN.
+  const auto scale = [&](Index at) {
+    set_at(to, at, choose(kept, wide_at(from, at) * factor, widen(Vec(0.0))));
+  };
+  set_at(to, moment::rows, vector_at(from, moment::rows));
+  set_at(to, moment::dropped, vector_at(from, moment::dropped));
+  scale(moment::weight);
+  Index at = moment::mean(0);
+  for (; at < moment::mean(size); ++at) set_at(to, at, only_if(kept, vector_at(from, at)));
+  for (; at < length; at += 2) scale(at);
+}
+
 }  // namespace
 
 void define_moments(Kernels& table) {
   table.add_row = add_row;
   table.add_to_slots = add_to_slots;
   table.merge_moments = merge_moments;
+  table.scale_moments = scale_moments;
 }
 
 }  // namespace GRAMIAN_ISA

@@ -41,6 +41,7 @@ WeightSums weigh(const double* weights, Index rows, bool roots, double* scale, L
   Vec invalid = zero;
   Vec product = one;
   Vec least = one;
+  Vec squares = zero;
   for (Index i = 0; i < padded(rows); i += lanes) {
     fetcher.step();
     const Vec w = load(weights + i);
@@ -50,13 +51,14 @@ WeightSums weigh(const double* weights, Index rows, bool roots, double* scale, L
     store(scale + i, roots ? square_root(w) : kept);
     product = product * (w + (one - kept));
     least = lesser(least, product);
+    squares = mul_add(w, w, squares);
   }
   // Weights of ordinary size multiply as they are, and only each lane's product needs splitting.
   double products[max_lanes] = {};
   store(products, product);
   const bool in_range = least_lane(least) >= DBL_MIN && total(product) <= DBL_MAX;
   return {total(invalid) == 0, static_cast<Index>(total(positive)),
-          in_range ? log_sum(products, lanes) : log_sum(weights, rows)};
+          in_range ? log_sum(products, lanes) : log_sum(weights, rows), total(squares)};
 }
 
 /// Zero times a value is zero, unless the value is NaN or infinite.

@@ -14,6 +14,11 @@ constexpr double tolerated_offset = 0.5;
 /// Up to this share, centring the column cancels eight bits at most: not worth a second pass.
 constexpr double far_offset = 1 - 0x1p-8;
 
+/// A column that has stopped varying takes its constant as the shift, once the mean is within this
+/// many standard deviations of it. Later rows then add zeros to its products, and no rounding
+/// errors that would swamp them as they decay.
+constexpr double settled_offset = 0x1p-10;
+
 /// The shift for the union of two states that both have rows. It starts from the heavier one's,
 /// since a long step from the lighter one's could not land close enough to the mean.
 std::vector<double> shared_shift(const State& a, const State& b) {
@@ -27,7 +32,12 @@ std::vector<double> shared_shift(const State& a, const State& b) {
     const double b_sum = b.high[sum] + b.high[0] * step;
     const double squares = a.high[square] + b.high[square] + step * (b.high[sum] + b_sum);
     const double offset = (a.high[sum] + b_sum) / weight;
-    if (offset * weight * offset > tolerated_offset * squares) shift[j] += offset;
+    if (offset * weight * offset > tolerated_offset * squares) {
+      shift[j] += offset;
+    } else if (b.high[square] == 0 &&
+               std::abs(step - offset) * std::sqrt(weight) < settled_offset * std::sqrt(squares)) {
+      shift[j] = b.shift[j];
+    }
   }
   return shift;
 }
@@ -176,6 +186,7 @@ void add_counts(State& total, const State& part) {
   total.rows += part.rows;
   total.dropped += part.dropped;
   total.log_weights += part.log_weights;
+  total.weight_norm = std::hypot(total.weight_norm, part.weight_norm);
 }
 
 void merge_states(State& total, const State& part) {

@@ -11,6 +11,14 @@
 
 namespace gramian::detail {
 
+/// Below this, the low parts of a column's products underflow.
+inline constexpr double smallest_squares = 1e-250;
+inline constexpr double smallest_weight = 1e-100;
+/// Forgetting stops short of those: a column that fades below the first becomes zero, and the sum
+/// of the weights falls no lower than the second.
+inline constexpr double faded_squares = 2 * smallest_squares;
+inline constexpr double faded_weight = 2 * smallest_weight;
+
 /// Where row `i` starts; so also the size of a matrix of `i` rows.
 inline Index row_start(Index i) { return i * (i + 1) / 2; }
 inline Index packed(Index i, Index j) { return i >= j ? row_start(i) + j : row_start(j) + i; }

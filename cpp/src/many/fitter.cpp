@@ -122,9 +122,9 @@ double Fitter::df_resid(double rows, double weight, double rank) const {
 }
 
 void Fitter::write(Index i, Lane estimates, double rows, double dropped, double weight,
-                   Status status) const {
+                   Status status, double scale) const {
   const double rank = estimates[EstimateLayout::rank];
-  const double df = df_resid(rows, weight, rank);
+  const double df = df_resid(rows, weight * scale, rank);
   out_.df_resid[i] = df;
   out_.rows[i] = static_cast<std::int64_t>(rows);
   out_.dropped[i] = static_cast<std::int64_t>(dropped);
@@ -139,7 +139,7 @@ void Fitter::write(Index i, Lane estimates, double rows, double dropped, double 
     const double rss = own[EstimateLayout::rss];
     const double tss = own[EstimateLayout::tss];
     const double sigma = df > 0 ? std::sqrt(rss / df) : nan;
-    out_.sigma[at] = sigma;
+    out_.sigma[at] = scale == 1 ? sigma : sigma * std::sqrt(scale);
     out_.r2[at] = r_squared({rss, 0}, {tss, 0});
     out_.intercept[at] = own[EstimateLayout::intercept];
     const auto scaled = [&](Index k) { return estimates[k] > 0 ? sigma * estimates[k] : nan; };
@@ -200,7 +200,7 @@ void LaneFitter::solve(double* moments, double* next) {
   kernel_.solve_lanes(problem_, moments, next, work_[0], estimates_[0]);
 }
 
-bool LaneFitter::write_lane(Index i, Index lane) {
+bool LaneFitter::write_lane(Index i, Index lane, double scale) {
   const Lane moments{moments_ + lane, kernel_.lanes};
   const Lane estimates = estimates_.lane(lane);
   const double rows = moments[moment::rows];
@@ -216,13 +216,34 @@ bool LaneFitter::write_lane(Index i, Index lane) {
     skip(i, static_cast<std::int64_t>(rows), static_cast<std::int64_t>(dropped), status);
     return false;
   }
-  write(i, estimates, rows, dropped, moments[moment::weight], status);
+  write(i, estimates, rows, dropped, moments[moment::weight], status, scale);
   return true;
 }
 
 double LaneFitter::prediction(Index lane, Index target) const {
   return estimates_.lane(
       lane)[EstimateLayout{features_}.target(target) + EstimateLayout::prediction];
+}
+
+/// With sums s and products G about a shift c, and weight w, the means are c + s / w and the
+/// products about them G - s s' / w.
+void write_moments(const State& sums, Lane moments) {
+  const auto set = [&](Index offset, DD value) {
+    moments[offset] = value.high;
+    moments[offset + 1] = value.low;
+  };
+  const Index size = sums.features + sums.targets;
+  moments[moment::rows] = static_cast<double>(sums.rows);
+  moments[moment::dropped] = static_cast<double>(sums.dropped);
+  set(moment::weight, entry(sums, 0, 0));
+  for (Index i = 0; i < size && sums.rows > 0; ++i) {
+    const DD offset = entry(sums, 1 + i, 0) / entry(sums, 0, 0);
+    set(moment::mean(i), offset + DD{sums.shift[1 + i], 0});
+    for (Index k = 0; k <= std::min(i, sums.features); ++k) {
+      const Index j = k < sums.features ? k : i;
+      set(moment::gram(size, i, j), entry(sums, 1 + i, 1 + j) - offset * entry(sums, 1 + j, 0));
+    }
+  }
 }
 
 /// The shift is each mean's high part, so its low part is what remains of the column's mean.

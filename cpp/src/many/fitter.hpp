@@ -15,6 +15,9 @@ State described(const Batch& batch);
 /// Turns moments into sums of as many columns. Returns whether they are small enough to solve.
 bool load_sums(Lane moments, State& sums);
 
+/// The reverse. Without rows it writes only the counts and the weight.
+void write_moments(const State& sums, Lane moments);
+
 /// Calls fit(k, execution) for each k below `count`, where a fit has `size` columns.
 template <class Fit>
 void for_fits(Index count, Index size, const Execution& execution, Fit fit) {
@@ -38,8 +41,8 @@ class Fitter {
   /// Writes the estimates of these sums, and their prediction of `next` unless that is null.
   Status estimate(const Accumulator& sums, const Lane* next, Lane estimates,
                   const Execution& execution) const;
-  void write(Index i, Lane estimates, double rows, double dropped, double weight,
-             Status status) const;
+  void write(Index i, Lane estimates, double rows, double dropped, double weight, Status status,
+             double scale = 1) const;
 
   Index features_;
   Index targets_;
@@ -61,8 +64,8 @@ class LaneFitter : public Fitter {
   /// Solves every lane, and predicts the row `next` unless it is null. Both are borrowed.
   void solve(double* moments, double* next = nullptr);
   /// Writes a solved lane as fit i, handing it to the general solver if it is in doubt. Returns
-  /// whether it has numbers.
-  bool write_lane(Index i, Index lane);
+  /// whether it has numbers. The fit's weights are `scale` times those of the moments.
+  bool write_lane(Index i, Index lane, double scale = 1);
   [[nodiscard]] double prediction(Index lane, Index target) const;
 
  private:

@@ -74,27 +74,6 @@ void merge_into(GroupState& state, const std::vector<Index>& groups, const Execu
       });
 }
 
-/// With sums s and products G about a shift c, and weight w, the means are c + s / w and the
-/// products about them G - s s' / w.
-void write_moments(const State& sums, Lane moments) {
-  const auto set = [&](Index offset, DD value) {
-    moments[offset] = value.high;
-    moments[offset + 1] = value.low;
-  };
-  const Index size = sums.features + sums.targets;
-  moments[moment::rows] = static_cast<double>(sums.rows);
-  moments[moment::dropped] = static_cast<double>(sums.dropped);
-  set(moment::weight, entry(sums, 0, 0));
-  for (Index i = 0; i < size && sums.rows > 0; ++i) {
-    const DD offset = entry(sums, 1 + i, 0) / entry(sums, 0, 0);
-    set(moment::mean(i), offset + DD{sums.shift[1 + i], 0});
-    for (Index k = 0; k <= std::min(i, sums.features); ++k) {
-      const Index j = k < sums.features ? k : i;
-      set(moment::gram(size, i, j), entry(sums, 1 + i, 1 + j) - offset * entry(sums, 1 + j, 0));
-    }
-  }
-}
-
 /// Where each double of the moments of `columns` lies among those of `size` columns; -1 for zeros.
 std::vector<Index> sources_of(const std::vector<Index>& columns, Index size) {
   std::vector<Index> sources{moment::rows, moment::dropped, moment::weight, moment::weight + 1};

@@ -1,13 +1,22 @@
 #include "many/moment_tree.hpp"
 
 #include <algorithm>
+#include <array>
 
+#include "many/forgetting.hpp"
 #include "rows/pass.hpp"
 
 namespace gramian::detail {
+namespace {
 
-MomentTree::MomentTree(const Batch& batch, const Execution& execution)
-    : length_(moment::vectors(batch.features + batch.targets)) {
+Index last_row(Index level, Index node) {
+  return (node + 1) * (MomentTree::tile_rows << level) - 1;
+}
+
+}  // namespace
+
+MomentTree::MomentTree(const Batch& batch, const Forgetting* forgetting, const Execution& execution)
+    : forgetting_(forgetting), length_(moment::vectors(batch.features + batch.targets)) {
   const Index size = batch.features + batch.targets;
   const Index lanes = kernels().lanes;
   struct Scratch {
@@ -26,11 +35,17 @@ MomentTree::MomentTree(const Batch& batch, const Execution& execution)
         Ranges tiles;
         for (Index k = first; k < first + used; ++k)
           tiles.push_back({k * tile_rows, (k + 1) * tile_rows});
-        scratch.summer.add(moments[0], scratch.reader, tiles);
+        scratch.summer.add(moments[0], scratch.reader, tiles, forgetting, tiles);
       } else {
         moments.clear(1);
         for (Index k = 0; k < 2 * used; ++k) {
           moments.copy(node(level - 1, 2 * first + k), moments.lane(k / 2, k % 2));
+        }
+        if (forgetting != nullptr) {
+          scratch.summer.scale(moments, moments[0], used, [&](Index k) {
+            return forgetting->kept(last_row(level - 1, 2 * (first + k)),
+                                    last_row(level, first + k));
+          });
         }
         scratch.summer.merge(moments[0], moments[0], moments[1]);
       }
@@ -59,8 +74,9 @@ void MomentTree::add(double* moments, const Ranges& ranges, RowReader& reader, L
     after.push_back({tiles.last, range.last});
     nodes.push_back({tiles.first / tile_rows, tiles.last / tile_rows});
   }
-  summer.add(moments, reader, before);
-  summer.add(moments, reader, after);
+  summer.add(moments, reader, before, forgetting_, ranges);
+  summer.add(moments, reader, after, forgetting_, ranges);
+  std::array<double, max_lanes> kept{};
   // Each level supplies the odd nodes at a range's two ends, and leaves pairs to the next.
   for (Index level = 0; level < static_cast<Index>(levels_.size()); ++level) {
     for (const bool front : {true, false}) {
@@ -69,10 +85,15 @@ void MomentTree::add(double* moments, const Ranges& ranges, RowReader& reader, L
         Range& rest = nodes[lane];
         if (rest.size() == 0 || (front ? rest.first : rest.last) % 2 == 0) continue;
         if (!std::exchange(any, true)) spare.clear();
-        spare.copy(node(level, front ? rest.first++ : --rest.last),
-                   spare.lane(static_cast<Index>(lane)));
+        const Index k = front ? rest.first++ : --rest.last;
+        spare.copy(node(level, k), spare.lane(static_cast<Index>(lane)));
+        if (forgetting_ != nullptr)
+          kept[lane] = forgetting_->kept(last_row(level, k), ranges[lane].last - 1);
       }
-      if (any) summer.merge(moments, moments, spare[0]);
+      if (!any) continue;
+      if (forgetting_ != nullptr)
+        summer.scale(spare, spare[0], max_lanes, [&](Index lane) { return kept[lane]; });
+      summer.merge(moments, moments, spare[0]);
     }
     for (Range& rest : nodes) rest = {rest.first / 2, rest.last / 2};
   }

@@ -15,8 +15,9 @@ class MomentTree {
   static constexpr Index tile_rows = 128;
 
   /// Holds nothing, which serves for ranges that hold no whole tile.
-  MomentTree() = default;
-  MomentTree(const Batch& batch, const Execution& execution);
+  explicit MomentTree(const Forgetting* forgetting) : forgetting_(forgetting) {}
+  /// `forgetting` is null if weights do not change with age.
+  MomentTree(const Batch& batch, const Forgetting* forgetting, const Execution& execution);
 
   /// The rows of `range` that lie in whole tiles.
   static Range whole_tiles(Range range);
@@ -30,6 +31,7 @@ class MomentTree {
     return {levels_[level].data() + k * length_, 1};
   }
 
+  const Forgetting* forgetting_;
   Index length_ = 0;
   std::vector<Buffer> levels_;
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "many/forgetting.hpp"
 #include "rows/block.hpp"
 
 namespace gramian::detail {
@@ -86,7 +87,22 @@ Index LaneSummer::load(RowReader& reader, const Ranges& ranges, bool backwards, 
   return longest;
 }
 
-void LaneSummer::add(double* moments, RowReader& reader, Ranges ranges) {
+void LaneSummer::age(const Forgetting& forgetting, const Ranges& ranges, const Ranges& as_of,
+                     bool backwards) const {
+  for (Index lane = 0; lane < static_cast<Index>(ranges.size()); ++lane) {
+    const Range range = ranges[lane];
+    for (Index k = 0; k < range.size(); ++k) {
+      double& weight = rows_.lane(lane, k)[0];
+      if (weight <= 0) continue;
+      weight *=
+          forgetting.kept(backwards ? range.last - 1 - k : range.first + k, as_of[lane].last - 1);
+      if (weight == 0) weight = forgotten_weight;
+    }
+  }
+}
+
+void LaneSummer::add(double* moments, RowReader& reader, Ranges ranges,
+                     const Forgetting* forgetting, const Ranges& as_of) {
   Ranges pieces(ranges.size());
   for (Index steps = depth; steps == depth;) {
     for (std::size_t lane = 0; lane < ranges.size(); ++lane) {
@@ -95,6 +111,7 @@ void LaneSummer::add(double* moments, RowReader& reader, Ranges ranges) {
       rest.first = pieces[lane].last;
     }
     steps = load(reader, pieces);
+    if (forgetting != nullptr) age(*forgetting, pieces, as_of);
     for (Index k = 0; k < steps; ++k) add_row(moments, moments, k);
   }
 }

@@ -69,6 +69,8 @@ struct Range {
 };
 using Ranges = std::vector<Range>;
 
+class Forgetting;
+
 /// Sums a range of rows in each lane. Lanes beyond the last range are left as they are.
 class LaneSummer {
  public:
@@ -89,8 +91,19 @@ class LaneSummer {
   void merge(double* to, const double* a, const double* b) const {
     kernel_.merge_moments(to, a, b, size_, work_[0]);
   }
-  /// Adds ranges of any length to `moments`.
-  void add(double* moments, RowReader& reader, Ranges ranges);
+  /// to = from, with the weights in each of the first `count` lanes times factor(lane).
+  template <class Factor>
+  void scale(const LaneArrays& to, const double* from, Index count, Factor factor) const {
+    for (Index lane = 0; lane < kernel_.lanes; ++lane)
+      work_[0][lane] = lane < count ? factor(lane) : 1;
+    kernel_.scale_moments(to[0], from, work_[0], size_, to.length());
+  }
+  /// Weights the loaded rows of each range as of the last row of that lane's range in `as_of`.
+  void age(const Forgetting& forgetting, const Ranges& ranges, const Ranges& as_of,
+           bool backwards = false) const;
+  /// Adds ranges of any length to `moments`. With `forgetting`, their rows are aged as above.
+  void add(double* moments, RowReader& reader, Ranges ranges,
+           const Forgetting* forgetting = nullptr, const Ranges& as_of = {});
 
  private:
   const Kernels& kernel_ = kernels();

@@ -10,7 +10,9 @@
 
 #include "machine.hpp"
 #include "many/fitter.hpp"
+#include "many/forgetting.hpp"
 #include "many/moment_tree.hpp"
+#include "many/ordered_rows.hpp"
 #include "rows/pass.hpp"
 
 namespace gramian {
@@ -46,13 +48,15 @@ std::vector<WindowRun> plan_runs(const Windows& windows, Index rows, Index lengt
 }
 
 struct Rolling {
-  const Batch& batch;
+  const Batch& batch;  ///< Its rows are in the order of the series' positions.
+  const State& columns;
   const Windows& windows;
+  const Forgetting* forgetting;
   const FitOptions& options;
   const FitOutput& out;
   double* predictions;
   Index run_length;
-  MomentTree tree = {};
+  MomentTree tree;
 };
 
 class RunFitter {
@@ -66,14 +70,16 @@ class RunFitter {
         suffixes_(moment::vectors(size_), rolling.run_length + 1),
         prefix_(moment::vectors(size_)),
         window_(moment::vectors(size_)),
-        fitter_(rolling.batch, rolling.options, rolling.out) {}
+        fitter_(rolling.columns, rolling.options, rolling.out) {}
 
   /// Takes at most one run for each lane, and gives up once go_on() is false.
   template <class GoOn>
   void fit(const WindowRun* runs, Index count, GoOn go_on) {
+    const Forgetting* forgetting = rolling_.forgetting;
     runs_.assign(runs, runs + count);
     const Index leaving =
         summer_.load(behind_, ranges([](const WindowRun& run) { return run.leaving; }), true);
+    if (forgetting != nullptr) summer_.age(*forgetting, ranges_, ranges_, true);
     suffixes_.clear(0);
     for (Index k = 0; k < leaving; ++k) summer_.add_row(suffixes_[k + 1], suffixes_[k], k);
 
@@ -91,8 +97,19 @@ class RunFitter {
     };
     summer_.load(ahead_, ranges(and_next), false, steps + 1);
     for (Index k = 0; k < steps && go_on(); ++k) {
+      const double* suffix = suffixes(k);
+      if (forgetting != nullptr) {
+        age(prefix_, prefix_[0], k, [&](const WindowRun& run) { return run.entering.first + k; });
+        if (leaving > 0) {
+          age(window_, suffix, k, [](const WindowRun& run) { return run.leaving.last; });
+          suffix = window_[0];
+        }
+      }
       summer_.add_row(prefix_[0], prefix_[0], k);
-      summer_.merge(window_[0], prefix_[0], suffixes(k));
+      summer_.merge(window_[0], prefix_[0], suffix);
+      for (Index lane = 0; lane < count && forgetting != nullptr; ++lane) {
+        forgetting->clear_faded(window_.lane(lane));
+      }
       fitter_.solve(window_[0], summer_.row(k + 1));
       for (Index lane = 0; lane < count; ++lane) {
         const Range windows = runs_[lane].entering;
@@ -107,6 +124,18 @@ class RunFitter {
     ranges_.resize(runs_.size());
     std::transform(runs_.begin(), runs_.end(), ranges_.begin(), pick);
     return ranges_;
+  }
+
+  /// Weights moments of the rows before end(run) as of each run's window k.
+  template <class End>
+  void age(const LaneArrays& to, const double* from, Index k, End end) const {
+    summer_.scale(to, from, static_cast<Index>(runs_.size()), [&](Index lane) {
+      const WindowRun& run = runs_[lane];
+      const Index last = end(run) - 1;
+      const Index i = run.entering.first + k;
+      const bool any = i < run.entering.last && last >= run.leaving.first;
+      return any ? rolling_.forgetting->kept(last, i) : 1;
+    });
   }
 
   /// The suffix of each run's window k. Windows by time differ in its length from lane to lane.
@@ -129,19 +158,22 @@ class RunFitter {
 
   void write(Index i, Index lane) {
     const Batch& batch = rolling_.batch;
+    const Series& series = rolling_.windows.series();
     const Lane moments = window_.lane(lane);
     const Index coefficients = batch.features + (rolling_.options.fit_intercept ? 1 : 0);
     bool fitted = rolling_.windows.full(i, moments[moment::rows], coefficients);
     if (fitted) {
-      fitted = fitter_.write_lane(i, lane);
+      fitted =
+          fitter_.write_lane(series.row(i), lane,
+                             rolling_.forgetting != nullptr ? rolling_.forgetting->pending(i) : 1);
     } else {
-      fitter_.skip(i, static_cast<std::int64_t>(moments[moment::rows]),
+      fitter_.skip(series.row(i), static_cast<std::int64_t>(moments[moment::rows]),
                    static_cast<std::int64_t>(moments[moment::dropped]), Status::too_few_rows);
     }
-    for (Index t = 0; t < batch.targets && i + 1 < batch.rows; ++t) {
-      rolling_.predictions[(i + 1) * batch.targets + t] =
-          fitted ? fitter_.prediction(lane, t) : nan;
-    }
+    if (i + 1 == batch.rows) return;
+    double* next = rolling_.predictions + series.row(i + 1) * batch.targets;
+    fitted = fitted && series.first(i + 1) <= i;
+    for (Index t = 0; t < batch.targets; ++t) next[t] = fitted ? fitter_.prediction(lane, t) : nan;
   }
 
   const Rolling& rolling_;
@@ -192,8 +224,19 @@ void fit_rolling(const Columns& x, const Columns& y, const Windows& windows, con
                  double* predictions, const AddOptions& reading, const FitOptions& options) {
   using namespace detail;
   const Index size = size_of(Accumulator(x.cols(), y.cols()).state()) - 1;
-  const Batch batch(x, &y, reading.weights, reading.missing);
-  windows.require_rows(batch.rows);
+  const Batch given(x, &y, reading.weights, reading.missing);
+  windows.require_rows(given.rows);
+  std::optional<OrderedRows> ordered;
+  if (windows.series().moves_rows()) {
+    ordered.emplace(given, windows.series(), reading.execution);
+    const Fitter fitter(given.features, given.targets, options, out);
+    for (Index row = 0; row < given.rows; ++row) {
+      if (ordered->holds(row)) continue;
+      fitter.skip(row, 0, 0, Status::too_few_rows);
+      std::fill_n(predictions + row * given.targets, given.targets, detail::nan);
+    }
+  }
+  const Batch& batch = ordered ? ordered->batch() : given;
   if (batch.rows == 0) return;
   const Index lanes = kernels().lanes;
   const Index doubles = moment::vectors(size);
@@ -215,9 +258,20 @@ void fit_rolling(const Columns& x, const Columns& y, const Windows& windows, con
   require_memory(8 * static_cast<double>(held) * static_cast<double>(doubles),
                  [&] { return "windows of " + std::to_string(size) + " columns"; });
 
-  Rolling rolling{batch, windows, options, out, predictions, length};
-  if (long_cores) rolling.tree = MomentTree(batch, reading.execution);
-  std::fill_n(predictions, batch.targets, detail::nan);
+  std::optional<Forgetting> ages;
+  const Forgetting* forgetting = windows.forgets() ? &ages.emplace(batch, windows) : nullptr;
+  const State columns = described(given);
+  const Rolling rolling{
+      batch,
+      columns,
+      windows,
+      forgetting,
+      options,
+      out,
+      predictions,
+      length,
+      long_cores ? MomentTree(batch, forgetting, reading.execution) : MomentTree(forgetting)};
+  std::fill_n(predictions + windows.series().row(0) * batch.targets, batch.targets, detail::nan);
   fit_runs(rolling, runs, tasks, reading.execution);
 }
 

@@ -30,6 +30,7 @@ bool Block::start(Index first, Index rows, Scale scale) {
     ahead_.pace = std::min(cache_line, static_cast<Index>(pace) + 1);
     ahead_.steps = 0;
   }
+  finish_weights();
   first_ = first;
   rows_ = rows;
   ahead_.first_row = first + rows;
@@ -90,7 +91,22 @@ bool Block::weigh(Scale scale) {
   }
   kept_ += sums.positive;
   log_weights_ += sums.log_sum;
+  squares_ = sums.squares;
   return sums.positive < rows_;
+}
+
+void Block::finish_weights() {
+  if (!squares_) return;
+  const double squares = weight_norm_ * weight_norm_ + (*squares_ - dropped_squares_);
+  if (std::isnormal(squares) && dropped_squares_ <= squares) {
+    weight_norm_ = std::sqrt(squares);
+  } else {  // The squares are out of range, or have cancelled.
+    for (Index i = 0; i < rows_; ++i) {
+      if (weights()[i] > 0) weight_norm_ = std::hypot(weight_norm_, weights()[i]);
+    }
+  }
+  squares_.reset();
+  dropped_squares_ = 0;
 }
 
 void Block::screen() {
@@ -125,6 +141,7 @@ void Block::uncount(Index row) {
     ++dropped_;
     if (double* w = weights()) {
       log_weights_ -= std::log(w[row]);
+      dropped_squares_ += w[row] * w[row];
       w[row] = 0;
     }
   }
@@ -149,6 +166,9 @@ void Block::refuse_bad_values(const Batch& batch, Index first, Index last) {
 }
 
 void Block::count_into(State& state) {
+  finish_weights();
+  if (weights() == nullptr) weight_norm_ = std::sqrt(static_cast<double>(kept_));
+  state.weight_norm = std::hypot(state.weight_norm, std::exchange(weight_norm_, 0));
   state.rows += std::exchange(kept_, 0);
   state.dropped += std::exchange(dropped_, 0);
   state.log_weights += std::exchange(log_weights_, 0);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "buffer.hpp"
 #include "rows/batch.hpp"
@@ -57,6 +58,8 @@ class Block {
 
  private:
   bool weigh(Scale scale);
+  /// Adds the last block's weights to `weight_norm_`, once no more of its rows can be dropped.
+  void finish_weights();
   void screen();
   void clear_row(Index row);
 
@@ -70,6 +73,10 @@ class Block {
   std::int64_t kept_ = 0;
   std::int64_t dropped_ = 0;
   double log_weights_ = 0;
+  double weight_norm_ = 0;
+  /// The last block's squared weights, until it is finished, and those of its dropped rows.
+  std::optional<double> squares_;
+  double dropped_squares_ = 0;
 };
 
 }  // namespace gramian::detail

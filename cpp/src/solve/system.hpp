@@ -9,9 +9,6 @@
 
 namespace gramian::detail {
 
-/// Below this, the low parts of a column's products underflow.
-inline constexpr double smallest_squares = 1e-250;
-inline constexpr double smallest_weight = 1e-100;
 /// The root of the sums' relative error, with a margin for the solver's.
 inline constexpr double arithmetic_noise = 0x1p-48;
 /// Rows may have been added one at a time, with roundings that all lean one way. Beyond this many,

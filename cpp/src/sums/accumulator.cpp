@@ -59,8 +59,8 @@ bool consistent(const State& state, bool triangle) {
   const Index entries = triangle ? detail::row_start(size) : detail::packing_of(state).start(size);
   return finite(state.shift, size) && finite(state.rounding, size) && finite(state.high, entries) &&
          finite(state.low, entries) && std::isfinite(state.log_weights) && state.shift[0] == 0 &&
-         state.rows >= 0 && state.dropped >= 0 && state.high[0] >= 0 &&
-         (state.rows > 0) == (state.high[0] > 0);
+         std::isfinite(state.weight_norm) && state.weight_norm >= 0 && state.rows >= 0 &&
+         state.dropped >= 0 && state.high[0] >= 0 && (state.rows > 0) == (state.high[0] > 0);
 }
 
 }  // namespace
@@ -79,6 +79,8 @@ Accumulator::Accumulator(State state) : state_(std::move(state)) {
     detail::set_targets(state_, state_.targets);
   }
   require_room(state_.features, state_.targets);
+  if (state_.weight_norm == 0 && rows() > 0)
+    state_.weight_norm = weight() / std::sqrt(static_cast<double>(rows()));
 }
 
 Accumulator& Accumulator::add(const Columns& x, const Columns& y, const AddOptions& options) {

@@ -33,6 +33,7 @@ _PLACES = {
     "FormulaModel": "_loading:model_of",
     "FTest": "_inference.summary:FTest",
     "GroupFits": "_models.groups:GroupFits",
+    "Moments": "_inference.moments:Moments",
     "NotFittedError": "_models.sklearn:NotFittedError",
     "Regressor": "_models.regressor:Regressor",
     "RegressorCV": "_models.regressor_cv:RegressorCV",
@@ -40,6 +41,7 @@ _PLACES = {
     "Schema": "_data.schema:Schema",
     "Search": "_fitting.search:Search",
     "Settings": "_fitting.settings:Settings",
+    "SubsetFits": "_models.subsets:SubsetFits",
     "Summaries": "_inference.summary:Summaries",
     "Summary": "_inference.summary:Summary",
 }

@@ -18,6 +18,9 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from gramian._inference.diagnostics import Diagnostics
+    from gramian._inference.moments import Moments
+    from gramian._models.regressor import Regressor
+    from gramian._models.subsets import SubsetFits
 
 
 class ArrayModel(base.Model, Estimator):
@@ -45,6 +48,31 @@ class ArrayModel(base.Model, Estimator):
         from gramian._fitting.storage import write
 
         write(path, self._fitted())
+
+    def select(self, features: Any) -> Regressor:
+        """A new model of these features and the same rows and parameters, from the sums alone.
+
+        `features` are numbers or names in any order, a boolean mask or a slice.
+        """
+        from gramian._models.regressor import Regressor
+        from gramian._models.subsets import selected
+
+        fit = selected(self._fitted(), features)
+        model = Regressor(**fit.settings._asdict())
+        model._fit = fit
+        return model
+
+    def moments(self) -> Moments:
+        """The features' `mean`, `covariance` and `correlation`, from the sums alone."""
+        from gramian._inference.moments import moments_of
+
+        return moments_of(self._fitted())
+
+    def subsets(self, max_features: int | None = None) -> SubsetFits:
+        """The fit of every subset of the features, or of at most so many, from the sums alone."""
+        from gramian._models.subsets import fit_subsets
+
+        return fit_subsets(self._fitted(), max_features)
 
     def summary(
         self,

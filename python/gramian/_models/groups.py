@@ -65,8 +65,7 @@ def fit_groups(
     settings = many_settings(fit_intercept, collinear, missing, weight_kind, n_jobs)
     batch = read_batch(X, y, sample_weight)
     inputs = {"X": X, "y": y, "sample_weight": sample_weight}
-    names, columns = _read_groups(groups, batch.x.rows, inputs)
-    labels = [to_labels(c) if isinstance(c, np.ndarray) else to_labels(c).used() for c in columns]
+    names, labels = read_keys(groups, "groups", batch.x.rows, inputs)
     return fit_labelled(batch, labels, names, settings, fit_options(settings))
 
 
@@ -81,7 +80,7 @@ def fit_labelled(
     columns must have no unused values."""
     labels, cells = combinations(columns)
     if not settings.drop:
-        _refuse_keyless(labels, batch)
+        refuse_keyless(labels, "groups", batch)
     keys, places = sorted_keys(cells)
     labels = labels if places is None else recoded(labels, places)
     drop, threads = settings.drop, settings.threads
@@ -93,22 +92,24 @@ def fit_labelled(
     return fits
 
 
-def _read_groups(
-    groups: Any, rows: int, inputs: dict[str, Any]
-) -> tuple[tuple[str, ...], list[Any]]:
+def read_keys(
+    groups: Any, role: str, rows: int, inputs: dict[str, Any]
+) -> tuple[tuple[str, ...], list[Labels]]:
+    """The names and the labels of the columns of keys that go beside `inputs`."""
     # A tuple within a list is one row's key, even where it is as long as X.
     if isinstance(groups, list | tuple) and (not groups or isinstance(groups[0], tuple)):
         groups = key_array(groups)
-    found = key_columns(groups, rows, "groups")
+    found = key_columns(groups, rows, role)
     if not found:
-        raise ValueError("groups has no columns")
+        raise ValueError(f"{role} has no columns")
     columns = [column for _, column in found]
-    check_beside(inputs, rows, "groups", *columns)
+    check_beside(inputs, rows, role, *columns)
     unnamed = "key{}" if len(found) > 1 else "key"
-    return tuple(name or unnamed.format(j) for j, (name, _) in enumerate(found)), columns
+    labels = [to_labels(c) if isinstance(c, np.ndarray) else to_labels(c).used() for c in columns]
+    return tuple(name or unnamed.format(j) for j, (name, _) in enumerate(found)), labels
 
 
-def _refuse_keyless(labels: Codes, batch: Batch) -> None:
+def refuse_keyless(labels: Codes, role: str, batch: Batch) -> None:
     if labels.min(initial=0) >= 0:
         return
     keyless = np.flatnonzero(labels < 0)
@@ -116,5 +117,5 @@ def _refuse_keyless(labels: Codes, batch: Batch) -> None:
         keyless = keyless[batch.weights[keyless].to_numpy()[:, 0] != 0]
     if len(keyless):
         raise ValueError(
-            f'groups[{keyless[0]}] is NaN or missing; pass missing="drop" to skip such rows'
+            f'{role}[{keyless[0]}] is NaN or missing; pass missing="drop" to skip such rows'
         )

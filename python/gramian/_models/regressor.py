@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from numbers import Real
 from typing import Any
 
 from gramian._fitting.migrations import restorable
@@ -90,6 +91,16 @@ class Regressor(ArrayModel):
                     fit.schema.check_mergeable(rows.schema)
                 rows = fit.extended(rows, fit.origins_with(rows, allow_repeats))
             self._fit = rows
+        return self
+
+    def decay(self, factor: float) -> Regressor:
+        """Multiplies the weights of all rows so far by `factor`, which is above 0 and at most 1."""
+        if not isinstance(factor, Real) or isinstance(factor, bool) or not 0 < float(factor) <= 1:
+            raise ValueError(f"factor must be a number above 0 and at most 1, not {factor!r}")
+        with merging:
+            if (fit := self._fit) is not None:
+                sums = fit.sums.decayed(float(factor))
+                self._fit = Fit(sums, fit.schema, fit.settings, None, fit.warned, fit.origins)
         return self
 
     @property

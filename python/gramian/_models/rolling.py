@@ -11,12 +11,15 @@ from typing import Any
 import numpy as np
 
 from gramian import _core
+from gramian._data.batches import Batch
 from gramian._data.design import Array
 from gramian._data.inputs import check_beside, read_batch
+from gramian._data.labels import combinations
 from gramian._data.schema import Schema
 from gramian._errors import require
 from gramian._fitting.migrations import restorable
 from gramian._fitting.settings import Settings
+from gramian._models.groups import read_keys, refuse_keyless
 from gramian._models.many import Fits, fit_options, many_settings
 
 _LONGEST = 2**63 - 1
@@ -27,6 +30,7 @@ class RollingFits(Fits):
     """One fit for each row: that of the window which ends there.
 
     `prediction` holds each row's prediction by the window before it, which has not seen that row.
+    With `by`, that is the window of the previous row with the same key.
     """
 
     _unit = "windows"
@@ -42,9 +46,11 @@ class RollingFits(Fits):
 def fit_rolling(
     X: Any,
     y: Any,
-    window: Any,
+    window: Any = None,
     sample_weight: Any = None,
     *,
+    halflife: Any = None,
+    by: Any = None,
     times: Any = None,
     min_rows: int | None = None,
     fit_intercept: bool = True,
@@ -59,23 +65,29 @@ def fit_rolling(
     ----------
     window : a number of rows; None for all rows so far; or a span of `times`, which is a number
         in their unit, a timedelta, or text such as "30D" for pandas to read.
-    times : one a row, never falling: numbers or dates. By default, the dates in X's pandas index.
+    halflife : the age at which a row's weight is halved: in rows, or like a window's span.
+    by : one key a row, or several columns of them. A window then holds only rows of its last row's
+        key. The keys may be interleaved, and the results keep the order of the rows.
+    times : one a row, never falling within a key: numbers or dates. By default, the dates in X's
+        pandas index.
     min_rows : fits every window that has this many rows, and no other. By default the results are
         NaN until the window is full.
     """
     settings = many_settings(fit_intercept, collinear, missing, weight_kind, n_jobs)
     batch = read_batch(X, y, sample_weight)
+    inputs = {"X": X, "y": y, "sample_weight": sample_weight}
     if times is not None:
         if isinstance(times, str):
             raise ValueError(f"times must hold one time a row, not a column's name ({times!r})")
-        inputs = {"X": X, "y": y, "sample_weight": sample_weight}
         check_beside(inputs, batch.x.rows, "times", times)
-    elif isinstance(window, str | timedelta | np.timedelta64):
-        times = _index_times(X, window)
-    windows = _read_windows(window, times)
+    series = _read_series(by, batch, inputs, settings)
+    window_times = _times_for("window", window, X, times)
+    windows = _read_windows(window, window_times, series)
+    if halflife is not None:
+        _set_halflife(windows, halflife, _times_for("halflife", halflife, X, times))
     if min_rows is not None:
         windows.min_rows = _count("min_rows", min_rows)
-        if times is None and window is not None and min_rows > window:
+        if window_times is None and window is not None and min_rows > window:
             raise ValueError(f"min_rows is {min_rows}, but the window has only {window} rows")
     options, drop, threads = fit_options(settings), settings.drop, settings.threads
     arrays = batch.schema.call(
@@ -92,32 +104,65 @@ def _count(name: str, value: Any) -> int:
     return min(int(value), _LONGEST)
 
 
-def _index_times(X: Any, window: Any) -> Any:
-    pandas, index = sys.modules.get("pandas"), getattr(X, "index", None)
-    if pandas is None or not isinstance(index, pandas.DatetimeIndex | pandas.TimedeltaIndex):
-        raise ValueError(
-            f"a window of {window!r} needs times=, or an X whose pandas index holds dates; "
-            "pass a whole number for a window of rows, or None for an expanding one"
-        )
-    return index
+def _read_series(by: Any, batch: Batch, inputs: dict[str, Any], settings: Settings) -> _core.Series:
+    if by is None:
+        return _core.Series(None, 1)
+    labels, cells = combinations(read_keys(by, "by", batch.x.rows, inputs)[1])
+    if not settings.drop:
+        refuse_keyless(labels, "by", batch)
+    return _core.Series(labels, len(cells[0]))
 
 
-def _read_windows(window: Any, times: Any) -> _core.Windows:
-    if window is None:
-        return _core.Windows.expanding()
-    if times is None:
-        return _core.Windows.of_rows(_count("window", window))
+def _times_for(name: str, span: Any, X: Any, times: Any) -> Array | None:
+    """The times that a window or a half-life is a span of; None if it counts rows."""
+    if times is None and isinstance(span, str | timedelta | np.timedelta64):
+        pandas, times = sys.modules.get("pandas"), getattr(X, "index", None)
+        if pandas is None or not isinstance(times, pandas.DatetimeIndex | pandas.TimedeltaIndex):
+            raise ValueError(
+                f"a {name} of {span!r} needs times=, or an X whose pandas index holds dates; "
+                f"pass a whole number for a {name} of rows"
+                + ", or None for an expanding one"
+                * (name == "window")
+            )
+    if times is None or span is None:
+        return None
     values = _read_times(times)
     if values.dtype.kind in "mM":
         if np.isnat(values).any():
             raise ValueError(f"times[{np.isnat(values).argmax()}] is missing")
-        return _core.Windows.of_ticks(values.astype(np.int64), _ticks(window, values.dtype))
-    if isinstance(window, np.timedelta64) or not isinstance(window, Real) or not float(window) > 0:
-        raise ValueError(f"times are numbers, so window must be a positive one, not {window!r}")
-    if np.can_cast(values.dtype, np.int64):
-        span: Any = min(window, _LONGEST)
-        return _core.Windows.of_ticks(np.ascontiguousarray(values, np.int64), math.ceil(span))
-    return _core.Windows.of_time(np.ascontiguousarray(values, np.float64), float(window))
+        return values
+    if not _is_positive(span):
+        raise ValueError(f"times are numbers, so {name} must be a positive one, not {span!r}")
+    return np.ascontiguousarray(values, np.int64 if np.can_cast(values.dtype, np.int64) else float)
+
+
+def _is_positive(span: Any) -> bool:
+    return isinstance(span, Real) and not isinstance(span, np.timedelta64) and float(span) > 0
+
+
+def _read_windows(window: Any, times: Array | None, series: _core.Series) -> _core.Windows:
+    if window is None:
+        return _core.Windows.expanding(series)
+    if times is None:
+        return _core.Windows.of_rows(_count("window", window), series)
+    if times.dtype.kind == "f":
+        return _core.Windows.of_time(times, float(window), series)
+    # Rounded up to whole ticks, a span holds the same rows.
+    if times.dtype.kind == "i":
+        return _core.Windows.of_ticks(times, math.ceil(min(window, _LONGEST)), series)
+    ticks = -int(-_duration("window", window) // _tick(times))
+    return _core.Windows.of_ticks(times.astype(np.int64), ticks, series)
+
+
+def _set_halflife(windows: _core.Windows, halflife: Any, times: Array | None) -> None:
+    if times is None:
+        if not _is_positive(halflife) or isinstance(halflife, bool):
+            raise ValueError(f"halflife must be a positive number of rows, not {halflife!r}")
+        windows.set_halflife(float(halflife))
+    elif times.dtype.kind in "mM":
+        windows.set_halflife(_duration("halflife", halflife) / _tick(times), times.astype(np.int64))
+    else:
+        windows.set_halflife(float(halflife), times)
 
 
 def _read_times(times: Any) -> Array:
@@ -138,19 +183,22 @@ def _read_times(times: Any) -> Array:
     return values
 
 
-def _ticks(window: Any, dtype: np.dtype[Any]) -> int:
-    """A duration in the unit of `dtype`, rounded up, which holds the same rows."""
-    if isinstance(window, str):
-        if window.strip().isdigit():
-            raise ValueError(f'the window "{window}" needs a unit, as in "{window}D"')
-        window = require("pandas", "tables").Timedelta(window)
-    if not isinstance(window, timedelta | np.timedelta64):
+def _tick(times: Array) -> Any:
+    unit, count = np.datetime_data(times.dtype)
+    return np.timedelta64(count, unit)  # type: ignore[call-overload]
+
+
+def _duration(name: str, span: Any) -> Any:
+    if isinstance(span, str):
+        if span.strip().isdigit():
+            raise ValueError(f'the {name} "{span}" needs a unit, as in "{span}D"')
+        span = require("pandas", "tables").Timedelta(span)
+    if not isinstance(span, timedelta | np.timedelta64):
         raise ValueError(
-            f'times are dates, so window must be a duration such as "30D", not {window!r}; '
-            "leave out times for a window of rows"
+            f'times are dates, so {name} must be a duration such as "30D", not {span!r}; '
+            f"leave out times for a {name} of rows"
         )
-    span = np.timedelta64(window.to_numpy() if hasattr(window, "to_numpy") else window)
-    if np.datetime_data(span.dtype)[0] in ("Y", "M", "generic") or not span > np.timedelta64(0):
-        raise ValueError(f"window must be a positive duration of fixed length, not {window!r}")
-    unit, count = np.datetime_data(dtype)
-    return -int(-span // np.timedelta64(count, unit))  # type: ignore[call-overload]
+    exact = np.timedelta64(span.to_numpy() if hasattr(span, "to_numpy") else span)
+    if np.datetime_data(exact.dtype)[0] in ("Y", "M", "generic") or not exact > np.timedelta64(0):
+        raise ValueError(f"{name} must be a positive duration of fixed length, not {span!r}")
+    return exact
