@@ -200,4 +200,5 @@ def test_wide_and_combining_characters_align(panel):
     X = panel[["x", "w", "year"]].set_axis(["面積", "cafe\u0301", "plain"], axis=1)
     lines = str(Regressor().fit(X, panel.y).summary()).splitlines()[2:7]
     shown = [unicodedata.normalize("NFC", line).replace("面積", "four") for line in lines]
-    assert len(set(map(len, shown))) == 1
+    points = {tuple(i for i, char in enumerate(line) if char == ".") for line in shown[1:]}
+    assert [len(places) for places in points] == [6]
