@@ -34,7 +34,19 @@ def remote_engine(data: Any, **beside: Any) -> RemoteEngine | None:
 
     The inputs `beside` it have one value a row, or are numbers or None. Errors use their keywords.
     """
-    if not type(data).__module__.startswith(("dask.array.", "dask.dataframe.")):
+    module = type(data).__module__
+    if (
+        module.startswith(("pyspark.sql.", "pyspark.pandas."))
+        and type(data).__name__ == "DataFrame"
+    ):
+        if beside:
+            raise TypeError(
+                'a Spark frame is fitted by a formula, as in gramian.ols("y ~ .", frame)'
+            )
+        from gramian._engines.spark import Spark
+
+        return Spark(data if ".sql." in module else data.to_spark())
+    if not module.startswith(("dask.array.", "dask.dataframe.")):
         return None
     from gramian._engines.dask import Dask
 
@@ -42,7 +54,7 @@ def remote_engine(data: Any, **beside: Any) -> RemoteEngine | None:
 
 
 def require_in_memory(data: Any, role: str) -> None:
-    if remote_engine(data):
+    if remote_engine(data, y=None):
         raise TypeError(
             f"this needs {role} in memory, not a Dask collection; pass {role}.compute()"
         )

@@ -40,7 +40,7 @@ class RemoteEngine(Engine):
 
     @abstractmethod
     def specimen(self) -> Any:
-        """A small frame in memory that has the data's columns and types; None for an array."""
+        """A small frame or Arrow stream with the data's columns and types; None for an array."""
 
     @abstractmethod
     def select(self, columns: Sequence[int]) -> RemoteEngine:

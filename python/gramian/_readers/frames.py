@@ -82,8 +82,8 @@ class StreamSource(_TypedSource):
 
     repeatable = reads_ahead = False
 
-    def __init__(self, stream: Any, options: ReadOptions) -> None:
-        super().__init__("", options)
+    def __init__(self, stream: Any, options: ReadOptions, name: str = "") -> None:
+        super().__init__(name, options)
         is_reader = isinstance(stream, pa.RecordBatchReader)
         self._reader = stream if is_reader else pa.RecordBatchReader.from_stream(stream)
 

@@ -1,4 +1,4 @@
-"""A frame that lies with workers. Each partition is read there, as a frame in memory."""
+"""A frame that lies with workers. Each partition is read there, as a frame or a stream."""
 
 from __future__ import annotations
 
@@ -6,15 +6,18 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import narwhals as nw
+import pyarrow as pa
 
 from gramian._engines.engine import Pass, RemoteEngine
-from gramian._readers.frames import FrameSource
+from gramian._readers.frames import FrameSource, StreamSource
 from gramian._readers.options import ReadOptions
 from gramian._readers.records import Kind, Records, find_column
 from gramian._readers.source import Source
 
 
-def _open(partition: Any, options: ReadOptions) -> FrameSource:
+def _open(partition: Any, options: ReadOptions) -> Source:
+    if isinstance(partition, pa.RecordBatchReader):
+        return StreamSource(partition, options, "a partition")
     return FrameSource(nw.from_native(partition, eager_only=True), options, "a partition")
 
 
@@ -31,7 +34,8 @@ class RemoteSource(Source):
         """To look at rows costs a partition, so it is done only for an option that needs it."""
         if not self._options.given():
             return self._specimen.kinds(names)
-        return _open(next(iter(self._select(names)))[0], self._options).kinds(names)
+        first = next(iter(self._select(names)), None)
+        return (_open(first[0], self._options) if first else self._specimen).kinds(names)
 
     def zones(self, names: Sequence[str]) -> dict[str, str]:
         return self._specimen.zones(names)
