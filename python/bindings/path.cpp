@@ -47,7 +47,8 @@ py::array_t<double> path_of(const Accumulator& sums, py::handle alphas, py::hand
 
 py::array_t<double> errors_of(const std::vector<Accumulator>& blocks,
                               const std::vector<std::pair<Blocks, Blocks>>& splits,
-                              py::handle alphas, py::handle l1s, py::handle settings) {
+                              py::handle alphas, py::handle l1s, py::handle settings,
+                              bool per_target) {
   const Grid grid{vector_of<double>(alphas), vector_of<double>(l1s)};
   std::vector<Fold> folds;
   folds.reserve(splits.size());
@@ -55,9 +56,12 @@ py::array_t<double> errors_of(const std::vector<Accumulator>& blocks,
   const auto rows = static_cast<Index>(grid.alphas.size());
   const auto cols = static_cast<Index>(grid.l1s.size());
   const auto count = static_cast<Index>(folds.size());
-  return solving(
-      settings, blocks.at(0), rows * cols * count, {rows, cols, count},
-      [&](const SolveOptions& options) { return cross_validate(blocks, folds, grid, options); });
+  std::vector<Index> shape{rows, cols, count};
+  if (per_target) shape.insert(shape.end() - 1, blocks.at(0).targets());
+  return solving(settings, blocks.at(0), rows * cols * count, shape,
+                 [&](const SolveOptions& options) {
+                   return cross_validate(blocks, folds, grid, options, per_target);
+                 });
 }
 
 }  // namespace
@@ -66,8 +70,8 @@ void bind_path(py::module_& module) {
   module.def("default_alphas", &default_grid<default_alphas>, "sums"_a, "count"_a, "settings"_a);
   module.def("default_l1s", &default_grid<default_l1s>, "sums"_a, "count"_a, "settings"_a);
   module.def("coefficient_path", &path_of, "sums"_a, "alphas"_a, "l1s"_a, "settings"_a);
-  module.def("cross_validate", &errors_of, "blocks"_a, "folds"_a, "alphas"_a, "l1s"_a,
-             "settings"_a);
+  module.def("cross_validate", &errors_of, "blocks"_a, "folds"_a, "alphas"_a, "l1s"_a, "settings"_a,
+             "per_target"_a = false);
 }
 
 }  // namespace gramian::python

@@ -15,12 +15,19 @@ namespace {
 
 using namespace pybind11::literals;
 
-Solution solve_sums(const Accumulator& sums, bool fit_intercept, double alpha, bool min_norm,
+/// One penalty, or one a target.
+using Ridge = std::variant<double, std::vector<double>>;
+
+Solution solve_sums(const Accumulator& sums, bool fit_intercept, const Ridge& alpha, bool min_norm,
                     int threads, double l1, bool positive, const Absorbed* absorbed) {
   return run(cubed(sums.features() + sums.targets()), threads, [&](const Execution& execution) {
     SolveOptions options;
     options.fit_intercept = fit_intercept;
-    options.alpha = alpha;
+    if (const double* one = std::get_if<double>(&alpha)) {
+      options.alpha = *one;
+    } else {
+      options.alphas = std::get<1>(alpha);
+    }
     options.l1 = l1;
     options.positive = positive;
     options.collinear = min_norm ? Collinear::min_norm : Collinear::drop;

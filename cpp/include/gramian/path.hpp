@@ -1,6 +1,6 @@
 // Many penalties from the same sums, and the choice among them by cross-validation.
 //
-// A grid stands in for the options' `alpha` and `l1`; their other fields apply as in `solve`.
+// A grid stands in for the options' penalties; their other fields apply as in `solve`.
 #pragma once
 
 #include <vector>
@@ -37,9 +37,10 @@ struct Fold {
 
 /// The weighted mean squared error of each fold's predictions, averaged over the targets, as
 /// points x folds. It is NaN for a fold that has no rows to fit or none to predict. Blocks are only
-/// ever merged, never subtracted, so an outlier in one cannot spoil a fit to the others.
+/// ever merged, never subtracted, so an outlier in one cannot spoil a fit to the others. With
+/// `per_target` the errors are not averaged, and come as points x targets x folds.
 std::vector<double> cross_validate(const std::vector<Accumulator>& blocks,
                                    const std::vector<Fold>& folds, const Grid& grid,
-                                   const SolveOptions& options = {});
+                                   const SolveOptions& options = {}, bool per_target = false);
 
 }  // namespace gramian

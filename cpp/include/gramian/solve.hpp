@@ -43,6 +43,9 @@ struct SolveOptions {
   bool positive = false;
   Execution execution = {};
   Absorbed absorbed = {};
+  /// A ridge penalty for each target. Unless it is empty, it stands in for `alpha`, and the
+  /// solution's `aliased` and `condition` are the worst among the targets.
+  std::vector<double> alphas = {};
 };
 
 /// A solution that expects fewer correct digits than this deserves a warning.

@@ -98,6 +98,23 @@ struct Entries {
   bool always_ones;  ///< In every block of the batch.
 };
 
+/// A matrix by rows.
+struct Strided {
+  double* data;
+  Index stride;
+};
+
+/// out += a b, where a is `rows` by `depth`. Rows of b and of out run on to a multiple of
+/// `max_lanes`.
+struct Product {
+  Strided a;
+  Strided b;
+  Strided out;
+  Index rows;
+  Index depth;
+  Index cols;
+};
+
 struct LaneProblem;
 
 struct Kernels {
@@ -198,6 +215,11 @@ struct Kernels {
   DD (*dot)(ConstSpan a, ConstSpan b, Index count);
   /// Adds what `Reshift` describes to rows [first, last): a packed triangle from row `first` on.
   void (*reshift)(Span gram, Index first, Index last, ConstSpan step, ConstSpan sums);
+  void (*product)(const Product& job);
+  /// out + low = a b + low in double-double, where `low` is laid out like `out`. No partial sum of
+  /// entry (i, j) may exceed `row_bounds[i] * col_bounds[j]`.
+  void (*compensated_product)(const Product& job, const double* row_bounds,
+                              const double* col_bounds, double* low);
   /// One block column of a Cholesky factor. Panel row k of column i holds -A(i, k), and becomes
   /// L(i, k), for columns [first, last) and k < `depth`. The first `depth` columns come first and
   /// set `inverse`: 1 / L(k, k), or 0 where the pivot is below `least_pivot`.

@@ -8,6 +8,8 @@
 #include "linalg/cholesky.hpp"
 #include "linalg/power_method.hpp"
 #include "linalg/small_ldlt.hpp"
+#include "parallel.hpp"
+#include "solve/many_targets.hpp"
 #include "solve/min_norm.hpp"
 #include "solve/rank.hpp"
 
@@ -63,16 +65,17 @@ class Scaled {
 };
 
 /// Solves A b = right against the double-double system with a factor in double, by repeating
-/// b += inv(A) (right - A b).
+/// b += inv(A) (right - A b), from `coef` unless that is empty.
 template <class Factor, class Right>
 DDVector refine(const System& system, const Scaled& scaled, const Factor& factor, double ridge,
-                Right right) {
+                Right right, DDVector coef = {}) {
   const Index size = system.features;
   std::vector<double> step(size);
-  DDVector coef(size);
+  const bool started = coef.size() > 0;
+  if (!started) coef = DDVector(size);
   DDVector fitted(size);
   for (int round = 0; round < most_refinements; ++round) {
-    if (round > 0) fitted = multiply(system.gram.from(), coef);
+    if (round > 0 || started) fitted = multiply(system.gram.from(), coef);
     for (Index j = 0; j < size; ++j) {
       DD rest = right(j) - fitted[j];
       if (ridge > 0) rest = rest - coef[j] * ridge;
@@ -91,11 +94,11 @@ DDVector refine(const System& system, const Scaled& scaled, const Factor& factor
   return coef;
 }
 
-/// The ordinary case: factors in double, and refines each target's coefficients. Gives nothing
-/// where a column might be aliased.
-template <class Factor>
-std::optional<Coefficients> solve_in_double(const System& system, const Scaled& scaled,
-                                            double ridge, const Execution& execution) {
+/// Returns job(factor, 1 / the least eigenvalue) for a factor in double, or nothing where a column
+/// might be aliased.
+template <class Result, class Factor, class Job>
+std::optional<Result> with_factor(const System& system, const Scaled& scaled, double ridge,
+                                  const Execution& execution, Job job) {
   const Index size = system.features;
   const Factor factor(size, scaled, least_eigenvalue, execution);
   if (factor.skipped_any()) return std::nullopt;
@@ -107,14 +110,49 @@ std::optional<Coefficients> solve_in_double(const System& system, const Scaled& 
   double rounding = 0;
   for (Index j = 0; j < size; ++j) rounding += std::pow(resolution[j] * scaled.scale(j), 2);
   if (!(inverse_norm * std::max(least_eigenvalue, 16 * rounding) <= 1)) return std::nullopt;
+  return job(factor, inverse_norm);
+}
 
-  Coefficients solved{{}, {}, scaled.condition(inverse_norm)};
-  for (Index t = 0; t < system.targets; ++t) {
-    const auto right = [&](Index j) { return system(size + t, j); };
-    solved.of_targets.push_back(refine(system, scaled, factor, ridge, right));
-    if (execution.poll) execution.poll();
-  }
-  return solved;
+template <class Result, class Job>
+std::optional<Result> in_double(const System& system, const Scaled& scaled, double ridge,
+                                const Execution& execution, Job job) {
+  if (system.features == 0) return std::nullopt;
+  return system.features > SmallLdlt::most_columns
+             ? with_factor<Result, Cholesky>(system, scaled, ridge, execution, job)
+             : with_factor<Result, SmallLdlt>(system, scaled, ridge, execution, job);
+}
+
+/// Calls work(target), which takes a few products with the matrix, for each target.
+template <class Work>
+void for_targets(const System& system, const Execution& execution, Work work) {
+  if (system.targets == 1) return work(0);
+  const auto cycles =
+      static_cast<double>(system.targets * system.features * (4 * system.features + 100));
+  parallel_for(system.targets, threads_for(execution, system.targets, cycles), execution,
+               [&](Index t, int) { work(t); });
+}
+
+/// The ordinary case: factors in double, and refines each target's coefficients.
+std::optional<Coefficients> solve_in_double(const System& system, const Scaled& scaled,
+                                            double ridge, const Execution& execution) {
+  const Index size = system.features;
+  return in_double<Coefficients>(
+      system, scaled, ridge, execution, [&](const auto& factor, double inverse_norm) {
+        Coefficients solved{
+            std::vector<DDVector>(system.targets), {}, scaled.condition(inverse_norm)};
+        if (has_many_targets(system)) {
+          const Matrix inverse = inverse_of(factor, size, [&](Index j) { return scaled.scale(j); });
+          solve_by_inverse(system, ridge, inverse, solved, execution);
+        }
+        for_targets(system, execution, [&](Index t) {
+          if (!solved.rss.empty() && solved.rss[t] > 0) return;
+          const auto right = [&](Index j) { return system(size + t, j); };
+          DDVector& coef = solved.of_targets[t];
+          coef = refine(system, scaled, factor, ridge, right, std::move(coef));
+          if (!solved.rss.empty()) solved.rss[t] = system.rss(t, coef);
+        });
+        return solved;
+      });
 }
 
 Coefficients solve_in_double_double(const System& system, Scaled& scaled,
@@ -122,9 +160,9 @@ Coefficients solve_in_double_double(const System& system, Scaled& scaled,
   const Index size = system.features;
   const auto factor = factor_with_rank(system, options.alpha, options.execution);
   Coefficients solved{{}, factor->aliased(), 1, options.alpha == 0 ? factor : nullptr};
-  for (Index t = 0; t < system.targets; ++t) {
-    factor->solve(solved.of_targets.emplace_back(system.right_side(t)));
-  }
+  solved.of_targets.resize(system.targets);
+  for_targets(system, options.execution,
+              [&](Index t) { factor->solve(solved.of_targets[t] = system.right_side(t)); });
   if (options.collinear == Collinear::min_norm && !solved.aliased.empty()) {
     minimise_norm(system, *factor, solved.of_targets, options.execution);
   }
@@ -146,13 +184,17 @@ Coefficients solve_in_double_double(const System& system, Scaled& scaled,
 
 Coefficients solve_equation(const System& system, const SolveOptions& options) {
   Scaled scaled(system, options.alpha);
-  std::optional<Coefficients> solved;
-  if (system.features > SmallLdlt::most_columns) {
-    solved = solve_in_double<Cholesky>(system, scaled, options.alpha, options.execution);
-  } else if (system.features > 0) {
-    solved = solve_in_double<SmallLdlt>(system, scaled, options.alpha, options.execution);
-  }
+  auto solved = solve_in_double(system, scaled, options.alpha, options.execution);
   return solved ? std::move(*solved) : solve_in_double_double(system, scaled, options);
+}
+
+std::optional<Inverse> invert_in_double(const System& system, double ridge,
+                                        const Execution& execution) {
+  const Scaled scaled(system, ridge);
+  return in_double<Inverse>(system, scaled, ridge, execution, [&](const auto& factor, double norm) {
+    return Inverse{inverse_of(factor, system.features, [&](Index j) { return scaled.scale(j); }),
+                   ridge, norm};
+  });
 }
 
 bool spans_constant(const System& system, const Execution& execution) {

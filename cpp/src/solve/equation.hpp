@@ -3,8 +3,10 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <vector>
 
+#include "linalg/matrix.hpp"
 #include "solve/system.hpp"
 
 namespace gramian::detail {
@@ -14,7 +16,19 @@ struct Coefficients {
   std::vector<Index> aliased;
   double squared_condition = 1;
   std::shared_ptr<const Ldlt> factor = {};  ///< As in `Solution`.
+  std::vector<double> rss = {};             ///< Empty, or each target's.
 };
+
+/// That of X'X + ridge I, and its norm once the matrix is scaled to a unit diagonal.
+struct Inverse {
+  Matrix matrix;
+  double ridge;
+  double norm;
+};
+
+/// Nothing where a column might be aliased.
+std::optional<Inverse> invert_in_double(const System& system, double ridge,
+                                        const Execution& execution);
 
 /// Ignores `l1` and `positive`.
 Coefficients solve_equation(const System& system, const SolveOptions& options);

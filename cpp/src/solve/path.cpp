@@ -12,7 +12,7 @@
 #include "parallel.hpp"
 #include "solve/active_set.hpp"
 #include "solve/descent.hpp"
-#include "solve/equation.hpp"
+#include "solve/many_targets.hpp"
 
 namespace gramian {
 namespace detail {
@@ -20,6 +20,20 @@ namespace {
 
 /// Threads meet after about this many cycles each, so that cancelling never waits long.
 constexpr double cycles_per_stage = 2e8;
+
+/// `test` is centred, so its error is a sum of two squares: about its own mean, and of that mean.
+std::vector<double> mean_squared_errors(const System& train, const System& test,
+                                        const std::vector<DDVector>& coefs) {
+  const Index size = train.features;
+  DDVector apart(size + train.targets);
+  for (Index j = 0; j < apart.size(); ++j) apart.set(j, test.mean[j] - train.mean[j]);
+  std::vector<double> errors(train.targets);
+  for (Index t = 0; t < train.targets; ++t) {
+    const double bias = (apart[size + t] - kernels().dot(apart.from(), coefs[t].from(), size)).high;
+    errors[t] = test.rss(t, coefs[t]) / test.weight.high + bias * bias;
+  }
+  return errors;
+}
 
 /// One system's solutions over a grid. The lasso penalty falls at each step, and each solution
 /// starts from the one before.
@@ -45,9 +59,7 @@ class Walk {
 
   /// Each target's coefficients. Steps must be taken in order.
   std::vector<DDVector> take(Index step, const Execution& execution) {
-    options_.alpha = grid_.alphas[step / width()];
-    options_.l1 = grid_.l1s[order_[step % width()]];
-    options_.execution = execution;
+    move_to(step, execution);
     if (!selects_columns(options_)) return solve_equation(system_, options_).of_targets;
     if (step % width() == 0) active_.clear();
     std::vector<DDVector> coefs;
@@ -61,7 +73,33 @@ class Walk {
     return coefs;
   }
 
+  /// Takes a step, and gives each target's mean squared error on other rows.
+  std::vector<double> errors(Index step, const System& test, const Execution& execution) {
+    move_to(step, execution);
+    std::optional<Inverse> inverse;
+    if (!selects_columns(options_) && has_many_targets(system_)) {
+      inverse = invert_in_double(system_, options_.alpha, execution);
+    }
+    if (!inverse) return mean_squared_errors(system_, test, take(step, execution));
+    std::vector<double> errors = errors_by_inverse(system_, test, *inverse);
+    std::vector<Index> rest;
+    for (Index t = 0; t < system_.targets; ++t) {
+      if (std::isnan(errors[t])) rest.push_back(t);
+    }
+    if (rest.empty()) return errors;
+    const System some = system_.of_targets(rest);
+    const std::vector<double> precise =
+        mean_squared_errors(some, test.of_targets(rest), solve_equation(some, options_).of_targets);
+    for (std::size_t k = 0; k < rest.size(); ++k) errors[rest[k]] = precise[k];
+    return errors;
+  }
+
  private:
+  void move_to(Index step, const Execution& execution) {
+    options_.alpha = grid_.alphas[step / width()];
+    options_.l1 = grid_.l1s[order_[step % width()]];
+    options_.execution = execution;
+  }
   [[nodiscard]] Index width() const { return static_cast<Index>(order_.size()); }
 
   System system_;
@@ -90,20 +128,6 @@ Accumulator merged(const std::vector<Accumulator>& blocks, const std::vector<Ind
   return sums;
 }
 
-/// `test` is centred, so its error is a sum of two squares: about its own mean, and of that mean.
-double mean_squared_error(const System& train, const System& test,
-                          const std::vector<DDVector>& coefs) {
-  const Index size = train.features;
-  DDVector apart(size + train.targets);
-  for (Index j = 0; j < apart.size(); ++j) apart.set(j, test.mean[j] - train.mean[j]);
-  double sum = 0;
-  for (Index t = 0; t < train.targets; ++t) {
-    const double bias = (apart[size + t] - kernels().dot(apart.from(), coefs[t].from(), size)).high;
-    sum += test.rss(t, coefs[t]) / test.weight.high + bias * bias;
-  }
-  return sum / static_cast<double>(train.targets);
-}
-
 /// A fold in progress. It holds nothing if the fold lacks rows.
 struct Trial {
   std::optional<Walk> walk;
@@ -130,17 +154,18 @@ std::vector<double> coefficient_path(const Accumulator& sums, const Grid& grid,
 
 std::vector<double> cross_validate(const std::vector<Accumulator>& blocks,
                                    const std::vector<Fold>& folds, const Grid& grid,
-                                   const SolveOptions& options) {
+                                   const SolveOptions& options, bool per_target) {
   using namespace detail;
   if (blocks.empty()) throw std::invalid_argument("there are no blocks to cross-validate");
   const Index points = checked_size(grid);
   const auto count = static_cast<Index>(folds.size());
-  std::vector<double> errors(points * count, std::numeric_limits<double>::quiet_NaN());
+  const Index kept = per_target ? blocks[0].targets() : 1;
+  std::vector<double> errors(points * kept * count, std::numeric_limits<double>::quiet_NaN());
 
   const Execution& execution = options.execution;
   const auto size = static_cast<double>(blocks[0].features());
-  const double cycles =
-      5e3 + size * size * (size / 32 + 20 * static_cast<double>(blocks[0].targets()));
+  const auto targets = static_cast<double>(blocks[0].targets());
+  const double cycles = 5e3 + size * size * (size / 32 + 20 * targets) + 100 * targets;
   const auto stage = static_cast<Index>(std::max(1.0, cycles_per_stage / cycles));
   const int threads = threads_for(execution, count, cycles * static_cast<double>(points * count));
   // Short folds share one start of the threads. Long ones go one to a thread, to bound memory.
@@ -164,8 +189,12 @@ std::vector<double> cross_validate(const std::vector<Accumulator>& blocks,
         const Execution own{crew == 1 ? execution.threads : 1,
                             thread == 0 ? execution.poll : nullptr};
         for (Index step = begin; step < end; ++step) {
-          errors[walk->point(step) * count + first + task] =
-              mean_squared_error(walk->system(), *test, walk->take(step, own));
+          std::vector<double> each = walk->errors(step, *test, own);
+          if (!per_target)
+            each[0] =
+                std::accumulate(each.begin(), each.end(), 0.0) / static_cast<double>(each.size());
+          for (Index t = 0; t < kept; ++t)
+            errors[(walk->point(step) * kept + t) * count + first + task] = each[t];
         }
         if (end == points) {
           walk.reset();

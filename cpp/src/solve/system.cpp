@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <stdexcept>
 
 #include "linalg/ldlt.hpp"
@@ -79,27 +80,35 @@ System::System(const State& state, bool fit_intercept, const std::vector<double>
   }
 }
 
-System::System(const System& whole, const std::vector<Index>& columns, Index target)
+System::System(const System& whole, const std::vector<Index>& columns,
+               const std::vector<Index>& chosen)
     : features(static_cast<Index>(columns.size())),
-      targets(1),
+      targets(static_cast<Index>(chosen.size())),
       intercept(whole.intercept),
       weighted(whole.weighted),
       rows(whole.rows),
       weight(whole.weight),
-      gram(row_start(features + 1)),
-      mean(features + 1),
-      about_means(intercept ? 0 : features + 1),
+      gram(Packing{features}.start(features + targets)),
+      mean(features + targets),
+      about_means(intercept ? 0 : features + targets),
       coarsest(whole.coarsest) {
   std::vector<Index> source = columns;
-  source.push_back(whole.features + target);
-  for (Index i = 0; i <= features; ++i) {
-    for (Index j = 0; j <= i; ++j) gram.set(row_start(i) + j, whole(source[i], source[j]));
+  for (const Index target : chosen) source.push_back(whole.features + target);
+  for (Index i = 0, k = 0; i < features + targets; ++i) {
+    for (Index j = 0; j < std::min(i, features); ++j) gram.set(k++, whole(source[i], source[j]));
+    gram.set(k++, whole(source[i], source[i]));
     mean.set(i, whole.mean[source[i]]);
     if (!intercept) about_means.set(i, whole.about_means[source[i]]);
     fine_resolution.push_back(whole.fine_resolution[source[i]]);
     noise.push_back(whole.noise[source[i]]);
     resolution.push_back(whole.resolution[source[i]]);
   }
+}
+
+System System::of_targets(const std::vector<Index>& chosen) const {
+  std::vector<Index> all(features);
+  std::iota(all.begin(), all.end(), 0);
+  return {*this, all, chosen};
 }
 
 DDVector System::products(Index j) const {
@@ -138,32 +147,31 @@ double System::negligible_squares(Index target) const {
          std::pow(noise[features + target], 2);
 }
 
-Solution System::solution(const std::vector<DDVector>& coefs) const {
+Solution System::solution(std::vector<DDVector> coefs, const std::vector<double>& known_rss) const {
   Solution fit;
   fit.features = fit.rank = features;
   fit.targets = targets;
   fit.center.assign(mean.high.begin(), mean.high.begin() + features);
   fit.coef.reserve(features * targets);
   for (Index t = 0; t < targets; ++t) {
-    const DDVector& coef = coefs[t];
+    DDVector& coef = coefs[t];
     const Index y = features + t;
     const double total = tss(t, false).high;
     const bool constant = total == 0;
-    DD at_zero = mean[y];
-    DD level = mean[y];
-    double size = std::abs(mean.high[y]);
-    for (Index j = 0; j < features; ++j) {
-      const bool lost = constant || std::abs(coef.high[j]) * noise[j] < lost_share * noise[y];
-      const DD slope = lost ? DD{0, 0} : coef[j];
-      fit.coef.push_back(slope.high);
-      at_zero = at_zero - slope * mean[j];
-      level = level + -slope.high * mean.low[j];
-      size += std::abs(slope.high * mean.high[j]);
-    }
-    fit.intercept.push_back(std::abs(at_zero.high) > lost_share * size ? at_zero.high : 0);
-    fit.level.push_back(level.high);
     fit.tss.push_back(total);
-    fit.rss.push_back(constant ? 0 : rss(t, coef));
+    fit.rss.push_back(constant ? 0 : known_rss.empty() ? rss(t, coef) : known_rss[t]);
+    double size = std::abs(mean.high[y]);
+    double off_center = 0;
+    for (Index j = 0; j < features; ++j) {
+      if (constant || std::abs(coef.high[j]) * noise[j] < lost_share * noise[y])
+        coef.set(j, {0, 0});
+      off_center += coef.high[j] * mean.low[j];
+      size += std::abs(coef.high[j] * mean.high[j]);
+    }
+    fit.coef.insert(fit.coef.end(), coef.high.begin(), coef.high.begin() + features);
+    const double at_zero = (mean[y] - kernels().dot(coef.from(), mean.from(), features)).high;
+    fit.intercept.push_back(std::abs(at_zero) > lost_share * size ? at_zero : 0);
+    fit.level.push_back((mean[y] + -off_center).high);
   }
   return fit;
 }

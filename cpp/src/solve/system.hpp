@@ -35,7 +35,12 @@ struct System {
   /// have had something projected out, `lengths` gives those of [X, Y] from before.
   System(const State& state, bool fit_intercept, const std::vector<double>& lengths = {});
   /// Some of `whole`'s features, in any order, and one of its targets.
-  System(const System& whole, const std::vector<Index>& columns, Index target);
+  System(const System& whole, const std::vector<Index>& columns, Index target)
+      : System(whole, columns, std::vector<Index>{target}) {}
+  System(const System& whole, const std::vector<Index>& columns, const std::vector<Index>& chosen);
+
+  /// The same features, with only these targets.
+  [[nodiscard]] System of_targets(const std::vector<Index>& chosen) const;
 
   DD operator()(Index i, Index j) const { return gram[Packing{features}(i, j)]; }
   /// X'y and then y'y.
@@ -62,8 +67,10 @@ struct System {
   [[nodiscard]] double negligible_squares(Index target) const;
   /// Whether any feature is coarser than float64.
   [[nodiscard]] bool coarse() const { return coarsest > relative_resolution(0); }
-  /// Everything in a Solution that follows from each target's coefficients.
-  [[nodiscard]] Solution solution(const std::vector<DDVector>& coefs) const;
+  /// Everything in a Solution that follows from each target's coefficients. `known_rss` may be
+  /// empty.
+  [[nodiscard]] Solution solution(std::vector<DDVector> coefs,
+                                  const std::vector<double>& known_rss = {}) const;
   /// What decides the rank. A ridge makes the solution unique however the input was rounded.
   [[nodiscard]] const std::vector<double>& resolution_under(double ridge) const {
     return ridge > 0 ? noise : resolution;

@@ -64,10 +64,14 @@ double signal_of(const Cholesky& factor, const std::vector<double>& spread, Inde
   return noise > 0 ? signal / noise : chance_signal;
 }
 
+double least_signal_for(Scope scope, std::int64_t rows, double effect) {
+  const double errors = scope == Scope::whole ? least_signal : chance_signal;
+  return std::max(effect, errors / std::sqrt(static_cast<double>(rows)));
+}
+
 bool have_signal(const Cholesky& factor, const std::vector<double>& spread, Index targets,
                  std::int64_t rows, Scope scope, double effect) {
-  const double errors = scope == Scope::whole ? least_signal : chance_signal;
-  const double least = std::max(effect, errors / std::sqrt(static_cast<double>(rows)));
+  const double least = least_signal_for(scope, rows, effect);
   const auto size = static_cast<Index>(spread.size());
   for (Index t = size - targets; t < size; ++t) {
     if (spread[t] > 0 && signal_of(factor, spread, size - targets - 1, t) < least) return false;
@@ -187,6 +191,57 @@ std::optional<Remedy> find_remedy(const State& sums, Index targets, Scope scope,
     return Remedy{std::move(residuals)};
   }
   return std::nullopt;
+}
+
+TargetJudge::TargetJudge(const State& sums, Scope scope, const Execution& execution) {
+  const Index size = 1 + sums.features;
+  std::vector<double> scale(size);
+  for (Index j = 0; j < size; ++j) {
+    scale[j] = scale_of(entry(sums, j, j).high);
+    lengths_.push_back(scale[j] > 0 ? 1 / scale[j] : 0);
+  }
+  const auto scaled = [&](Index i, Index j) {
+    return i == j ? 1 : sums.high[row_start(i) + j] * scale[i] * scale[j];
+  };
+  const Cholesky factor(size, scaled, 1 / safe_inverse_norm, execution);
+  inverse_norm_ = factor.inverse_norm();
+  if (sums.rows <= size || factor.skipped_any() || !(inverse_norm_ <= safe_inverse_norm)) return;
+  inverse_ = inverse_of(factor, size, [&](Index j) { return scale[j]; });
+  for (Index j = 1; j < size; ++j) {
+    least_coefficient_ = std::max(least_coefficient_, std::sqrt(inverse_[j][j]) * lengths_[j]);
+  }
+  least_coefficient_ *= least_signal_for(scope, sums.rows, least_effect);
+}
+
+// Scaled to unit lengths, let a target have coefficients c and leave a share s of its squares. It
+// adds up to (1 + c'c) / s to the norm of the Gram matrix's inverse. Once its residual's squares
+// are known, only its products with X err, and by the root of that factor.
+std::vector<TargetJudge::Need> TargetJudge::judge(State& sums, Index first,
+                                                  const Matrix& coefs) const {
+  const Index size = 1 + sums.features;
+  const Strided sides{&sums.high[packing_of(sums).start(size + first)], size + 1};
+  kernels().product({sides, inverse_.cells(), coefs.cells(), coefs.rows(), size, size});
+  std::vector<Need> needs;
+  for (Index k = 0; k < coefs.rows(); ++k) {
+    const double* side = sides.data + k * sides.stride;
+    double rss = side[size];
+    double terms = side[size];
+    double largest = 0;
+    for (Index j = 0; j < size; ++j) {
+      const double term = coefs[k][j] * lengths_[j];
+      rss -= coefs[k][j] * side[j];
+      terms += term * term;
+      if (j > 0) largest = std::max(largest, std::abs(term));
+    }
+    const bool usable = largest >= least_coefficient_ * std::sqrt(side[size]) && rss > 0 &&
+                        !far_from_shift(sums, size + first + k);
+    const double weakness = usable ? terms / rss : HUGE_VAL;
+    needs.push_back(inverse_norm_ + weakness <= safe_inverse_norm ? Need::nothing
+                    : inverse_norm_ * weakness <= safe_inverse_norm * safe_inverse_norm
+                        ? Need::residual
+                        : Need::compensation);
+  }
+  return needs;
 }
 
 State restore(PlainSums sums, const std::vector<Residual>& residuals) {

@@ -13,6 +13,7 @@
 #include <optional>
 #include <vector>
 
+#include "linalg/matrix.hpp"
 #include "sums/plain_pass.hpp"
 
 namespace gramian::detail {
@@ -39,6 +40,32 @@ bool keeps_promise(const PlainSums& sums, const std::vector<Residual>& residuals
 /// compensating every product is the better way.
 std::optional<Remedy> find_remedy(const State& sums, Index targets, Scope scope,
                                   const Execution& execution);
+
+/// Judges targets one by one, where X'X is compensated and only their own sums are plain.
+class TargetJudge {
+ public:
+  enum class Need : std::uint8_t {
+    nothing,
+    /// X explains so much of it that its residual's squares must be summed.
+    residual,
+    compensation,
+  };
+
+  /// `sums` has the final X'X.
+  TargetJudge(const State& sums, Scope scope, const Execution& execution);
+
+  /// Whether X is so weak that every target needs compensation.
+  [[nodiscard]] bool hopeless() const { return inverse_.rows() == 0; }
+  /// What each target from `first` on needs. `coefs`, which is zeros, gets a row for each: its
+  /// coefficients on the shifted [1, X].
+  [[nodiscard]] std::vector<Need> judge(State& sums, Index first, const Matrix& coefs) const;
+
+ private:
+  Matrix inverse_;
+  std::vector<double> lengths_;
+  double inverse_norm_ = 0;
+  double least_coefficient_ = 0;
+};
 
 /// The sums, with each weak column's products worked out from its residual's.
 State restore(PlainSums sums, const std::vector<Residual>& residuals);

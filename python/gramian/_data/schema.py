@@ -39,8 +39,7 @@ class Schema(NamedTuple):
 
     def response_names(self) -> tuple[str, ...]:
         """The targets' names, or y or y0, y1, ... where they have none."""
-        default = ("y",) if self.flat else tuple(f"y{t}" for t in range(self.targets))
-        return self.target_names or default
+        return self.target_names or (("y",) if self.flat else _numbered_targets(self.targets))
 
     @property
     def target_shape(self) -> tuple[int, ...]:
@@ -143,3 +142,8 @@ def _name_mismatch(fitted: tuple[str, ...], given: tuple[str, ...]) -> str:
         lines.append("Feature names must be in the same order as they were in fit.")
         lines.append(f"Expected {listed(fitted)}; got {listed(given)}.")
     return "\n".join(lines) + "\n"
+
+
+@lru_cache(maxsize=1)  # Each target's summary asks for its name.
+def _numbered_targets(count: int) -> tuple[str, ...]:
+    return tuple(f"y{t}" for t in range(count))

@@ -34,7 +34,7 @@ def passes(
     batch: Batch, cv: Any, split_arguments: tuple[Any, Any, Any], settings: Settings
 ) -> Iterator[FoldSums]:
     """One pass, unless the folds are very many or overlap in many ways."""
-    most = _MAX_BYTES // (8 * (1 + batch.x.cols + batch.y.cols) ** 2)
+    most = _MAX_BYTES // (8 * (2 + batch.x.cols) * (batch.x.cols + 2 * batch.y.cols))
     most = min(max(most, _MIN_FOLDS), _MAX_FOLDS)
     if hasattr(cv, "split") and not isinstance(cv, str):
         return _split(batch, cv.split(*split_arguments), most, settings)

@@ -42,7 +42,8 @@ def _checked(name: str, grid: Any) -> int | Floats:
 
 @restorable
 class Search:
-    """`errors` is alphas × l1s × folds; a penalty that is not searched has the one value 0."""
+    """`errors` is alphas × l1s × folds, or alphas × l1s × targets × folds where each target gets
+    its own alpha. A penalty that is not searched has the one value 0."""
 
     def __init__(
         self,
@@ -50,6 +51,7 @@ class Search:
         grids: dict[str, int | Floats],
         schema: Schema,
         settings: Settings,
+        per_target: bool = False,
     ) -> None:
         blocks, folds = next(passes)
         sums = reduce(_core.Accumulator.merged, blocks)
@@ -64,15 +66,18 @@ class Search:
             )
         alphas, l1s = self.grids.values()
         validate = partial(schema.call, _core.cross_validate)
-        errors = [validate(blocks, folds, alphas, l1s, settings)]
+        errors = [validate(blocks, folds, alphas, l1s, settings, per_target)]
         del blocks
-        errors += [validate(*more, alphas, l1s, settings) for more in passes]
-        self.errors: Floats = np.concatenate(errors, axis=2)
+        errors += [validate(*more, alphas, l1s, settings, per_target) for more in passes]
+        self.errors: Floats = np.concatenate(errors, axis=-1)
         if np.isnan(self.errors).all():
             raise ValueError("no fold has both rows to fit and rows to predict")
-        self.mean_errors: Floats = np.nanmean(self.errors, axis=2)
-        a, k = self.best = divmod(int(self.mean_errors.argmin()), len(l1s))
-        self.fit = Fit(sums, schema, settings._replace(alpha=float(alphas[a]), l1=float(l1s[k])))
+        each = np.nanmean(self.errors, axis=-1).reshape(len(alphas), len(l1s), -1)
+        self.mean_errors: Floats = each.mean(axis=2)
+        k = int(each.min(axis=0).mean(axis=1).argmin())
+        self.best = int(self.mean_errors[:, k].argmin()), k
+        alpha = tuple(alphas[each[:, k].argmin(axis=0)].tolist())
+        self.fit = Fit(sums, schema, settings._replace(alpha=alpha, l1=float(l1s[k])))
 
     @cached_property
     def coefs(self) -> Floats:
@@ -87,16 +92,16 @@ class Search:
     def warn_at_edges(self) -> None:
         if np.ptp(self.mean_errors) == 0:
             return
-        for (name, grid), index in zip(self.grids.items(), self.best, strict=True):
-            best, low, high = grid[index], grid.min(), grid.max()
-            if low == high or best == 0 or low < best < high:
-                continue
-            if best == low:
-                edge, advice = "smallest", "try smaller values, or 0"
-            else:
-                edge, advice = "largest", "try larger values, unless X does not help to predict y"
-            warn(
-                f"the best {name}, {best:.3g}, is the {edge} value and so at the edge of the grid; "
-                f"{advice}",
-                GridWarning,
-            )
+        for name, grid in self.grids.items():
+            chosen, low, high = np.array(getattr(self.fit.settings, name)), grid.min(), grid.max()
+            for best, edge, advice in [
+                (low, "smallest", "try smaller values, or 0"),
+                (high, "largest", "try larger values, unless X does not help to predict y"),
+            ]:
+                if low < high and best > 0 and (count := np.sum(chosen == best)):
+                    whose = f" of {count} of the {chosen.size} targets" * chosen.ndim
+                    warn(
+                        f"the best {name}{whose}, {best:.3g}, is the {edge} value and so at the "
+                        f"edge of the grid; {advice}",
+                        GridWarning,
+                    )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from functools import lru_cache
 from numbers import Integral, Real
 from typing import Any, NamedTuple
@@ -16,7 +17,7 @@ class Settings(NamedTuple):
     """Regressor's parameters. Make them with `checked`."""
 
     fit_intercept: bool = True
-    alpha: float = 0.0
+    alpha: float | tuple[float, ...] = 0.0
     l1: float = 0.0
     positive: bool = False
     collinear: str = "min_norm"
@@ -35,6 +36,17 @@ class Settings(NamedTuple):
         if jobs is None or jobs == -1:
             return 0
         return jobs if jobs > 0 else max(1, _core.default_threads() + 1 + jobs)
+
+    def for_targets(self, targets: int) -> Settings:
+        """Refuses penalties that are not one a target. Equal ones become a single number."""
+        if not isinstance(self.alpha, tuple):
+            return self
+        if len(self.alpha) not in (1, targets):
+            raise ValueError(
+                f"alpha has {len(self.alpha)} penalties, but y has {targets} "
+                f"column{'s' * (targets != 1)}; give one penalty, or one for each target"
+            )
+        return self._replace(alpha=self.alpha[0]) if len(set(self.alpha)) == 1 else self
 
     def for_workers(self) -> Settings:
         """Every core runs a task, so each takes one thread unless `n_jobs` counts more."""
@@ -56,10 +68,10 @@ def _checked(*parameters: Any) -> Settings:
     if jobs is not None and (not isinstance(jobs, Integral) or jobs == 0):
         raise ValueError(f"n_jobs must be None or a whole number other than 0, not {jobs!r}")
     return Settings(
-        _flag("fit_intercept", given.fit_intercept),
-        _penalty("alpha", given.alpha),
+        flag("fit_intercept", given.fit_intercept),
+        _ridge(given.alpha),
         _penalty("l1", given.l1),
-        _flag("positive", given.positive),
+        flag("positive", given.positive),
         choice("collinear", given.collinear, ("min_norm", "drop", "raise")),
         choice("missing", given.missing, ("raise", "drop")),
         choice("weight_kind", given.weight_kind, ("precision", "frequency")),
@@ -73,10 +85,19 @@ def choice(name: str, value: object, choices: tuple[str, ...]) -> str:
     return str(value)
 
 
-def _flag(name: str, value: object) -> bool:
+def flag(name: str, value: object) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise ValueError(f"{name} must be True or False, not {value!r}")
     return bool(value)
+
+
+def _ridge(value: Any) -> float | tuple[float, ...]:
+    if isinstance(value, Real | str) or not isinstance(value, Iterable):
+        return _penalty("alpha", value)
+    values = np.asarray(value, dtype=object).tolist()
+    if not isinstance(values, list):
+        return _penalty("alpha", values)
+    return tuple(_penalty("each alpha", one) for one in values)
 
 
 def _penalty(name: str, value: object) -> float:

@@ -38,7 +38,7 @@ class Fit:
         self.absorbed = absorbed  # What was projected out of the rows before they were summed.
         self.sums = sums
         self.schema = schema
-        self.settings = settings
+        self.settings = settings.for_targets(schema.targets)
         self.solved = solved
         self.warned = warned  # The aliased columns last warned of, so that a stream warns once.
         self._origins = origins
@@ -83,7 +83,7 @@ class Fit:
             settings.positive,
             self.absorbed,
         )
-        if solution.rank < self.schema.features and not settings.alpha:
+        if solution.rank < self.schema.features and not np.all(settings.alpha):
             self._report_aliased(tuple(solution.aliased.tolist()))
         if solution.digits < _core.least_digits:
             warn(

@@ -6,6 +6,7 @@ from numbers import Real
 from weakref import WeakKeyDictionary
 
 from gramian import _core
+from gramian._data.design import Floats
 from gramian._fitting.settings import Settings
 from gramian._fitting.state import Fit
 
@@ -15,18 +16,30 @@ _LIKELY_ALPHA = 0.2
 # Kept beside the sums and not in the model, so that it is neither pickled nor saved.
 _factored: WeakKeyDictionary[_core.Accumulator, tuple[object, _core.Inference]]
 _factored = WeakKeyDictionary()
+_explained: WeakKeyDictionary[_core.Solution, tuple[bool, Floats]] = WeakKeyDictionary()
 
 
 def penalty_of(settings: Settings) -> str:
     """The parameters that make a fit other than least squares; empty if there are none."""
     if not (settings.alpha or settings.l1 or settings.positive):
         return ""
-    values = {"alpha": settings.alpha, "l1": settings.l1, "positive": settings.positive}
+    alpha = "[...]" if isinstance(settings.alpha, tuple) else settings.alpha
+    values = {"alpha": alpha, "l1": settings.l1, "positive": settings.positive}
     return ", ".join(f"{name}={value}" for name, value in values.items() if value)
 
 
 def is_weighted(fit: Fit) -> bool:
     return fit.sums.weight != fit.sums.rows or fit.sums.state()["log_weights"] != 0
+
+
+def goodness_of(fit: Fit) -> tuple[bool, Floats]:
+    """Whether R² is centred, and each target's. Their summaries share one computation."""
+    solution, settings = fit.solution, fit.settings
+    if solution not in _explained:
+        _explained[solution] = _core.goodness(
+            fit.sums, solution, settings.fit_intercept, settings.threads
+        )
+    return _explained[solution]
 
 
 def inference_of(fit: Fit) -> _core.Inference:

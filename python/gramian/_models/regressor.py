@@ -5,6 +5,8 @@ from __future__ import annotations
 from numbers import Real
 from typing import Any
 
+import numpy as np
+
 from gramian._fitting.migrations import restorable
 from gramian._fitting.passes import sum_rows
 from gramian._fitting.settings import Settings, checked
@@ -23,7 +25,7 @@ class Regressor(ArrayModel):
     Parameters
     ----------
     fit_intercept : whether to fit a constant term.
-    alpha : the ridge penalty, as in scikit-learn's `Ridge`.
+    alpha : the ridge penalty, as in scikit-learn's `Ridge`: a number, or one for each target.
     l1 : the lasso penalty, as `alpha` in scikit-learn's `Lasso`.
     positive : whether to keep the coefficients from being negative.
     collinear : for dependent columns, "min_norm" gives the solution of least norm and "drop" gives
@@ -38,7 +40,7 @@ class Regressor(ArrayModel):
         self,
         *,
         fit_intercept: bool = True,
-        alpha: float = 0.0,
+        alpha: Any = 0.0,
         l1: float = 0.0,
         positive: bool = False,
         collinear: str = "min_norm",
@@ -106,7 +108,7 @@ class Regressor(ArrayModel):
     @property
     def penalty(self) -> str | None:
         """The kind of penalty in scikit-learn's words, by which `SelectFromModel` knows a lasso."""
-        return penalty_name(ridge=self.alpha != 0, lasso=self.l1 != 0)
+        return penalty_name(ridge=bool(np.any(self.alpha)), lasso=self.l1 != 0)
 
     def set_partial_fit_request(self, **aliases: bool | str | None) -> Regressor:
         """Asks scikit-learn's metadata routing for `partial_fit`'s `sample_weight`."""

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from gramian._data.design import Floats
 from gramian._data.inputs import check_beside, read_batch
 from gramian._fitting.folds import passes
 from gramian._fitting.migrations import restorable
 from gramian._fitting.search import Search, checked_grids
-from gramian._fitting.settings import checked
+from gramian._fitting.settings import checked, flag
 from gramian._models.array_model import ArrayModel
 from gramian._models.estimator import penalty_name
 
@@ -29,11 +31,13 @@ class RegressorCV(ArrayModel):
         scale. None means no ridge, or 100 such values if `l1s` is None too.
     l1s : the same for the lasso; None means no lasso. With both, every pair is tried.
     cv : a number of contiguous folds, a scikit-learn splitter, or (train, test) pairs of rows.
+    alpha_per_target : whether each target gets its own ridge penalty. They share one `l1`.
 
     The other parameters are `Regressor`'s.
     """
 
     _search: Search
+    alpha_per_target = False  # Pickles of 0.1 lack it.
 
     def __init__(
         self,
@@ -41,6 +45,7 @@ class RegressorCV(ArrayModel):
         l1s: Any = None,
         cv: Any = 5,
         *,
+        alpha_per_target: bool = False,
         fit_intercept: bool = True,
         positive: bool = False,
         collinear: str = "min_norm",
@@ -51,6 +56,7 @@ class RegressorCV(ArrayModel):
         self.alphas = alphas
         self.l1s = l1s
         self.cv = cv
+        self.alpha_per_target = alpha_per_target
         self.fit_intercept = fit_intercept
         self.positive = positive
         self.collinear = collinear
@@ -71,12 +77,13 @@ class RegressorCV(ArrayModel):
             self.n_jobs,
         )
         grids = checked_grids(self.alphas, self.l1s)
+        per_target = flag("alpha_per_target", self.alpha_per_target)
         batch = read_batch(X, y, sample_weight)
         if groups is not None:
             inputs = {"X": X, "y": y, "sample_weight": sample_weight}
             check_beside(inputs, batch.x.rows, "groups", groups)
         folds = passes(batch, self.cv, (X, y, groups), settings)
-        search = Search(folds, grids, batch.schema, settings)
+        search = Search(folds, grids, batch.schema, settings, per_target and not batch.schema.flat)
         search.fit.solve()
         search.warn_at_edges()
         self._search, self._fit = search, search.fit
@@ -99,13 +106,15 @@ class RegressorCV(ArrayModel):
         """As `Regressor.penalty`: of those searched, less a ridge that was chosen to be 0."""
         if self.l1s is None:
             return "l2"
-        ridge = self.alphas is not None and (self._fit is None or self.alpha_ != 0)
+        ridge = self.alphas is not None and (self._fit is None or bool(np.any(self.alpha_)))
         return penalty_name(ridge=ridge, lasso=True)
 
     @property
-    def alpha_(self) -> float:
-        """The ridge penalty chosen."""
-        return self._fitted().settings.alpha
+    def alpha_(self) -> Any:
+        """The ridge penalty chosen; with `alpha_per_target`, one for each column of y."""
+        search = self._searched()
+        alpha = search.fit.settings.alpha
+        return np.full(search.fit.schema.targets, alpha) if search.errors.ndim == 4 else alpha
 
     @property
     def l1_(self) -> float:
@@ -124,7 +133,8 @@ class RegressorCV(ArrayModel):
 
     @property
     def mse_path_(self) -> Floats:
-        """Penalties × folds, or alphas × l1s × folds. A fold that lacks rows has NaN."""
+        """Penalties × folds, or alphas × l1s × folds; with `alpha_per_target`, the targets come
+        before the folds. A fold that lacks rows has NaN."""
         search = self._searched()
         return search.along_searched(search.errors)
 

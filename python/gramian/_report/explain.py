@@ -39,6 +39,8 @@ class Explanation:
     def __init__(self, fit: Fit) -> None:
         self._fit = fit
         solution, settings = fit.solution, fit.settings
+        if isinstance(settings.alpha, tuple):
+            raise ValueError("explain shows one inverse, so it needs one alpha for all targets")
         self.xtx, xty, self.xtx_inv, self._means, self._with_first = _core.normal_equation(
             fit.sums, settings.fit_intercept, settings.alpha, settings.threads
         )

@@ -18,17 +18,19 @@ _MAX_NAMED = 10
 
 
 def draw_path(search: Search) -> Figure:
-    """Where both penalties were searched, it follows l1 at the best alpha."""
+    """Where both penalties were searched, it follows l1 at the best alpha. Errors are means over
+    the targets, and each penalty that a target chose is marked."""
     name, (a, k) = search.searched[-1], search.best
     order = np.argsort(search.grids[name])
     line = (a, order) if name == "l1" else (order, k)
-    grid, chosen = search.grids[name][order], getattr(search.fit.settings, name)
+    grid, chosen = search.grids[name][order], np.unique(getattr(search.fit.settings, name))
 
     pyplot = require("matplotlib.pyplot", "plot")
     figure: Figure = pyplot.figure(figsize=(10, 4), layout="constrained")
     curve, path = figure.subplots(1, 2, sharex=True)
     curve.plot(grid, search.mean_errors[line], "k.-", label="mean", zorder=3)
-    curve.plot(grid, search.errors[line], color="0.8", linewidth=0.8)[0].set_label("folds")
+    folds = search.errors.mean(axis=2) if search.errors.ndim == 4 else search.errors
+    curve.plot(grid, folds[line], color="0.8", linewidth=0.8)[0].set_label("folds")
     curve.set_ylabel("mean squared error on held-out rows")
     if search.mean_errors[line].max() > 10 * search.mean_errors[line].min() > 0:
         curve.set_yscale("log")
@@ -57,8 +59,13 @@ def draw_path(search: Search) -> Figure:
     if grid[-1] > grid[0]:
         curve.set_xlim(grid[0], grid[-1])
     for axes in (curve, path):
-        axes.axvline(chosen, color="k", linestyle=":")
+        for penalty in chosen:
+            axes.axvline(penalty, color="k", linestyle=":")
         axes.set_xlabel(name)
-    best = (f"{each} = {getattr(search.fit.settings, each):.3g}" for each in search.searched)
+    ranges = {each: np.unique(getattr(search.fit.settings, each)) for each in search.searched}
+    best = (
+        f"{each} = {values[0]:.3g}" + f" to {values[-1]:.3g}" * (len(values) > 1)
+        for each, values in ranges.items()
+    )
     figure.suptitle(f"Least error at {', '.join(best)}")
     return figure

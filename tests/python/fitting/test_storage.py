@@ -94,6 +94,17 @@ def test_a_file_of_version_1_still_loads():
     assert model.coef_ == exact.Fit([[1], [2], [3], [7]], [15, 20, 25, 31]).coef
 
 
+@pytest.mark.parametrize("name", ["regressor-2.gram", "regressor-2.pickle"])
+def test_a_model_of_version_2_still_loads(name):
+    """It was saved after the first three of these rows, with alpha=[0, 2]."""
+    x, Y = [[1], [2], [3], [7]], np.array([[15, 1], [20, 0], [25, 5], [31, 4]])
+    stored = FIXTURES / name
+    model = gramian.load(stored) if name.endswith("gram") else pickle.loads(stored.read_bytes())
+    assert_array_equal(model.coef_, [[5], [1]])
+    model.partial_fit(x[3:], Y[3:])
+    assert_array_equal(model.coef_, [exact.Fit(x, Y[:, t], alpha=2 * t).coef for t in (0, 1)])
+
+
 def test_the_size_does_not_follow_the_rows(path):
     small = path.stat().st_size
     Regressor().fit(np.tile(X, (1000, 1)), np.tile(y, 1000)).save(path)

@@ -4,10 +4,15 @@ import pickle
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.base import clone
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import ShuffleSplit, check_cv
 
-from gramian import Regressor
+import exact
+import gramian
+from gramian import Regressor, RegressorCV
 
 
 def data(rows, features, targets, noise=1.0):
@@ -54,3 +59,105 @@ def test_the_first_bad_value_is_named_whichever_target_has_it():
     Y[200, 3] = Y[100, 700] = np.nan
     with pytest.raises(ValueError, match=r"(?=.*\b100\b)(?=.*\b700\b)"):
         Regressor().fit(X, Y)
+
+
+@pytest.mark.parametrize("design", ["plain", "offset", "weak", "weights", "batches"])
+def test_every_target_keeps_the_promise_whatever_its_noise(design):
+    rng = np.random.default_rng(3)
+    X = rng.normal(size=(300, 3))
+    if design == "weak":
+        X[:, 2] = X[:, 1] + 1e-7 * X[:, 2]
+    signal = X @ rng.normal(size=(3, 48))
+    noise = np.resize([1, 1e-2, 1e-3, 1e-5, 1e-9, 1e-13, 1e9], 48)
+    Y = signal + noise * rng.normal(size=signal.shape)
+    ones = np.c_[X, np.ones(300)]
+    Y[:, 7] -= ones @ np.linalg.lstsq(ones, Y[:, 7])[0] * (1 - 1e-9)  # Coefficients of 1e-9.
+    w = rng.uniform(0.1, 9, 300) if design == "weights" else None
+    if design == "offset":
+        X, Y = X + 1e6, Y + 1e3
+    model = Regressor()
+    if design == "batches":
+        model.partial_fit(X[:140], Y[:140]).partial_fit(X[140:], Y[140:])
+    else:
+        model.fit(X, Y, w)
+    summaries = model.summary()
+    for t in range(1, 9):
+        expected = exact.Fit(X, Y[:, t], w)
+        coef = np.array(expected.coef, float)
+        assert_allclose(model.coef_[t], coef, rtol=0, atol=1e-11 * np.abs(coef).max())
+        assert_allclose(model.intercept_[t], float(expected.intercept), rtol=1e-9)
+        tss = np.var(Y[:, t]) * 300
+        rss = summaries[t].sigma ** 2 * 296
+        assert_allclose(rss, float(expected.rss), rtol=1e-11, atol=1e-28 * tss)
+
+
+def test_noiseless_targets_get_exact_coefficients_and_no_residuals():
+    rng = np.random.default_rng(4)
+    X, coef = rng.integers(-99, 99, (700, 40)) / 8, rng.integers(-3, 4, (90, 40))
+    model = Regressor().fit(X, X @ coef.T + 5)
+    assert_array_equal(model.coef_, coef)
+    assert_array_equal(model.intercept_, 5)
+    assert all(summary.sigma == 0 for summary in model.summary())
+
+
+def test_threads_change_no_bit():
+    X, Y = data(900, 30, 1000, noise=np.resize([1, 1e-2, 1e-9], 1000))
+    one, four = (Regressor(n_jobs=n).fit(X, Y)._fit.sums.state() for n in (1, 4))
+    assert_array_equal(one["high"], four["high"])
+    assert_array_equal(one["low"], four["low"])
+
+
+@pytest.mark.parametrize("targets", [3, 100])
+def test_a_penalty_for_each_target_agrees_with_ridge(targets, tmp_path):
+    X, Y = data(80, 6, targets)
+    alpha, w = np.resize([30, 0, 0.5, 30], targets), 1 + np.arange(80) % 3
+    model, peer = (kind(alpha=alpha).fit(X, Y, w) for kind in (Regressor, Ridge))
+    model.save(tmp_path / "model")
+    for each in (model, gramian.load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
+        assert_allclose(each.coef_, peer.coef_, rtol=1e-9)
+        assert_allclose(each.predict(X), peer.predict(X), rtol=1e-8)
+        assert_allclose(each.partial_fit(X, Y, 0 * w).intercept_, peer.intercept_, rtol=1e-8)
+    assert clone(model).penalty == "l2"
+
+
+@pytest.mark.parametrize("alpha", [[1, 2], [], [1, -1, 2], [1, np.nan, 2], [[1, 2, 3]], "1", None])
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_bad_penalties_change_nothing(alpha, method):
+    X, Y = data(20, 2, 3)
+    model = Regressor().fit(X, Y)
+    before = pickle.dumps(model._fit)
+    with pytest.raises(ValueError, match="alpha"):
+        getattr(model.set_params(alpha=alpha), method)(X, Y)
+    assert pickle.dumps(model._fit) == before
+
+
+@pytest.mark.filterwarnings("ignore::gramian.GridWarning")
+@pytest.mark.parametrize("targets", [4, 60])
+@pytest.mark.parametrize("cv", [4, ShuffleSplit(3, test_size=0.3, random_state=0)])
+def test_each_target_gets_the_penalty_that_it_would_alone(targets, cv):
+    X, Y = data(60, 8, targets, noise=np.resize([1e-5, 1, 3, 20], targets))
+    X += 3
+    alphas = [0, 0.1, 3, 30, 1000]
+    model = RegressorCV(alphas, cv=cv, alpha_per_target=True).fit(X, Y)
+    errors = [
+        [
+            np.mean((Ridge(a).fit(X[fit], Y[fit]).predict(X[held]) - Y[held]) ** 2, axis=0)
+            for fit, held in check_cv(cv).split(X)
+        ]
+        for a in alphas
+    ]
+    assert_allclose(model.mse_path_, np.transpose(errors, (0, 2, 1)), rtol=1e-8)
+    assert_array_equal(model.alpha_, np.take(alphas, np.mean(errors, axis=1).argmin(axis=0)))
+    assert len(set(model.alpha_)) > 2
+    assert_allclose(model.coef_, Ridge(model.alpha_).fit(X, Y).coef_, rtol=1e-8)
+    shared = RegressorCV(alphas, cv=cv).fit(X, Y)
+    assert_allclose(shared.mse_path_, np.mean(errors, axis=2), rtol=1e-8)
+
+
+def test_targets_at_the_edge_of_the_grid_are_counted():
+    X, Y = data(60, 8, 2, noise=np.array([0, 1e3]))
+    with pytest.warns(gramian.GridWarning, match="alpha of 1 of the 2 targets"):
+        model = RegressorCV([0, 1, 10], alpha_per_target=True).fit(X, Y)
+    assert model.plot_path().get_suptitle() == "Least error at alpha = 0 to 10"
+    with pytest.raises(ValueError, match="one alpha for all targets"):
+        model.explain()

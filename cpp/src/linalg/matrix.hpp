@@ -1,0 +1,74 @@
+// Dense matrices in double, by rows, and their products.
+#pragma once
+
+#include <algorithm>
+
+#include "buffer.hpp"
+#include "kernels/kernels.hpp"
+
+namespace gramian::detail {
+
+/// It starts as zeros. Rows are padded with zeros to an odd number of cache lines.
+class Matrix {
+ public:
+  Matrix() = default;
+  Matrix(Index rows, Index cols)
+      : rows_(rows),
+        cols_(cols),
+        stride_(round_up(cols, max_lanes) | max_lanes),
+        cells_(rows * stride_) {
+    clear();
+  }
+
+  void clear() const { std::fill_n(cells_.data(), rows_ * stride_, 0.0); }
+
+  [[nodiscard]] Index rows() const { return rows_; }
+  [[nodiscard]] Index cols() const { return cols_; }
+  [[nodiscard]] double* operator[](Index i) const { return cells_.data() + i * stride_; }
+  [[nodiscard]] Strided cells() const { return {cells_.data(), stride_}; }
+
+ private:
+  Index rows_ = 0;
+  Index cols_ = 0;
+  Index stride_ = 0;
+  Buffer cells_;
+};
+
+/// out += a b
+inline void add_product(const Matrix& a, const Matrix& b, const Matrix& out) {
+  kernels().product({a.cells(), b.cells(), out.cells(), out.rows(), b.rows(), b.cols()});
+}
+
+/// A packed Gram matrix in double-double as squares, to multiply many vectors at once.
+class SquareGram {
+ public:
+  SquareGram(ConstSpan triangle, Index size);
+
+  /// high + low = vectors G, to some 90 bits of `bound`. Both must be zeros, with a row for each
+  /// vector that is wanted.
+  void multiply(const Matrix& vectors, const Matrix& high, const Matrix& low) const;
+  /// The sum of the lengths of a vector's terms, which its length cannot exceed.
+  [[nodiscard]] double bound(const double* vector) const;
+
+ private:
+  Matrix high_;
+  Matrix low_;
+  Matrix lengths_;
+};
+
+/// The leading rows of a packed triangle, as a square.
+Matrix square_of(const double* triangle, Index size);
+
+/// The inverse of A, given a factor of S A S, where S has scale(j) on its diagonal.
+template <class Factor, class Scale>
+Matrix inverse_of(const Factor& factor, Index size, Scale scale) {
+  Matrix inverse(size, size);
+  for (Index i = 0; i < size; ++i) {
+    inverse[i][i] = scale(i);
+    factor.solve(inverse[i]);
+    for (Index j = 0; j < size; ++j) inverse[i][j] *= scale(j);
+  }
+  return inverse;
+}
+
+}  // namespace gramian::detail
