@@ -14,6 +14,23 @@ namespace {
 /// Results below this share of what they were computed from are noise, and are reported as 0.
 constexpr double lost_share = 0x1p-96;
 
+/// The least share of the weight that `weight_norm` is precise enough to tell from none.
+constexpr double least_weight_share = 0x1p-46;
+
+/// Column j's length, as far as its rounding can disturb the fit. An intercept takes up the
+/// rounding of a row that outweighs all others, so only their weight multiplies the squared mean.
+/// Where it is small, that weight is about half of W - sum w^2 / W, and each of their errors is
+/// joined by the heavy row's.
+double rounded_length(const State& state, Index j, bool intercept) {
+  const double weight = state.high[0];
+  const double share = 2 * (1 - std::pow(state.weight_norm / weight, 2));
+  if (!intercept || share >= 1 || state.rows < 2) return std::sqrt(raw_squares(state, j));
+  const DD offset = entry(state, j, 0) / entry(state, 0, 0);
+  const double centered = std::abs((entry(state, j, j) - offset * entry(state, j, 0)).high);
+  const double mean = state.shift[j] + offset.high;
+  return std::sqrt(centered + std::max(share, least_weight_share) * weight * mean * mean);
+}
+
 void refuse_underflow(const State& state) {
   if (state.high[0] < smallest_weight) throw bad_value_at(Fault::too_small, -1, 0, state.features);
   for (Index j = 1; j < size_of(state); ++j) {
@@ -61,7 +78,7 @@ System::System(const State& state, bool fit_intercept, const std::vector<double>
     const double raw = std::sqrt(raw_squares(state, i + 1));
     noise[i] =
         arithmetic_noise * std::max(std::sqrt(std::abs(row.high[last])), intercept ? 0 : raw);
-    const double length = lengths.empty() ? raw : lengths[i];
+    const double length = lengths.empty() ? rounded_length(state, i + 1, intercept) : lengths[i];
     const double share = relative_resolution(state.rounding[i + 1]);
     resolution[i] = noise[i] * drift + length * share;
     fine_resolution[i] = noise[i] * drift + length * relative_resolution(0);

@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pytest
 
+import exact
 import gramian
 from gramian import Regressor, RegressorCV, _core
 from gramian._fitting.settings import Settings
@@ -259,3 +260,21 @@ def test_r2_is_centred_where_the_columns_span_a_constant(rng, kernel, dtype, col
         gramian.fit_rolling(X, y, 90, fit_intercept=False).r2[-1],
     ]
     assert got == pytest.approx([expected] * 5, abs=1e-9)
+
+
+@pytest.mark.parametrize("heavy", [1e20, 1e28, 1e30])
+@pytest.mark.parametrize("batches", [1, 4])
+def test_one_heavy_row_hides_no_spread_and_no_dependence(heavy, batches):
+    rng = np.random.default_rng(5)
+    X, w = 1e6 + rng.normal(size=(80, 3)), np.ones(80)
+    y, w[37] = X @ [1, 2, 3] + rng.normal(size=80), heavy
+
+    def fitted(X):
+        model = Regressor()
+        for rows in np.split(np.arange(80), batches):
+            model.partial_fit(X[rows], y[rows], w[rows])
+        return model
+
+    np.testing.assert_allclose(fitted(X).coef_, exact.Fit(X, y, w).coef, rtol=1e-11)
+    with pytest.warns(gramian.CollinearWarning):
+        assert fitted(np.c_[X, 0.1 * X[:, 0] + X[:, 1]]).aliased_.tolist() == [3]
