@@ -115,6 +115,12 @@ struct Product {
   Index cols;
 };
 
+/// The columns of moments: `size` in all, of which those from `features` on are targets.
+struct MomentShape {
+  Index features;
+  Index size;
+};
+
 struct LaneProblem;
 
 struct Kernels {
@@ -193,14 +199,16 @@ struct Kernels {
 
   // moments.cpp and lane_solver.cpp: one small problem in each lane, laid out as in lanes.hpp.
   /// to = from + one row. `to` may be `from`, and `work` has room for 4 `size` vectors.
-  void (*add_row)(double* to, const double* from, const double* row, Index size, double* work);
+  void (*add_row)(double* to, const double* from, const double* row, MomentShape shape,
+                  double* work);
   /// Adds one vector of a block's rows to the moments that `slots` point to, one each: single
   /// problems, padded to whole vectors. Starts to fetch those at `coming`. `work` has room for the
   /// moments, a row and the above.
-  void (*add_to_slots)(double* const* slots, double* const* coming, const double* block, Index size,
-                       double* work);
+  void (*add_to_slots)(double* const* slots, double* const* coming, const double* block,
+                       MomentShape shape, double* work);
   /// to = a + b, like `add_row`.
-  void (*merge_moments)(double* to, const double* a, const double* b, Index size, double* work);
+  void (*merge_moments)(double* to, const double* a, const double* b, MomentShape shape,
+                        double* work);
   /// to = from, with each lane's weights times its entry of `factors`. Moments have `length`
   /// vectors.
   void (*scale_moments)(double* to, const double* from, const double* factors, Index size,

@@ -51,13 +51,17 @@ struct LaneFactor {
     factor(as_float64);
   }
 
-  /// Row i of L, and on its diagonal what is left of the column's squares. Targets have rows too.
+  /// Row i of L, and on its diagonal what is left of the column's squares.
   [[nodiscard]] GRAMIAN_INLINE Wides lower(Index i) const { return triangle_.from(triangle(i)); }
+  /// The same for any column. A target's row is as if it came right after the features.
+  [[nodiscard]] GRAMIAN_INLINE Wides any_row(Index i) const {
+    return triangle_.from(moment::entries(features, i));
+  }
   /// A column's squares as they are factored, and about zero.
   [[nodiscard]] GRAMIAN_INLINE Vec squares(Index j) const { return squares_[j].high; }
   [[nodiscard]] GRAMIAN_INLINE Vec raw_squares(Index j) const { return squares_[j].low; }
   [[nodiscard]] GRAMIAN_INLINE Vec centered_squares(Index j) const {
-    return vector_at(moments, moment::gram(size, j, j));
+    return vector_at(moments, moment::gram({features, size}, j, j));
   }
   /// Above 0 where column j is aliased without being all zeros, as are the lanes of `collinear`.
   [[nodiscard]] GRAMIAN_INLINE Vec tolerance(Index j) const { return limits_[j].high; }
@@ -68,7 +72,7 @@ struct LaneFactor {
 
   /// Entry (i, j <= i) of the Gram matrix, about zero if there is no intercept.
   [[nodiscard]] GRAMIAN_INLINE Wide entry(Index i, Index j) const {
-    const Wide centered = wide_at(moments, moment::gram(size, i, j));
+    const Wide centered = wide_at(moments, moment::gram({features, size}, i, j));
     if (problem.intercept) return centered;
     const Wide sum = wide_at(moments, moment::weight) * wide_at(moments, moment::mean(i));
     return centered + term(sum, wide_at(moments, moment::mean(j)));
@@ -117,15 +121,18 @@ struct LaneFactor {
       means.set(i, problem.intercept ? mean : widen(Vec(0.0)));
       limits_.set(i, widen(Vec(0.0)));
       Vec magnitudes = magnitude(mean.high);
-      for (Index j = 0; j <= i; ++j) {
-        lower(i).set(j, entry(i, j));
-        magnitudes = magnitudes + magnitude(lower(i)[j].high);
+      const Wides own = any_row(i);
+      const Index last = lesser(i, features);
+      for (Index j = 0; j <= last; ++j) {
+        own.set(j, entry(i, j < last ? j : i));
+        magnitudes = magnitudes + magnitude(own[j].high);
       }
-      for (Index k = i + 1; k < size; ++k) {
-        magnitudes = magnitudes + magnitude(vector_at(moments, moment::gram(size, k, i)));
+      for (Index k = i + 1; k < size && i < features; ++k) {
+        magnitudes =
+            magnitudes + magnitude(vector_at(moments, moment::gram({features, size}, k, i)));
       }
       const Vec raw = mul_add(weight * mean.high, mean.high, centered_squares(i));
-      squares_.set(i, {lower(i)[i].high, raw});
+      squares_.set(i, {own[last].high, raw});
       sure = sure & (raw < Vec(problem.most_squares)) &
              ((Vec(problem.least_squares) < raw) | (magnitudes == Vec(0.0)));
     }
@@ -135,13 +142,13 @@ struct LaneFactor {
   GRAMIAN_INLINE void factor(bool as_float64) {
     for (Index j = 0; j < size; ++j) {
       const Index depth = lesser(j, features);
-      const Wides own = lower(j);
+      const Wides own = any_row(j);
       for (Index k = 0; k < depth; ++k) {
         row.set(k, own[k]);
         own.set(k, own[k] * inverse_pivots[k]);
       }
-      const Wide pivot = less_dot(own[j], own, row, depth);
-      own.set(j, pivot);
+      const Wide pivot = less_dot(own[depth], own, row, depth);
+      own.set(depth, pivot);
       if (j >= features) continue;
       const Truth small =
           (pivot.high < Vec(problem.small_pivot) * raw_squares(j)) & (Vec(0.0) < squares(j));
@@ -154,7 +161,8 @@ struct LaneFactor {
       rank = rank + only_if(kept, Vec(1.0));
       inverse_pivots.set(j, reciprocal(kept, pivot));
       for (Index i = j + 1; i < size && j > 0; ++i) {
-        lower(i).set(j, less_dot(lower(i)[j], lower(i), own, j));
+        const Wides below = any_row(i);
+        below.set(j, less_dot(below[j], below, own, j));
       }
     }
   }

@@ -12,7 +12,7 @@ class LaneSolver : LaneFactor {
                             double* estimates)
       : LaneFactor(given, sums, work, false),
         estimates_(estimates),
-        spare_{work + lane_work(size) / 2 * lanes} {}
+        spare_{work + lane_work({features, size}) / 2 * lanes} {}
 
   GRAMIAN_INLINE void run(const double* next) {
     invert();
@@ -56,8 +56,8 @@ class LaneSolver : LaneFactor {
     const Vec most = doubtful + Vec(problem.most_surprise);
     Truth chance = full.sure & (full.rank == rank + doubtful);
     for (Index y = features; y < size; ++y) {
-      const Wide rss = full.lower(y)[y];
-      const Vec loss = (lower(y)[y] - rss).high;
+      const Wide rss = full.any_row(y)[features];
+      const Vec loss = (any_row(y)[features] - rss).high;
       chance = chance & ((df < Vec(0.5)) | (loss * df < most * rss.high) |
                          (loss < Vec(problem.negligible) * centered_squares(y)));
     }
@@ -112,7 +112,7 @@ class LaneSolver : LaneFactor {
     return only_if(rss_noise(y) < rss, rss);
   }
   [[nodiscard]] GRAMIAN_INLINE Vec rss_noise(Index y) const {
-    const Wides coef = lower(y);
+    const Wides coef = any_row(y);
     Vec sum = squares(y);
     for (Index j = 0; j < features; ++j)
       sum = mul_add(coef[j].high * squares(j), coef[j].high, sum);
@@ -122,7 +122,7 @@ class LaneSolver : LaneFactor {
   /// Moves target y's coefficients to those of least norm, and gives their RSS. A lane where that
   /// is not as good as `rss` is in doubt.
   Vec minimise_norm(Index y, Vec rss) {
-    const Wides coef = lower(y);
+    const Wides coef = any_row(y);
     project_out(coef, features);
     Wide sum = entry(y, y);
     for (Index i = 0; i < features; ++i) {
@@ -143,9 +143,9 @@ class LaneSolver : LaneFactor {
   GRAMIAN_INLINE void solve(Index target, const double* next) {
     const Index y = features + target;
     double* out = estimates_ + EstimateLayout{features}.target(target) * lanes;
-    const Wides coef = lower(y);
+    const Wides coef = any_row(y);
     substitute_back(coef, features);
-    Vec rss = above_noise(coef[y].high, y);
+    Vec rss = above_noise(coef[features].high, y);
     if (any_collinear && problem.least_norm) rss = minimise_norm(y, rss);
     Wide intercept = means[y];
     for (Index j = features - 1; j >= 0; --j) {

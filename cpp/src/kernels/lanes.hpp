@@ -2,8 +2,8 @@
 //
 // A *row* is its weight, then its `size` values of [X, Y]. A weight of 0 is an absent row and one
 // of -1 a dropped row, whatever their values. *Moments* are the counts, the weight, the means, and
-// the packed Gram matrix about those means. Being centred, they merge by adding positive terms
-// alone, and need no shift that all their rows lie near.
+// the Gram matrix about those means, packed as in a State. Being centred, they merge by adding
+// positive terms alone, and need no shift that all their rows lie near.
 #pragma once
 
 #include "kernels/kernels.hpp"
@@ -52,8 +52,17 @@ inline constexpr Index rows = 0;
 inline constexpr Index dropped = 1;
 inline constexpr Index weight = 2;
 GRAMIAN_INLINE Index mean(Index j) { return 4 + 2 * j; }
-GRAMIAN_INLINE Index gram(Index size, Index i, Index j) { return mean(size) + i * (i + 1) + 2 * j; }
-GRAMIAN_INLINE Index vectors(Index size) { return gram(size, size, 0); }
+/// The entries of the Gram matrix before row i.
+GRAMIAN_INLINE Index entries(Index features, Index i) {
+  const Index rows = i < features ? i : features;
+  return rows * (rows + 1) / 2 + (i - rows) * (features + 1);
+}
+/// j is at most i, and below it only if it is a feature.
+GRAMIAN_INLINE Index gram(MomentShape shape, Index i, Index j) {
+  return mean(shape.size) +
+         2 * (entries(shape.features, i) + (j < shape.features ? j : shape.features));
+}
+GRAMIAN_INLINE Index vectors(MomentShape shape) { return gram(shape, shape.size, 0); }
 }  // namespace moment
 
 /// Where a fit's estimates are: first what the targets share, then each target's own.
@@ -78,7 +87,9 @@ struct EstimateLayout {
 };
 
 /// The vectors of work space that `solve_lanes` needs; enough for the other kernels too.
-GRAMIAN_INLINE Index lane_work(Index size) { return 2 * size * (size + 11); }
+GRAMIAN_INLINE Index lane_work(MomentShape shape) {
+  return 4 * (5 * shape.size + moment::entries(shape.features, shape.size));
+}
 
 }  // namespace GRAMIAN_ISA
 }  // namespace gramian::detail

@@ -13,8 +13,9 @@ constexpr double negligible_weight = 1e-280;
 /// to = a + the moments whose weight is `weight`, whose means are mean(j) and whose Gram entries
 /// plus_gram(entry, offset) adds.
 template <class Mean, class PlusGram>
-GRAMIAN_INLINE void merge(double* to, const double* a, Wide weight, Index size, double* work,
+GRAMIAN_INLINE void merge(double* to, const double* a, Wide weight, MomentShape shape, double* work,
                           Mean mean, PlusGram plus_gram) {
+  const Index size = shape.size;
   const Wide own = wide_at(a, moment::weight);
   const Wide sum = own + weight;
   // Stepping from the heavier mean keeps it exact beside no rows, or rows of negligible weight.
@@ -32,16 +33,19 @@ GRAMIAN_INLINE void merge(double* to, const double* a, Wide weight, Index size, 
     set_at(work, 2 * i, step);
     set_at(work, 2 * (size + i), gain * step);
   }
-  Index at = moment::gram(size, 0, 0);
+  Index at = moment::mean(size);
   for (Index i = 0; i < size; ++i) {
     const Wide scaled = wide_at(work, 2 * (size + i));
-    for (Index j = 0; j <= i; ++j, at += 2) {
+    const auto add = [&](Index j) {
       set_at(to, at, plus_gram(wide_at(a, at), at) + term(scaled, wide_at(work, 2 * j)));
-    }
+      at += 2;
+    };
+    for (Index j = 0; j < lesser(i, shape.features); ++j) add(j);
+    add(i);
   }
 }
 
-void add_row(double* to, const double* from, const double* row, Index size, double* work) {
+void add_row(double* to, const double* from, const double* row, MomentShape shape, double* work) {
   const Vec weight = load(row);
   const Truth present = Vec(0.0) < weight;
   const Truth counted = present | (weight == Vec(forgotten_weight));
@@ -49,14 +53,15 @@ void add_row(double* to, const double* from, const double* row, Index size, doub
   set_at(to, moment::dropped,
          vector_at(from, moment::dropped) + only_if(weight == Vec(dropped_weight), Vec(1.0)));
   merge(
-      to, from, widen(only_if(present, weight)), size, work,
+      to, from, widen(only_if(present, weight)), shape, work,
       [&](Index j) { return widen(only_if(present, vector_at(row, 1 + j))); },
       [](Wide entry, Index) { return entry; });
 }
 
-void add_to_slots(double* const* slots, double* const* coming, const double* block, Index size,
-                  double* work) {
-  const Index length = padded(moment::vectors(size));
+void add_to_slots(double* const* slots, double* const* coming, const double* block,
+                  MomentShape shape, double* work) {
+  const Index size = shape.size;
+  const Index length = padded(moment::vectors(shape));
   double* row = work + length * lanes;
   for (Index j = 0; j <= size; ++j) set_at(row, j, load(block + j * column_stride));
   Vec square[lanes];
@@ -68,7 +73,7 @@ void add_to_slots(double* const* slots, double* const* coming, const double* blo
     transpose(square);
     GRAMIAN_UNROLL for (Index k = 0; k < lanes; ++k) set_at(work, at + k, square[k]);
   }
-  add_row(work, work, row, size, row + (1 + size) * lanes);
+  add_row(work, work, row, shape, row + (1 + size) * lanes);
   for (Index at = 0; at < length; at += lanes) {
     GRAMIAN_UNROLL for (Index k = 0; k < lanes; ++k) square[k] = vector_at(work, at + k);
     transpose(square);
@@ -76,11 +81,11 @@ void add_to_slots(double* const* slots, double* const* coming, const double* blo
   }
 }
 
-void merge_moments(double* to, const double* a, const double* b, Index size, double* work) {
+void merge_moments(double* to, const double* a, const double* b, MomentShape shape, double* work) {
   set_at(to, moment::rows, vector_at(a, moment::rows) + vector_at(b, moment::rows));
   set_at(to, moment::dropped, vector_at(a, moment::dropped) + vector_at(b, moment::dropped));
   merge(
-      to, a, wide_at(b, moment::weight), size, work,
+      to, a, wide_at(b, moment::weight), shape, work,
       [&](Index j) { return wide_at(b, moment::mean(j)); },
       [&](Wide entry, Index at) { return entry + wide_at(b, at); });
 }

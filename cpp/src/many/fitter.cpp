@@ -160,7 +160,7 @@ State described(const Batch& batch) {
 
 LaneFitter::LaneFitter(State columns, const FitOptions& options, const FitOutput& out)
     : Fitter(columns.features, columns.targets, options, out),
-      work_(lane_work(features_ + targets_)),
+      work_(lane_work(shape_of(columns))),
       estimates_(EstimateLayout{features_}.target(targets_)),
       sums_(std::move(columns)) {
   double finest = 0x1p-10;
@@ -241,7 +241,8 @@ void write_moments(const State& sums, Lane moments) {
     set(moment::mean(i), offset + DD{sums.shift[1 + i], 0});
     for (Index k = 0; k <= std::min(i, sums.features); ++k) {
       const Index j = k < sums.features ? k : i;
-      set(moment::gram(size, i, j), entry(sums, 1 + i, 1 + j) - offset * entry(sums, 1 + j, 0));
+      set(moment::gram(shape_of(sums), i, j),
+          entry(sums, 1 + i, 1 + j) - offset * entry(sums, 1 + j, 0));
     }
   }
 }
@@ -259,7 +260,8 @@ bool load_sums(Lane moments, State& sums) {
     set_entry(sums, 1 + i, 0, sum);
     for (Index k = 0; k <= std::min(i, sums.features); ++k) {
       const Index j = k < sums.features ? k : i;
-      set_entry(sums, 1 + i, 1 + j, at(moment::gram(size, i, j)) + sum * at(moment::mean(j)).low);
+      set_entry(sums, 1 + i, 1 + j,
+                at(moment::gram(shape_of(sums), i, j)) + sum * at(moment::mean(j)).low);
     }
   }
   for (Index j = 0; j <= size; ++j) {

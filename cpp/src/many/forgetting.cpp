@@ -37,12 +37,12 @@ void Forgetting::clear_faded(Lane moments) const {
   const auto clear = [&](Index at) { moments[at] = moments[at + 1] = 0; };
   for (const Index j : in_range_) {
     const double mean = moments[moment::mean(j)];
-    const double squares = moments[moment::gram(size_, j, j)];
+    const double squares = moments[moment::gram({features_, size_}, j, j)];
     if (!(squares + moments[moment::weight] * mean * mean < faded_squares)) continue;
     clear(moment::mean(j));
-    for (Index k = 0; k < size_; ++k) {
-      if (k == j || std::min(j, k) < features_)
-        clear(moment::gram(size_, std::max(j, k), std::min(j, k)));
+    clear(moment::gram({features_, size_}, j, j));
+    for (Index k = 0; k < (j < features_ ? size_ : features_); ++k) {
+      clear(moment::gram({features_, size_}, std::max(j, k), std::min(j, k)));
     }
   }
 }

@@ -21,7 +21,7 @@ namespace {
 constexpr Index task_doubles = 1 << 14;
 
 Index columns_of(const GroupState& state) { return state.features + state.targets; }
-Index length_of(const GroupState& state) { return moment::vectors(columns_of(state)); }
+Index length_of(const GroupState& state) { return moment::vectors(shape_of(state)); }
 
 /// Copies groups between a state and lanes.
 struct StoredLanes {
@@ -69,22 +69,24 @@ void merge_into(GroupState& state, const std::vector<Index>& groups, const Execu
         stored.start(lanes.own, &groups[first], count);
         lanes.other.clear();
         for (Index k = 0; k < count; ++k) fill(first + k, lanes.other.lane(k));
-        kernels().merge_moments(lanes.own[0], lanes.own[0], lanes.other[0], size, lanes.work[0]);
+        kernels().merge_moments(lanes.own[0], lanes.own[0], lanes.other[0], shape_of(state),
+                                lanes.work[0]);
         stored.finish(lanes.own, &groups[first], count);
       });
 }
 
-/// Where each double of the moments of `columns` lies among those of `size` columns; -1 for zeros.
-std::vector<Index> sources_of(const std::vector<Index>& columns, Index size) {
+/// Where each double of the moments of `columns` lies among those of a state; -1 for zeros.
+std::vector<Index> sources_of(const std::vector<Index>& columns, const GroupState& from) {
   std::vector<Index> sources{moment::rows, moment::dropped, moment::weight, moment::weight + 1};
   const auto add = [&](bool present, Index offset) {
     for (const Index part : {0, 1}) sources.push_back(present ? offset + part : -1);
   };
   for (const Index column : columns) add(column >= 0, moment::mean(column));
+  const std::size_t features = columns.size() - from.targets;
   for (std::size_t i = 0; i < columns.size(); ++i) {
-    for (std::size_t j = 0; j <= i; ++j) {
-      const auto [low, high] = std::minmax(columns[i], columns[j]);
-      add(low >= 0, moment::gram(size, high, low));
+    for (std::size_t j = 0; j <= std::min(i, features); ++j) {
+      const auto [low, high] = std::minmax(columns[i], columns[j < features ? j : i]);
+      add(low >= 0, moment::gram(shape_of(from), high, low));
     }
   }
   return sources;
@@ -183,7 +185,7 @@ GroupSums& GroupSums::add(const Columns& x, const Columns& y, const View& labels
       write_moments(sums[k].state(), moments);
       if (!overflows[k]) return;
       moments[moment::rows] = static_cast<double>(all.grouping.size(wave[k]));
-      moments[moment::gram(columns_of(state_), 0, 0)] = std::numeric_limits<double>::infinity();
+      moments[moment::gram(shape_of(state_), 0, 0)] = std::numeric_limits<double>::infinity();
     });
   }
   return *this;
@@ -221,7 +223,7 @@ GroupSums& GroupSums::merge(const GroupSums& other, const std::vector<Index>& la
       state_.rounding.insert(state_.rounding.end(), common.rounding.begin(), common.rounding.end());
     }
   }
-  const std::vector<Index> sources = sources_of(columns, columns_of(from));
+  const std::vector<Index> sources = sources_of(columns, from);
   const Index length = length_of(state_);
   merge_into(state_, labels, execution, [&, step = length_of(from)](Index group, Lane moments) {
     for (Index i = 0; i < length; ++i) {
@@ -238,7 +240,7 @@ void GroupSums::fit(const FitOutput& out, const FitOptions& options,
   const auto load = [&](Index group, Lane lane) {
     for (Index i = 0; i < length; ++i) lane[i] = state_.moments[group * length + i];
   };
-  if (1 + columns_of(state_) > most_lane_columns || is_mixed(state_)) {
+  if (!suits_lanes(shape_of(state_)) || is_mixed(state_)) {
     const Fitter fitter(state_.features, state_.targets, options, out);
     for_fits(groups(), columns_of(state_), execution, [&](Index group, const Execution& own) {
       const Buffer moments(length);

@@ -40,10 +40,10 @@ class MomentTable {
  public:
   MomentTable(const Batch& batch, const GroupNumbers& labels)
       : labels_(labels),
-        size_(batch.features + batch.targets),
-        length_(round_up(moment::vectors(size_), max_lanes)),
+        shape_(shape_of(batch)),
+        length_(round_up(moment::vectors(shape_), max_lanes)),
         reader_(batch),
-        work_(length_ + 1 + 5 * size_),
+        work_(length_ + 1 + 5 * shape_.size),
         last_used_(labels.groups() + 1) {}
 
   /// The moments of rows [first, last), a vector of groups at a time.
@@ -96,13 +96,13 @@ class MomentTable {
       waiting |= waits;
     }
     kernel_.add_to_slots(&places_[first], &places_[first + rows_ahead], reader_.column(0) + first,
-                         size_, work_[0]);
+                         shape_, work_[0]);
     return !waiting;
   }
 
   const Kernels& kernel_ = kernels();
   const GroupNumbers& labels_;
-  Index size_;
+  MomentShape shape_;
   Index length_;
   RowReader reader_;
   double* slots_ = nullptr;
@@ -118,18 +118,19 @@ class MomentTable {
 bool fit_by_table(const Batch& batch, const GroupNumbers& labels, const FitOptions& options,
                   const FitOutput& out, const Execution& execution) {
   const Index size = batch.features + batch.targets;
+  const MomentShape shape = shape_of(batch);
   const Index groups = labels.groups();
-  if (size > most_columns || groups * moment::vectors(size) > most_doubles) return false;
+  if (size > most_columns || groups * moment::vectors(shape) > most_doubles) return false;
   const Index length = std::max(least_segment_rows, segment_rows_per_group * groups);
   if (batch.rows < 2 * length || !well_mixed(labels)) return false;
 
   const Index lanes = kernels().lanes;
   const Index vectors = round_up(groups, lanes) / lanes;
-  const LaneSummer merger(size);
+  const LaneSummer merger(shape);
   std::optional<LaneArrays> sums;
   try {
     sums = sum_segments(
-        Segments::of_length(batch.rows, static_cast<double>(moment::vectors(size)), length),
+        Segments::of_length(batch.rows, static_cast<double>(moment::vectors(shape)), length),
         execution, [&] { return MomentTable(batch, labels); },
         [](MomentTable& table, Index first, Index last) { return table.sum(first, last); },
         [&](LaneArrays& total, const LaneArrays& part) {

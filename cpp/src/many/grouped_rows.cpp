@@ -23,13 +23,14 @@ constexpr Index most_piece_cells = 1 << 23;
 /// Large groups are summed in waves whose sums take about this much memory.
 constexpr double wave_bytes = 2e8;
 
-/// The memory that one Accumulator of `size` columns takes.
-double sums_bytes(Index size) { return 8 * static_cast<double>(size * (size + 5)) + 200; }
+/// The memory that one Accumulator takes.
+double sums_bytes(MomentShape shape) {
+  return 16 * static_cast<double>(Packing{1 + shape.features}.start(1 + shape.size) + shape.size) +
+         220;
+}
 
 /// The most rows of a small group; -1 where the columns are too many for lanes.
-Index small_limit(const GroupedRows& all) {
-  return 1 + all.x.cols() + all.y.cols() <= most_lane_columns ? most_lane_rows : -1;
-}
+Index small_limit(const GroupedRows& all) { return suits_lanes(all.shape()) ? most_lane_rows : -1; }
 
 struct GroupPiece {
   Index slot;
@@ -69,7 +70,7 @@ std::vector<Index> GroupedRows::small_groups(Index least_rows) const {
 
 std::vector<std::vector<Index>> GroupedRows::large_groups() const {
   const Index limit = small_limit(*this);
-  const double most = wave_bytes / sums_bytes(1 + x.cols() + y.cols());
+  const double most = wave_bytes / sums_bytes(shape());
   std::vector<std::vector<Index>> waves;
   for (Index g = 0; g < grouping.groups(); ++g) {
     if (grouping.size(g) <= limit) continue;
@@ -82,12 +83,12 @@ std::vector<std::vector<Index>> GroupedRows::large_groups() const {
 std::vector<Accumulator> GroupedRows::sums(const std::vector<Index>& groups,
                                            std::vector<bool>* overflows) const {
   const Index size = 1 + x.cols() + y.cols();
-  require_memory(static_cast<double>(groups.size()) * sums_bytes(size), [&] {
+  require_memory(static_cast<double>(groups.size()) * sums_bytes(shape()), [&] {
     return std::to_string(groups.size()) + " groups of " + std::to_string(size - 1) + " columns";
   });
   std::vector<Accumulator> totals(groups.size(), Accumulator(x.cols(), y.cols()));
   const Index longest = std::clamp(std::max(piece_cells / size, piece_rows_per_column * size),
-                                   Index{1}, std::max(most_piece_cells / size, 2 * size));
+                                   Index{1}, std::max(most_piece_cells / size, 2 * x.cols() + 4));
   std::vector<GroupPiece> pieces;
   double rows = 0;
   for (std::size_t slot = 0; slot < groups.size(); ++slot) {
@@ -107,7 +108,7 @@ std::vector<Accumulator> GroupedRows::sums(const std::vector<Index>& groups,
   // Threads share out narrow pieces, and work together on each wide one.
   const bool wide = size > shared_columns;
   const auto tasks = static_cast<Index>(pieces.size());
-  const double cycles = rows * static_cast<double>(size * (size + 100)) / 20;
+  const double cycles = rows * static_cast<double>(size * (x.cols() + 102)) / 20;
   const int threads = wide ? 1 : threads_for(options.execution, tasks, cycles);
   std::vector<Selection> selections(threads, Selection(x, y, options.weights));
   using Summed = std::optional<std::pair<Index, Accumulator>>;

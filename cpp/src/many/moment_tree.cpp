@@ -16,8 +16,7 @@ Index last_row(Index level, Index node) {
 }  // namespace
 
 MomentTree::MomentTree(const Batch& batch, const Forgetting* forgetting, const Execution& execution)
-    : forgetting_(forgetting), length_(moment::vectors(batch.features + batch.targets)) {
-  const Index size = batch.features + batch.targets;
+    : forgetting_(forgetting), length_(moment::vectors(shape_of(batch))) {
   const Index lanes = kernels().lanes;
   struct Scratch {
     RowReader reader;
@@ -54,7 +53,10 @@ MomentTree::MomentTree(const Batch& batch, const Forgetting* forgetting, const E
     const auto cycles = static_cast<double>(count * length_ * (level == 0 ? tile_rows : 4));
     for_segments(
         {count, lanes, (count + lanes - 1) / lanes, cycles}, execution,
-        [&] { return Scratch{RowReader(batch), LaneSummer(size), LaneArrays(length_, 2)}; }, sum);
+        [&] {
+          return Scratch{RowReader(batch), LaneSummer(shape_of(batch)), LaneArrays(length_, 2)};
+        },
+        sum);
   }
 }
 

@@ -81,7 +81,7 @@ Index LaneSummer::load(RowReader& reader, const Ranges& ranges, bool backwards, 
                   backwards ? -step : step);
     }
     for (Index k = range.size(); k < longest; ++k) {
-      for (Index j = 0; j <= size_; ++j) rows_.lane(lane, k)[j] = 0;
+      for (Index j = 0; j <= shape_.size; ++j) rows_.lane(lane, k)[j] = 0;
     }
   }
   return longest;

@@ -10,6 +10,12 @@
 
 namespace gramian::detail {
 
+/// That of a batch or a state.
+template <class Counted>
+MomentShape shape_of(const Counted& columns) {
+  return {columns.features, columns.features + columns.targets};
+}
+
 /// One lane of an array of vectors.
 struct Lane {
   double* data;
@@ -77,7 +83,8 @@ class LaneSummer {
   /// The most rows that `load` takes.
   static constexpr Index depth = block_rows + 1;
 
-  explicit LaneSummer(Index size) : size_(size), rows_(1 + size, depth), work_(4 * size) {}
+  explicit LaneSummer(MomentShape shape)
+      : shape_(shape), rows_(1 + shape.size, depth), work_(4 * shape.size) {}
 
   /// Loads each range's rows, from its last one down if `backwards`, and pads them with absent
   /// rows to `least` or to the longest. Returns that number.
@@ -86,17 +93,17 @@ class LaneSummer {
 
   /// to = from + loaded row k.
   void add_row(double* to, const double* from, Index k) const {
-    kernel_.add_row(to, from, rows_[k], size_, work_[0]);
+    kernel_.add_row(to, from, rows_[k], shape_, work_[0]);
   }
   void merge(double* to, const double* a, const double* b) const {
-    kernel_.merge_moments(to, a, b, size_, work_[0]);
+    kernel_.merge_moments(to, a, b, shape_, work_[0]);
   }
   /// to = from, with the weights in each of the first `count` lanes times factor(lane).
   template <class Factor>
   void scale(const LaneArrays& to, const double* from, Index count, Factor factor) const {
     for (Index lane = 0; lane < kernel_.lanes; ++lane)
       work_[0][lane] = lane < count ? factor(lane) : 1;
-    kernel_.scale_moments(to[0], from, work_[0], size_, to.length());
+    kernel_.scale_moments(to[0], from, work_[0], shape_.size, to.length());
   }
   /// Weights the loaded rows of each range as of the last row of that lane's range in `as_of`.
   void age(const Forgetting& forgetting, const Ranges& ranges, const Ranges& as_of,
@@ -107,7 +114,7 @@ class LaneSummer {
 
  private:
   const Kernels& kernel_ = kernels();
-  Index size_;
+  MomentShape shape_;
   LaneArrays rows_;
   LaneArrays work_;
 };

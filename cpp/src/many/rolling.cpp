@@ -63,13 +63,13 @@ class RunFitter {
  public:
   explicit RunFitter(const Rolling& rolling)
       : rolling_(rolling),
-        size_(rolling.batch.features + rolling.batch.targets),
+        shape_(shape_of(rolling.batch)),
         behind_(rolling.batch),
         ahead_(rolling.batch),
-        summer_(size_),
-        suffixes_(moment::vectors(size_), rolling.run_length + 1),
-        prefix_(moment::vectors(size_)),
-        window_(moment::vectors(size_)),
+        summer_(shape_),
+        suffixes_(moment::vectors(shape_), rolling.run_length + 1),
+        prefix_(moment::vectors(shape_)),
+        window_(moment::vectors(shape_)),
         fitter_(rolling.columns, rolling.options, rolling.out) {}
 
   /// Takes at most one run for each lane, and gives up once go_on() is false.
@@ -177,7 +177,7 @@ class RunFitter {
   }
 
   const Rolling& rolling_;
-  Index size_;
+  MomentShape shape_;
   RowReader behind_;
   RowReader ahead_;
   LaneSummer summer_;
@@ -239,7 +239,7 @@ void fit_rolling(const Columns& x, const Columns& y, const Windows& windows, con
   const Batch& batch = ordered ? ordered->batch() : given;
   if (batch.rows == 0) return;
   const Index lanes = kernels().lanes;
-  const Index doubles = moment::vectors(size);
+  const Index doubles = moment::vectors(shape_of(batch));
   Index length = block_rows;
   while (length > least_run && length * doubles > suffix_doubles) length /= 2;
   const std::vector<WindowRun> runs = plan_runs(windows, batch.rows, length);
@@ -248,8 +248,8 @@ void fit_rolling(const Columns& x, const Columns& y, const Windows& windows, con
   });
 
   const auto count = static_cast<Index>(runs.size());
-  const double cycles =
-      static_cast<double>(batch.rows) * static_cast<double>(800 + doubles * (size + 16)) / 8;
+  const double cycles = static_cast<double>(batch.rows) *
+                        static_cast<double>(800 + doubles * (batch.features + 17)) / 8;
   const Index runs_a_task =
       round_up(1 + static_cast<Index>(task_cycles / cycles * static_cast<double>(count)), lanes);
   const Segments tasks{count, runs_a_task, (count + runs_a_task - 1) / runs_a_task, cycles};

@@ -19,8 +19,8 @@ class SmallGroups {
   SmallGroups(const GroupedRows& all, Lanes lanes)
       : all_(all),
         chosen_(all.x, all.y, all.options.weights),
-        summer_(all.x.cols() + all.y.cols()),
-        moments_(moment::vectors(all.x.cols() + all.y.cols())),
+        summer_(all.shape()),
+        moments_(moment::vectors(all.shape())),
         lanes_(std::move(lanes)) {}
 
   void sum(const Index* groups, Index count) {
@@ -76,10 +76,10 @@ void sum_small_groups(const GroupedRows& all, Index least_rows, Make make) {
   Index cells = 0;
   double cycles = 0;
   for (Index k = 1; k <= count; ++k) {
-    cells += (all.grouping.size(groups[k - 1]) + size) * size;
+    cells += (all.grouping.size(groups[k - 1]) + all.x.cols() + 1) * size;
     if (k < count && (cells < task_cells || k % max_lanes != 0)) continue;
     cuts.push_back(k);
-    cycles += static_cast<double>(std::exchange(cells, 0) * (size + 30)) / 2;
+    cycles += static_cast<double>(std::exchange(cells, 0) * (all.x.cols() + 31)) / 2;
   }
   for_segments(
       {count, 1, static_cast<Index>(cuts.size()) - 1, cycles}, all.options.execution,

@@ -63,7 +63,7 @@ struct Subsets {
     const auto size = static_cast<Index>(task.columns.size());
     Fits fits(lanes, size, sums.targets());
     LaneFitter fitter(sums.select(task.columns).state(), options, fits.output());
-    const LaneArrays chosen(moment::vectors(size + sums.targets()));
+    const LaneArrays chosen(moment::vectors({size, size + sums.targets()}));
     chosen.clear();
     std::vector<std::vector<Index>> columns(lanes);
     std::vector<Index> next = task.columns;
@@ -98,9 +98,10 @@ struct Subsets {
       const Index row = source(i);
       copy(moment::mean(i), moment::mean(row));
       for (Index j = 0; j < std::min(i, features); ++j) {
-        copy(moment::gram(size, i, j), moment::gram(whole, row, columns[j]));
+        copy(moment::gram({features, size}, i, j),
+             moment::gram({sums.features(), whole}, row, columns[j]));
       }
-      copy(moment::gram(size, i, i), moment::gram(whole, row, row));
+      copy(moment::gram({features, size}, i, i), moment::gram({sums.features(), whole}, row, row));
     }
   }
 
@@ -161,7 +162,7 @@ void fit_subsets(const Accumulator& sums, Index most, const FitOutput& out, std:
   using namespace detail;
   const Index count = count_subsets(sums, most);
   Subsets subsets{sums, options, out, included};
-  subsets.moments.resize(moment::vectors(sums.features() + sums.targets()));
+  subsets.moments.resize(moment::vectors(shape_of(sums.state())));
   write_moments(sums.state(), {subsets.moments.data(), 1});
   const double* rounding = sums.state().rounding.data() + 1;
   subsets.one_type = std::all_of(rounding, rounding + sums.features(),

@@ -161,3 +161,17 @@ def test_targets_at_the_edge_of_the_grid_are_counted():
     assert model.plot_path().get_suptitle() == "Least error at alpha = 0 to 10"
     with pytest.raises(ValueError, match="one alpha for all targets"):
         model.explain()
+
+
+@pytest.mark.filterwarnings("ignore::gramian.GramianWarning")
+@pytest.mark.parametrize("targets", [3, 20_000])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_groups_and_windows_fit_each_target_as_alone(targets, intercept):
+    X, Y = data(24, 3, targets)
+    X[:12, 2] = X[:12, 0]
+    for fit, rows in [(gramian.fit_groups, np.arange(24) // 12), (gramian.fit_rolling, 8)]:
+        together = fit(X, Y, rows, fit_intercept=intercept)
+        for t in (0, 1, targets - 1):
+            alone = fit(X, Y[:, t], rows, fit_intercept=intercept)
+            for name in ("coef", "std_err", "intercept", "r2"):
+                assert_allclose(getattr(together, name)[:, t], getattr(alone, name), rtol=1e-12)
