@@ -43,8 +43,8 @@ class Settings(NamedTuple):
             return self
         if len(self.alpha) not in (1, targets):
             raise ValueError(
-                f"alpha has {len(self.alpha)} penalties, but y has {targets} "
-                f"column{'s' * (targets != 1)}; give one penalty, or one for each target"
+                f"alpha must be one penalty, or one for each target ({targets}), "
+                f"but it has {len(self.alpha)}"
             )
         return self._replace(alpha=self.alpha[0]) if len(set(self.alpha)) == 1 else self
 
