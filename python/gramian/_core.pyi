@@ -1,7 +1,7 @@
 """The C++ core. Its mathematics and contracts are stated in cpp/include/gramian."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, TypeAlias
+from typing import Any, ClassVar, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -361,3 +361,55 @@ class Influence:
     ) -> None: ...
     def take(self, fit: Inference, /) -> list[_Floats]:
         """Verifies the rows, and hands over the fields of the C++ struct in their order."""
+
+_EffectCodes: TypeAlias = Sequence[NDArray[np.signedinteger]]
+"""For each effect, an int32 a row. A row with a negative one is absent."""
+
+class EffectGraph:
+    """`solve` changes it, so it belongs to one thread."""
+
+    leverage_levels: ClassVar[int]
+    def __init__(
+        self,
+        codes: _EffectCodes,
+        levels: Sequence[int],
+        weights: _Floats | None,
+        repeated: NDArray[np.uint8] | None,
+        threads: int,
+        /,
+    ) -> None: ...
+    @property
+    def singletons(self) -> int: ...
+    def weights(self, effect: int, /) -> _Floats: ...
+    def components(self, a: int, b: int, /) -> tuple[int, NDArray[np.int32], NDArray[np.int32]]: ...
+    def rank(self, effects: Sequence[int], /) -> int: ...
+    def solve(
+        self, sums: list[_Floats], squares: _Floats, threads: int, /
+    ) -> tuple[list[_Floats], _Floats]:
+        """The effects and each column's error. It empties `sums`."""
+    def leverage(self, codes: _EffectCodes, threads: int, /) -> _Floats: ...
+
+def sum_by_level(
+    x: _Columns,
+    y: _Columns,
+    codes: _EffectCodes,
+    levels: Sequence[int],
+    weights: _Floats | None,
+    threads: int,
+    /,
+) -> tuple[list[_Floats], _Floats, _Floats]:
+    """Levels × columns for each effect; then each column's squares, and its rounding."""
+
+def demean(
+    x: _Columns,
+    y: _Columns,
+    tables: Sequence[_Floats],
+    codes: _EffectCodes,
+    compensated: bool,
+    threads: int,
+    /,
+) -> _Floats:
+    """Columns × rows."""
+
+def accurate(sums: Accumulator, absorbed: Absorbed, threads: int, /) -> bool: ...
+def require_converged(absorbed: Absorbed, /) -> None: ...

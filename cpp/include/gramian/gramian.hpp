@@ -1,6 +1,7 @@
 // gramian: least squares by the normal equation. This header gathers the whole API.
 #pragma once
 
+#include "gramian/absorb.hpp"
 #include "gramian/accumulator.hpp"
 #include "gramian/columns.hpp"
 #include "gramian/compressed.hpp"

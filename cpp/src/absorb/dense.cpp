@@ -13,6 +13,8 @@ namespace {
 
 /// In S scaled to a unit diagonal, a smaller pivot is the rounding of a zero.
 constexpr double least_pivot = 1e-10;
+/// Beyond this, the inverse of S would leave the leverage too few digits.
+constexpr double most_condition = 1e8;
 
 /// S, without the nodes whose rows are empty, scaled to a unit diagonal and factored.
 struct DenseFactor {
@@ -36,6 +38,12 @@ struct DenseFactor {
     }
     const auto entry = [&](Index i, Index j) { return lower[packed(i, j)]; };
     if (size > 0) factor.emplace(size, entry, least_pivot, execution);
+  }
+
+  [[nodiscard]] Index rank() const {
+    Index kept = 0;
+    for (Index j = 0; j < size; ++j) kept += factor->skipped(j) ? 0 : 1;
+    return kept;
   }
 
   Index size = 0;
@@ -67,10 +75,7 @@ Index reduced_rank(const Groups& groups) {
     const auto rows = static_cast<double>(groups.starts[g + 1] - groups.starts[g]);
     unweighted.inverses[g] = rows > 0 ? 1 / rows : 0;
   }
-  const DenseFactor dense(groups.row_weights.empty() ? groups : unweighted, {1});
-  Index rank = 0;
-  for (Index j = 0; j < dense.size; ++j) rank += dense.factor->skipped(j) ? 0 : 1;
-  return rank;
+  return DenseFactor(unweighted, {1}).rank();
 }
 
 // With e a row's dummies of the other effects and m their mean in its group, its leverage over its
@@ -88,6 +93,12 @@ std::vector<double> dummy_leverage(const Graph& graph, const EffectCodes& codes,
   }
   if (codes.size() != graph.order.size()) throw std::invalid_argument("the effects differ");
   const DenseFactor dense(groups, execution);
+  if (dense.size > 0 && (dense.factor->inverse_norm() > most_condition ||
+                         (!groups.row_weights.empty() && dense.rank() != reduced_rank(groups)))) {
+    throw std::invalid_argument(
+        "the effects' levels are too weakly linked to give each row's leverage, which HC2, HC3 and "
+        "diagnostics need; use HC1 or clustered errors");
+  }
   const std::vector<double> inverse = inverse_of(dense, execution);
   const Index stride = dense.size + 1;
   const auto place = [&](Node node) {

@@ -3,15 +3,14 @@
 #include <numeric>
 #include <stdexcept>
 
-#include "gramian/absorb.hpp"
+#include "absorb/graph.hpp"
 #include "linalg/gram.hpp"
 
 namespace gramian {
 namespace {
 
-/// The bound on the errors that passes, as a share of what the fit leaves of each column. They move
-/// the coefficients by its square, and robust errors by a small part of it.
-constexpr double accepted_share = 3e-11;
+/// A column may count as aliased under errors of up to this share of its length.
+constexpr double aliased_share = 1e-12;
 /// After a correction, errors beyond this share of a column's length are a failure.
 constexpr double refused_share = 1e-7;
 
@@ -34,19 +33,21 @@ bool accurate(const Accumulator& demeaned, const Absorbed& absorbed, const Execu
   const auto length = [&](Index j) {
     return std::sqrt(detail::raw_squares(demeaned.state(), 1 + j));
   };
+  const double share = detail::accepted_share(demeaned.rows());
   std::vector<bool> aliased(fit.features);
   for (const Index j : fit.aliased) aliased[j] = true;
   for (Index j = 0; j < fit.features; ++j) {
     // An aliased column must be so by its own rounding, and not by a loose bound on the solver's.
-    const double allowed = aliased[j] ? absorbed.lengths[j] / 100 : length(j) / fit.condition;
-    if (absorbed.errors[j] > accepted_share * allowed) return false;
+    const double allowed =
+        aliased[j] ? aliased_share * absorbed.lengths[j] : share * length(j) / fit.condition;
+    if (absorbed.errors[j] > allowed) return false;
   }
   for (Index t = 0; t < fit.targets; ++t) {
     double error = absorbed.errors[fit.features + t];
     for (Index j = 0; j < fit.features; ++j) {
       error += std::abs(fit.coef[t * fit.features + j]) * absorbed.errors[j];
     }
-    if (error > accepted_share * std::sqrt(fit.rss[t])) return false;
+    if (error > share * std::sqrt(fit.rss[t])) return false;
   }
   return true;
 }

@@ -5,7 +5,7 @@
 #include <limits>
 #include <stdexcept>
 
-#include "absorb/chunks.hpp"
+#include "absorb/parts.hpp"
 #include "linalg/gram.hpp"
 #include "parallel.hpp"
 

@@ -8,6 +8,7 @@
 // different nodes joins them by an edge of weight w_i w_j / (the group's weight).
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <optional>
 #include <vector>
@@ -73,6 +74,13 @@ struct Graph {
   std::optional<SparseRows> matrix;
   std::optional<SampledCholesky> factor;
 };
+
+/// The bound on the effects' errors that passes, as a share of what the fit leaves of each column.
+/// They move the coefficients by its square. Robust errors move by a mean of the rows' errors,
+/// which falls as the root of their number.
+inline double accepted_share(Index rows) {
+  return 3e-11 * std::clamp(std::sqrt(static_cast<double>(rows) / 1000), 1.0, 30.0);
+}
 
 /// In solver.cpp.
 Effects solve_effects(Graph& graph, LevelSums sums, const Execution& execution);

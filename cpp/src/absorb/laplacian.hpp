@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "gramian/execution.hpp"
-#include "gramian/view.hpp"
+#include "kernels/effects.hpp"
 
 namespace gramian::detail {
 
@@ -21,6 +21,7 @@ struct Edge {
 
 struct SparseRows {
   [[nodiscard]] Index entries() const { return starts.back(); }
+  [[nodiscard]] SparseView view() const { return {starts.data(), columns.data(), values.data()}; }
 
   std::vector<Index> starts = {0};
   std::vector<Node> columns;

@@ -2,8 +2,8 @@
 // weight, each row i of the group adds w_i ([i is in a] - s) to the columns of all its nodes.
 #include <atomic>
 
-#include "absorb/chunks.hpp"
 #include "absorb/graph.hpp"
+#include "absorb/parts.hpp"
 #include "parallel.hpp"
 
 namespace gramian::detail {

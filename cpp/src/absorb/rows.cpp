@@ -4,8 +4,9 @@
 #include <numeric>
 #include <stdexcept>
 
-#include "absorb/chunks.hpp"
+#include "absorb/parts.hpp"
 #include "gramian/absorb.hpp"
+#include "kernels/effects.hpp"
 #include "rows/pass.hpp"
 #include "sums/sum_batch.hpp"
 
@@ -57,11 +58,18 @@ class DenseRows {
   [[nodiscard]] const std::vector<Index>& present() const { return present_; }
   [[nodiscard]] const double* column(Index j) const { return columns_[1 + j]; }
 
-  template <int N>
-  [[nodiscard]] Lanes<N> row(Index i, Index first_column) const {
-    Lanes<N> lanes;
-    for (Index j = 0; j < N; ++j) lanes[j] = column(first_column + j)[i];
-    return lanes;
+  /// Calls action(block, its first column) for the rows in hand, a few columns at a time.
+  template <class Action>
+  void for_columns(Index first, const std::vector<double*>& tables, Action action) {
+    const Index width = batch_.features + batch_.targets;
+    for (Index j = 0; j < width; j += most_effect_columns) {
+      moved_ = tables;
+      for (double*& table : moved_) table += j;
+      action(LevelBlock{&columns_[1 + j], std::min(most_effect_columns, width - j), present_.data(),
+                        static_cast<Index>(present_.size()), first, batch_.rows - 1, codes_.data(),
+                        moved_.data(), levels_.data(), static_cast<Index>(tables.size()), width},
+             j);
+    }
   }
 
  private:
@@ -83,6 +91,7 @@ class DenseRows {
   const std::vector<Index>& levels_;
   Block block_;
   std::vector<double*> columns_;
+  std::vector<double*> moved_;
   std::vector<Index> present_;
 };
 
@@ -90,18 +99,6 @@ class DenseRows {
 Batch batch_of(const Columns& x, const Columns& y, const std::optional<View>& no_weights) {
   const Batch plain(x, &y, no_weights, Missing::raise);
   return {x, &y, no_weights, plain.sparse.empty() ? Missing::raise : Missing::drop};
-}
-
-/// Starts to load the rows of a large table that a block will need.
-void fetch_levels(const double* table, Index levels, Index width, const std::int32_t* codes,
-                  Index first, const std::vector<Index>& present) {
-  constexpr Index cached_values = 1 << 16;
-  if (levels * width <= cached_values) return;
-  for (const Index i : present) {
-    const double* row = table + width * codes[first + i];
-    fetch(row);
-    if (width > 2) fetch(row + width - 1);
-  }
 }
 
 [[noreturn]] void refuse_column(const Batch& batch, DenseRows rows, const double* weights,
@@ -122,6 +119,24 @@ void add(std::vector<double>& total, const std::vector<double>& part) {
 }
 
 }  // namespace
+
+inline namespace baseline {
+extern const EffectKernels effect_table;
+}
+inline namespace avx2 {
+extern const EffectKernels effect_table;
+}
+inline namespace avx512 {
+extern const EffectKernels effect_table;
+}
+
+const EffectKernels& effect_kernels() {
+#ifdef GRAMIAN_X86_64
+  if (kernels().lanes > 2) return kernels().lanes > 4 ? avx512::effect_table : avx2::effect_table;
+#endif
+  return baseline::effect_table;
+}
+
 }  // namespace detail
 
 using namespace detail;
@@ -141,24 +156,13 @@ LevelSums sum_by_level(const Columns& x, const Columns& y, const EffectCodes& co
   });
   const auto sum = [&](DenseRows& rows, Index from, Index to) {
     LevelSums part{{}, std::vector<double>(width), {}};
-    for (const Index count : levels) part.sums.push_back(zeros(count * width));
+    std::vector<double*> tables;
+    for (const Index count : levels)
+      tables.push_back(part.sums.emplace_back(zeros(count * width)).data());
     for_blocks(from, to, [&](Index first, Index count) {
       rows.read(first, count, weights);
-      for (Index k = 0; k < effects; ++k) {
-        fetch_levels(part.sums[k].data(), levels[k], width, codes[k], first, rows.present());
-      }
-      for_chunks(width, [&](auto lanes, Index j) {
-        constexpr int N = lanes();
-        Lanes<N> squares = Lanes<N>::Zero();
-        for (const Index i : rows.present()) {
-          const Lanes<N> z = rows.row<N>(i, j);
-          const Lanes<N> weighted = z * (weights != nullptr ? weights[first + i] : 1);
-          squares += weighted * z;
-          for (Index k = 0; k < effects; ++k) {
-            lanes_at<N>(part.sums[k].data() + width * codes[k][first + i] + j) += weighted;
-          }
-        }
-        lanes_at<N>(&part.squares[j]) += squares;
+      rows.for_columns(first, tables, [&](const LevelBlock& block, Index j) {
+        effect_kernels().add_rows(block, weights, &part.squares[j]);
       });
       if (from == 0 && first % (1 << 20) == 0 && parts == 1 && execution.poll) execution.poll();
     });
@@ -190,37 +194,20 @@ void demean(const Columns& x, const Columns& y, const std::vector<Subtrahend>& s
   if (batch.rows == 0 || width == 0) return;
   EffectCodes codes;
   std::vector<Index> levels;
-  for (const Subtrahend& one : subtrahends)
-    codes.push_back(one.codes), levels.push_back(one.levels);
+  std::vector<double*> tables;
+  for (const Subtrahend& one : subtrahends) {
+    codes.push_back(one.codes);
+    levels.push_back(one.levels);
+    tables.push_back(const_cast<double*>(one.values));  // NOLINT(*-const-cast): it is only read.
+  }
   const auto write = [&](DenseRows& rows, Index first, Index count) {
     rows.read(first, count, nullptr);
     for (Index j = 0; j < width && static_cast<Index>(rows.present().size()) < count; ++j) {
       std::fill_n(out + j * batch.rows + first, count, std::numeric_limits<double>::quiet_NaN());
     }
-    for (const Subtrahend& one : subtrahends) {
-      fetch_levels(one.values, one.levels, width, one.codes, first, rows.present());
-    }
-    for_chunks(width, [&](auto lanes, Index j) {
-      constexpr int N = lanes();
-      double* own = out + j * batch.rows + first;
-      for (const Index i : rows.present()) {
-        Lanes<N> z = rows.row<N>(i, j);
-        const auto effect = [&](const Subtrahend& one) -> Lanes<N> {
-          return lanes_at<N>(one.values + width * one.codes[first + i] + j);
-        };
-        if (compensated) {
-          Lanes<N> low = Lanes<N>::Zero();
-          for (const Subtrahend& one : subtrahends) {
-            const Twofold<Lanes<N>> sum = exact_sum<Lanes<N>>(z, -effect(one));
-            z = sum.high;
-            low += sum.low;
-          }
-          z += low;
-        } else {
-          for (const Subtrahend& one : subtrahends) z -= effect(one);
-        }
-        for (Index c = 0; c < N; ++c) own[c * batch.rows + i] = z[c];
-      }
+    rows.for_columns(first, tables, [&](const LevelBlock& block, Index j) {
+      effect_kernels().subtract_levels(block, compensated, out + j * batch.rows + first,
+                                       batch.rows);
     });
   };
   const auto cycles = static_cast<double>(width * (2 + subtrahends.size()));

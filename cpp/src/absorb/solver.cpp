@@ -5,27 +5,31 @@
 //   1. S is applied by a sweep over the rows, and the nodes' weights precondition it;
 //   2. S is formed, if it is much smaller than the rows;
 //   3. a sampled Cholesky factor of its diagonal blocks preconditions it.
+#include <Eigen/Core>
 #include <cmath>
 #include <stdexcept>
 
-#include "absorb/chunks.hpp"
 #include "absorb/graph.hpp"
+#include "absorb/parts.hpp"
 #include "linalg/gram.hpp"
 #include "parallel.hpp"
 
 namespace gramian::detail {
 namespace {
 
+template <int N>
+using Lanes = Eigen::Array<double, N, 1>;
+
 constexpr double roundoff = 0x1p-53;
-/// The error to aim for, as a share of the demeaned column's length.
-constexpr double tolerance = 3e-13;
+/// The error to aim for, as a share of the one that passes beside the demeaned column's length.
+constexpr double margin = 0.01;
 /// A residual within this share of the column's length that stops falling is only rounding.
 constexpr double stalled_share = 1e-11;
 constexpr Index most_steps = 50000;
 /// Stages 1 and 2 end once their rate would take more steps than this, which is about what the
 /// next stage costs.
 constexpr double patience_with_rows = 24;
-constexpr double patience_with_weights = 150;
+constexpr double patience_with_weights = 120;
 /// The additions a row that forming S may take.
 constexpr double most_matrix_work = 400;
 
@@ -108,11 +112,11 @@ class Solver {
   Lanes<N> solve() {
     Table b = Table::Zero(N, groups_.node_count());
     Table r;
-    explained_ = sweep<Sweep::residual>(b, r);
+    explained_ = sweep(Kind::residual, b, r);
     r = given_ - r;
     while (!iterate(b, r)) prepare_more(graph_, execution_);
     // The bound that counts is that of the true residual, from which the iteration's drifts.
-    sweep<Sweep::last>(b, r);
+    sweep(Kind::last, b, r);
     r = given_ - r;
     balance<N>(graph_, shares_, r, scratch_);
     for_nodes([&](double* sum, Index a) { std::copy_n(&b(0, a), count_, sum); });
@@ -122,13 +126,11 @@ class Solver {
  private:
   using Table = Eigen::Array<double, N, Eigen::Dynamic>;
   using Mask = Eigen::Array<bool, N, 1>;
-  enum class Sweep : std::uint8_t { product, residual, last };
+  enum class Kind : std::uint8_t { product, residual, last };
 
+  /// Lanes past the last column repeat it.
   [[nodiscard]] Lanes<N> load(const double* values) const {
-    if (count_ == N) return lanes_at<N>(values);
-    Lanes<N> lanes;
-    for (Index j = 0; j < N; ++j) lanes[j] = j < count_ ? values[j] : 0;
-    return lanes;
+    return Lanes<N>::NullaryExpr([&](Index j) { return values[std::min(j, count_ - 1)]; });
   }
 
   /// Calls action(its columns of the sums, node) for each node.
@@ -144,8 +146,19 @@ class Solver {
 
   /// out = E'W (E b + G a), where a = inv(G'WG) G'W (z - E b) are the groups' best effects. For a
   /// product z is 0, and out is S b; the last sweep stores a. Returns a'G'Wz.
-  template <Sweep kind>
-  Lanes<N> sweep(const Table& b, Table& out) {
+  Lanes<N> sweep(Kind kind, const Table& b, Table& out) {
+    const Sweep job{N,
+                    groups_.others,
+                    groups_.starts.data(),
+                    groups_.nodes.data(),
+                    groups_.rows(),
+                    groups_.row_weights.empty() ? nullptr : groups_.row_weights.data(),
+                    groups_.inverses.data(),
+                    b.data(),
+                    kind == Kind::product ? nullptr : sums_.sums[graph_.order[0]].data() + first_,
+                    count_,
+                    width_,
+                    kind == Kind::last};
     std::vector<Lanes<N>> explained(parts_.size());
     const auto count = static_cast<Index>(parts_.size());
     const auto boundary = [&](Index part) {
@@ -156,13 +169,10 @@ class Solver {
     const double cycles = static_cast<double>(groups_.rows() * groups_.others) * (2 + N);
     parallel_for(count, threads_for(execution_, count, cycles), execution_, [&](Index part, int) {
       parts_[part].setZero(N, b.cols());
-      const auto run = [&](auto others) {
-        return sweep_groups<kind>(others, boundary(part), boundary(part + 1), b.data(),
-                                  parts_[part].data());
-      };
-      explained[part] = groups_.others == 1   ? run(Width<1>())
-                        : groups_.others == 2 ? run(Width<2>())
-                                              : run(groups_.others);
+      Lanes<N> own = Lanes<N>::Zero();
+      effect_kernels().sweep(job, boundary(part), boundary(part + 1), parts_[part].data(),
+                             own.data());
+      explained[part] = own;
     });
     for (Index part = 1; part < count; ++part) {
       parts_[0] += parts_[part];
@@ -172,46 +182,8 @@ class Solver {
     return explained[0];
   }
 
-  template <Sweep kind, class Count>
-  Lanes<N> sweep_groups(Count others, Index from, Index to, const double* b, double* out) {
-    const Node* nodes = groups_.nodes.data();
-    const double* w = groups_.row_weights.empty() ? nullptr : groups_.row_weights.data();
-    double* group_sums = sums_.sums[graph_.order[0]].data() + first_;
-    const Index last_row = groups_.rows() - 1;
-    const auto fitted = [&](Index i) {
-      Lanes<N> sum = lanes_at<N>(b + Index{N} * nodes[i * others]);
-      for (Index k = 1; k < others; ++k) sum += lanes_at<N>(b + Index{N} * nodes[i * others + k]);
-      return sum;
-    };
-    Lanes<N> explained = Lanes<N>::Zero();
-    for (Index g = from; g < to; ++g) {
-      const Index begin = groups_.starts[g];
-      const Index end = groups_.starts[g + 1];
-      Lanes<N> own = Lanes<N>::Zero();
-      if (kind != Sweep::product) own = load(group_sums + g * width_);
-      Lanes<N> a = own;
-      for (Index i = begin; i < end; ++i) {
-        if (N > 2) {
-          const Index ahead = Index{N} * nodes[std::min(i + fetch_distance, last_row) * others];
-          for (Index j = 0; j < N; j += 8) fetch(b + ahead + j), fetch(out + ahead + j);
-        }
-        w != nullptr ? a -= w[i] * fitted(i) : a -= fitted(i);
-      }
-      a *= groups_.inverses[g];
-      for (Index i = begin; i < end; ++i) {
-        Lanes<N> term = fitted(i) + a;
-        if (w != nullptr) term *= w[i];
-        for (Index k = 0; k < others; ++k)
-          lanes_at<N>(out + Index{N} * nodes[i * others + k]) += term;
-      }
-      if (kind == Sweep::residual) explained += a * own;
-      if (kind == Sweep::last) std::copy_n(a.data(), count_, group_sums + g * width_);
-    }
-    return explained;
-  }
-
   void multiply(const Table& p, Table& out) {
-    if (!graph_.matrix) return void(sweep<Sweep::product>(p, out));
+    if (!graph_.matrix) return void(sweep(Kind::product, p, out));
     const SparseRows& s = *graph_.matrix;
     out.resize(N, p.cols());
     const int threads = threads_for(execution_, p.cols(), static_cast<double>(s.entries()) * N);
@@ -222,12 +194,8 @@ class Solver {
                                    s.starts.begin();
     };
     parallel_for(threads, threads, execution_, [&](Index part, int) {
-      for (Index a = boundary(part), end = boundary(part + 1); a < end; ++a) {
-        Lanes<N> sum = Lanes<N>::Zero();
-        for (Index e = s.starts[a]; e < s.starts[a + 1]; ++e)
-          sum += s.values[e] * p.col(s.columns[e]);
-        out.col(a) = sum;
-      }
+      effect_kernels().multiply(s.view(), boundary(part), boundary(part + 1), N, p.data(),
+                                out.data());
     });
   }
 
@@ -237,18 +205,9 @@ class Solver {
       for (Index a = 0; a < z.cols(); ++a) z.col(a) *= inverse_weights_[a];
       return;
     }
-    const auto& [order, inverse_pivots, l] = *graph_.factor;
-    for (Index k = 0; k < z.cols(); ++k) {
-      const Lanes<N> own = z.col(order[k]);
-      for (Index e = l.starts[k]; e < l.starts[k + 1]; ++e)
-        z.col(l.columns[e]) += l.values[e] * own;
-    }
-    for (Index k = z.cols() - 1; k >= 0; --k) {
-      Lanes<N> own = z.col(order[k]) * inverse_pivots[k];
-      for (Index e = l.starts[k]; e < l.starts[k + 1]; ++e)
-        own += l.values[e] * z.col(l.columns[e]);
-      z.col(order[k]) = own;
-    }
+    const auto& [order, inverse_pivots, shares] = *graph_.factor;
+    effect_kernels().substitute(shares.view(), order.data(), inverse_pivots.data(), z.cols(), N,
+                                z.data());
   }
 
   Lanes<N> bound(const Table& r) {
@@ -284,16 +243,15 @@ class Solver {
   /// Whether it has finished. If not, the next stage should go on from b and r.
   bool iterate(Table& b, Table& r) {
     weigh_nodes();
-    const double patience = graph_.factor         ? HUGE_VAL
-                            : graph_.tried_matrix ? patience_with_weights
-                                                  : patience_with_rows;
+    const double patience = graph_.tried_matrix ? patience_with_weights : patience_with_rows;
+    const Index interval = graph_.tried_matrix ? 4 : 1;  // The steps over which a rate is judged.
     Table p = Table::Zero(N, b.cols());
     Table z;
     Table best = b;  // Past the rounding, steps along a null vector of S could do harm.
     Lanes<N> rho = Lanes<N>::Zero();
     Lanes<N> least = Lanes<N>::Constant(HUGE_VAL);
     Lanes<N> improved = Lanes<N>::Zero();  // The step at which `least` was found.
-    double earlier = 0;
+    double earlier = HUGE_VAL;
     for (Index step = 0; step < most_steps; ++step) {
       const auto now = static_cast<double>(step);
       balance<N>(graph_, shares_, r, scratch_);
@@ -311,16 +269,16 @@ class Solver {
       const Lanes<N> left = (squares_ - explained_).max(1e-6 * squares_);
       const Mask stalled = (now > 1.25 * improved + 8) &&
                            (rho.min(least) <= stalled_share * stalled_share * squares_);
-      done_ = done_ || stalled || least * coupling_ <= tolerance * tolerance * left;
+      done_ = done_ || stalled || least * coupling_ <= target_ * left;
       if (done_.all()) return b.swap(best), true;
 
-      const double worst = done_.select(0, rho / left).maxCoeff();
-      const double needed = std::log(worst / (tolerance * tolerance));
-      if (step > 0 && step % (graph_.tried_matrix ? 8 : 1) == 0 && !graph_.factor && needed > 0 &&
-          std::log(earlier / worst) * patience < needed * (graph_.tried_matrix ? 8 : 1)) {
-        return false;
+      if (step % interval == 0 && !graph_.factor) {
+        const double worst = done_.select(0, rho / left).maxCoeff();
+        const double gain =
+            std::log(std::exchange(earlier, worst) / worst) / static_cast<double>(interval);
+        const double needed = std::log(worst / target_);
+        if (needed > 0 && gain * patience < needed) return false;
       }
-      if (step % (graph_.tried_matrix ? 8 : 1) == 0) earlier = worst;
 
       const Lanes<N> beta = (previous > 0 && !done_).select(rho / previous, 0);
       for (Index a = 0; a < p.cols(); ++a) p.col(a) = z.col(a) + beta * p.col(a);
@@ -353,6 +311,7 @@ class Solver {
   std::vector<Table> parts_;
   std::vector<double> shares_;  ///< Each node's, of its tree's weight.
   std::vector<double> inverse_weights_;
+  double target_ = std::pow(margin * accepted_share(groups_.rows()), 2);
   Lanes<N> squares_;
   Lanes<N> explained_;
   Lanes<N> coupling_ = Lanes<N>::Ones();
@@ -372,10 +331,10 @@ Effects solve_effects(Graph& graph, LevelSums sums, const Execution& execution) 
       for (Index j = 0; j < count; ++j) errors[first++] = std::sqrt(squares[j]);
     };
     const Index left = width - first;
-    left <= 2   ? solve(Width<2>())
-    : left <= 4 ? solve(Width<4>())
-    : left <= 8 ? solve(Width<8>())
-                : solve(Width<12>());
+    left <= 2   ? solve(std::integral_constant<int, 2>())
+    : left <= 4 ? solve(std::integral_constant<int, 4>())
+    : left <= 8 ? solve(std::integral_constant<int, 8>())
+                : solve(std::integral_constant<int, 12>());
   }
   if (groups.others == 0) {
     double* means = sums.sums[0].data();

@@ -32,6 +32,8 @@ class Batch(NamedTuple):
     """Which rows have a missing value that x may not show. `by_row` gives them NaN."""
     leverage: Array | None = None
     """What absorbed effects add to each row's."""
+    offset: Array | None = None
+    """What they add to its prediction. `by_row` adds it."""
 
     def take(self, rows: RowIndex) -> Batch:
         origin = self.origin
@@ -48,6 +50,7 @@ class Batch(NamedTuple):
             origin,
             None if self.incomplete is None else self.incomplete[rows],
             None if self.leverage is None else self.leverage[rows],
+            None if self.offset is None else self.offset[rows],
         )
 
     def blocks(self) -> Iterable[Batch]:
@@ -65,6 +68,8 @@ class Batch(NamedTuple):
     def by_row(self, function: Callable[[Batch], Array], shape: tuple[int, ...]) -> Array:
         """The function's values, of this shape for each row, and NaN for the incomplete ones."""
         values = self.apply(function).reshape(self.x.rows, *shape)
+        if self.offset is not None:
+            values += self.offset.reshape(-1, *[1] * len(shape))
         if self.incomplete is not None:
             values[self.incomplete] = np.nan
         return values

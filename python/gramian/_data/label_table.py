@@ -69,6 +69,8 @@ class LabelTable:
     def codes(self, labels: Labels) -> Codes:
         """Each row's place in `values`; -1 where it is missing or not among them. The time depends
         on the rows alone, unless their values do not fit the table's type."""
+        if labels.values is self.values:
+            return labels.codes
         labels = labels.used() if len(labels.values) > len(labels) else labels
         places = self._find(labels.values)
         if places is None:

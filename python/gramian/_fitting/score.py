@@ -25,7 +25,7 @@ class Score(NamedTuple):
         present = np.flatnonzero(weights != 0)
         if len(present) < len(weights):
             batch, weights = batch.take(present), weights[present]
-        predicted = batch.apply(fit.predict)
+        predicted = batch.by_row(fit.predict, (fit.schema.targets,))
         sums = batch._replace(x=Design([predicted])).accumulate(
             fit.settings.drop, fit.settings.threads, whole=True
         )

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -12,13 +13,17 @@ from gramian._data.design import Design
 from gramian._data.schema import Schema
 from gramian._fitting.settings import Settings
 from gramian._fitting.state import Fit
+from gramian._formula.effects import Effects
 from gramian._formula.levels import Levels
-from gramian._formula.recipe import Recipe
+from gramian._formula.recipe import Evaluated, Recipe
 from gramian._formula.sums import Sums
-from gramian._inference.choice import Errors
+from gramian._inference.choice import ErrorChoice, Errors
+from gramian._inference.covariances import errors_of
 from gramian._inference.summary import Summary
 from gramian._readers.records import Records
 from gramian._readers.source import Source
+
+_Absorb = Callable[[Batch, Evaluated], Batch]
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,7 @@ class Estimate:
     errors: Errors = field(default_factory=Errors)
     lost_errors: str | None = None
     """The `cov_type` that the model, or one merged into it, had before it gained rows."""
+    effects: Effects | None = None
 
     @staticmethod
     def of(sums: Sums, settings: Settings, origins: tuple[str, ...] = ()) -> Estimate:
@@ -38,10 +44,43 @@ class Estimate:
         fit.solve()
         return Estimate(sums, fit)
 
-    def rows(self, source: Source, recipe: Recipe | None = None, weighted: bool = False) -> Batches:
+    def check_extensible(self) -> None:
+        if self.effects:
+            raise ValueError(
+                "a model with absorbed effects cannot take more rows, which would change the"
+                " effects of all earlier ones; fit all the rows at once, as from a list of files"
+            )
+
+    def check_intervals(self) -> None:
+        if self.effects:
+            raise ValueError(
+                "absorbed effects have no standard errors, so predictions have no intervals; write"
+                " the effects as terms, as in y ~ x + C(firm)"
+            )
+
+    def with_errors(self, source: Source, recipe: Recipe, choice: ErrorChoice) -> Estimate:
+        """From another pass over the fitted rows. The keys of `recipe` are those of the choice."""
+        fit = self.fit
+        if self.effects and choice.cluster:
+            fit = self.effects.clustered(fit, recipe, source, choice.cluster)
+        rows = self.rows(source, recipe, leverage=choice.cov in ("HC2", "HC3"))
+        return replace(self, errors=errors_of(fit, rows, choice))
+
+    def rows(
+        self,
+        source: Source,
+        recipe: Recipe | None = None,
+        weighted: bool = False,
+        *,
+        leverage: bool = False,
+        own_y: bool = False,
+    ) -> Batches:
         """Any later pass: the source's rows in the fitted columns, with the keys of `recipe` as
         their labels. Without one they are rows to predict, and need no response; if
-        `weighted`, they take their precision from the column of weights where they have it."""
+        `weighted`, they take their precision from the column of weights where they have it.
+
+        Absorbed effects are taken off X and y. Rows to predict, and those that keep their `own_y`,
+        have y's effects as their offset. The effects' `leverage` takes a pass of its own."""
         levels = self.sums.levels
         kinds = levels.recipe.predictors if recipe is None else recipe.kinds
         mean_weight, name = None, levels.recipe.weights
@@ -50,8 +89,19 @@ class Estimate:
             kinds = {**kinds, name: levels.recipe.kinds[name]}
             mean_weight = self.fit.sums.weight / self.fit.sums.rows
         scan = source.scan(kinds, every_row=recipe is None)
-        read, convert = scan.read, partial(_batch, levels, self.fit.schema, recipe, mean_weight)
+        absorb = self._absorbing(source, None if own_y else recipe, leverage)
+        read = scan.read
+        convert = partial(_batch, levels, self.fit.schema, recipe, mean_weight, absorb)
         return Batches(scan.engine, lambda partition: map(convert, read(partition)))
+
+    def _absorbing(self, source: Source, recipe: Recipe | None, leverage: bool) -> _Absorb | None:
+        if (effects := self.effects) is None:
+            return None
+        if recipe is None:
+            return partial(effects.to_predict, threads=source.threads)
+        frequency = self.fit.settings.weight_kind == "frequency"
+        table = effects.leverage(recipe, source, frequency) if leverage else None
+        return partial(effects.within, threads=source.threads, leverage=table)
 
 
 def _batch(
@@ -59,6 +109,7 @@ def _batch(
     schema: Schema,
     recipe: Recipe | None,
     mean_weight: float | None,
+    absorb: _Absorb | None,
     records: Records,
 ) -> Batch:
     rows = (recipe or levels.recipe).rows(records, fitting=recipe is not None)
@@ -67,7 +118,7 @@ def _batch(
     if mean_weight is not None:
         given = levels.recipe.weights_of(records)
         weights = np.where(np.isnan(given), mean_weight, given)
-    return Batch(
+    batch = Batch(
         rows.design(levels.recipe.subterms, levels.fitted),
         Design([] if rows.y is None else [rows.y], rows=records.rows),
         None if weights is None else Design([weights]),
@@ -76,6 +127,7 @@ def _batch(
         records.place.start,
         None if rows.used.all() else ~rows.used,
     )
+    return batch if absorb is None else absorb(batch, rows)
 
 
 def summary_of(estimate: Estimate, level: float) -> Summary:
@@ -101,4 +153,6 @@ def summary_of(estimate: Estimate, level: float) -> Summary:
         choice=errors.choice,
         weights_name=levels.recipe.weights,
         terms=levels.terms,
+        absorbed=estimate.effects.counts if estimate.effects else None,
+        singletons=estimate.effects.singletons if estimate.effects else 0,
     )

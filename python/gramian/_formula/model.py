@@ -66,6 +66,13 @@ class FormulaModel(base.Model):
         """The regression table, with the errors that `ols` was asked for."""
         return summary_of(self._estimate, level)
 
+    def effects(self) -> dict[str, Any]:
+        """For each absorbed effect, a pandas frame of each `level` and its `value`."""
+        estimate = self._estimate
+        if estimate.effects is None:
+            raise ValueError("this model has no absorbed effects; write them as in y ~ x | firm")
+        return estimate.effects.frames(estimate.fit.solution.coef[0])
+
     @printable_errors
     def predict(self, data: Any, **csv: Any) -> Any:
         """One prediction for each row, NaN where it has a missing value. Lazy for a Dask frame."""
@@ -79,18 +86,19 @@ class FormulaModel(base.Model):
         """Rows × 2, from the model's own errors: for a new observation, or with "confidence" for
         its mean. A row's weight comes from its data, or else is the mean weight."""
         estimate = self._estimate
+        estimate.check_intervals()
         rows = estimate.rows(self._open(data, csv), weighted=kind == "prediction")
         return base.predict_interval(estimate.fit, rows, level, kind, estimate.errors.covariances)
 
     @printable_errors
     def score(self, data: Any = None, **csv: Any) -> float:
         """R² of the predictions, as scikit-learn defines it: of the fitted rows, or of others."""
-        return base.score(*self._known_rows(data, csv, "score"))
+        return base.score(*self._known_rows(data, csv, "score", own_y=True))
 
     @printable_errors
     def diagnostics(self, data: Any = None, **csv: Any) -> Diagnostics:
         """Leverage, studentised residuals and Cook's distance of the fitted rows, and the VIFs."""
-        return base.diagnostics(*self._known_rows(data, csv, "diagnostics"))
+        return base.diagnostics(*self._known_rows(data, csv, "diagnostics", leverage=True))
 
     @printable_errors
     def plot(self, data: Any = None, **csv: Any) -> Figure:
@@ -103,6 +111,7 @@ class FormulaModel(base.Model):
     def partial_fit(self, data: Any, *, progress: bool | None = None, **csv: Any) -> FormulaModel:
         """Adds rows, which may bring new levels. Centres and knots stay as they were learned."""
         estimate = self._estimate
+        estimate.check_extensible()
         source = open_source(data, csv, progress, estimate.fit.settings.threads)
         return self._extend(sum_source(estimate.sums.levels.recipe.without_keys(), source))
 
@@ -115,6 +124,8 @@ class FormulaModel(base.Model):
         if not isinstance(other, FormulaModel):
             raise TypeError(f"can only merge another formula model, not a {type(other).__name__}")
         ours, theirs = self._estimate, other._estimate
+        ours.check_extensible()
+        theirs.check_extensible()
         theirs.fit.check_weight_kind(ours.fit.settings)
         return self._extend(aligned(theirs.sums, ours.sums.levels.recipe), theirs, allow_repeats)
 
@@ -143,11 +154,13 @@ class FormulaModel(base.Model):
     def _fitted(self) -> Fit:
         return self._estimate.fit
 
-    def _known_rows(self, data: Any, csv: dict[str, Any], method: str) -> tuple[Fit, Batches]:
+    def _known_rows(
+        self, data: Any, csv: dict[str, Any], method: str, **wanted: bool
+    ) -> tuple[Fit, Batches]:
         estimate = self._estimate
         recipe = estimate.sums.levels.recipe
         recipe = recipe if data is None else recipe.without_keys()
-        return estimate.fit, estimate.rows(self._open(data, csv, method), recipe)
+        return estimate.fit, estimate.rows(self._open(data, csv, method), recipe, **wanted)
 
     def _open(self, data: Any, csv: dict[str, Any], method: str = "predict") -> Source:
         """The data, or without any the fitted rows."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 from gramian._errors import printable_errors
@@ -33,6 +32,7 @@ def ols(
 ) -> Any:
     """Fits a formula, such as "log(wage) ~ educ + I(exper**2) + region", in bounded memory.
 
+    Effects after a bar, as in "y ~ x | firm + year", are absorbed: they get no coefficients.
     Rows with a missing value and aliased columns are dropped, and the summary says so.
     Returns a `FormulaModel`; with `by`, a `GroupFits` as `fit_groups` does.
 
@@ -59,6 +59,7 @@ def ols(
         )
     settings = checked(True, alpha, l1, positive, "drop", "drop", weight_kind, n_jobs)
     require_tables()
+    from gramian._formula.absorbing import absorb
     from gramian._formula.estimate import Estimate
     from gramian._formula.grouping import fit_by
     from gramian._formula.model import FormulaModel
@@ -66,8 +67,8 @@ def ols(
     from gramian._formula.refusals import check_bare_levels
     from gramian._formula.sums import sum_source
     from gramian._inference.choice import ErrorChoice, column_name, column_names
-    from gramian._inference.covariances import errors_of
     from gramian._inference.factoring import penalty_of
+    from gramian._readers.held import held
     from gramian._readers.opening import open_source
 
     weights, groups = column_name("weights", weights), column_names("by", by)
@@ -85,17 +86,27 @@ def ols(
     if robust:
         source.check_repeatable(robust)
     recipe = plan(formula, source, weights, choice.keys or groups, choice.time)
-    settings = settings._replace(fit_intercept=recipe.formula.intercept)
+    settings = settings._replace(fit_intercept=recipe.formula.fits_intercept)
+    if recipe.formula.effects and (groups or penalty):
+        raise ValueError(
+            f"a fit with absorbed effects cannot take {penalty or 'by'}; write them as terms, as in"
+            " y ~ x + C(firm)"
+        )
     if groups:
         return fit_by(recipe, source, settings)
 
-    # One pass sums a column for every level. The solve then leaves out the base levels.
-    sums = sum_source(recipe, source, may_settle_bases=True)
-    check_bare_levels(sums.levels, sums.accumulator.rows, source)
-    estimate = Estimate.of(sums, settings)
+    rows = source
+    if recipe.formula.effects:
+        # Passes find the effects, and then sum the rows less their effects.
+        source.check_repeatable("absorbing effects")
+        estimate = absorb(recipe, rows := held(source, recipe.kinds), settings)
+    else:
+        # One pass sums a column for every level. The solve then leaves out the base levels.
+        sums = sum_source(recipe, source, may_settle_bases=True)
+        check_bare_levels(sums.levels, sums.accumulator.rows, source)
+        estimate = Estimate.of(sums, settings)
 
     # Robust errors need each row's residual, and so a second pass.
     if robust:
-        errors = errors_of(estimate.fit, estimate.rows(source, recipe), choice)
-        estimate = replace(estimate, errors=errors)
+        estimate = estimate.with_errors(rows, recipe, choice)
     return FormulaModel(estimate, source)

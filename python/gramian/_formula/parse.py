@@ -37,6 +37,11 @@ class Formula:
     """The d of `d ~ z`. Neither these nor the `instruments` are among the `terms`."""
     instruments: tuple[Term, ...] = ()
 
+    @property
+    def fits_intercept(self) -> bool:
+        """Absorbed effects take its place."""
+        return self.intercept and not self.effects
+
     @cached_property
     def factors(self) -> list[Factor]:
         """Those of the terms, once each."""
@@ -338,8 +343,8 @@ def formula_of(text: str, tokens: Sequence[str], dot: tuple[str, ...], grammar: 
 @lru_cache(maxsize=64)
 def parse(text: str, dot: tuple[str, ...] = ()) -> Formula:
     formula = formula_of(text, tokenize(text), dot, GRAMMAR)
-    if formula.effects or formula.instruments or formula.instrumented:
-        raise ValueError("a formula has no | part; write fixed effects as terms: y ~ x + C(firm)")
+    if formula.instruments or formula.instrumented:
+        raise ValueError("a formula cannot have instruments")
     if not (formula.terms or formula.intercept):
         raise ValueError(f"the formula {text!r} has no term to fit")
     return formula

@@ -136,7 +136,7 @@ def plan(
     # A column that stands only in C(), as a key or beside a long identifier is read as labels.
     valued = [
         name
-        for factor in [formula.response, *formula.factors]
+        for factor in formula.every_factor
         if not (factor.wrapped and isinstance(factor.node, Variable))
         for name in _read_as_values(factor.node)
     ]

@@ -47,7 +47,8 @@ def check_levels(factor: Factor, count: int) -> None:
         )
         raise ValueError(
             f"{factor.name} has at least {count:,} levels, so it looks like an identifier;"
-            f" leave it out or cluster by it ({remedy})"
+            f" absorb it, as in y ~ x | {factor.variables[0]}, leave it out or cluster by it"
+            f" ({remedy})"
         )
 
 
@@ -61,6 +62,9 @@ class Evaluated:
     used: Array
     """Which rows are complete and have a weight other than 0."""
     place: Place
+    effects: Mapping[str, Labels]
+    """The factors of the absorbed effects."""
+    skipped: int
     _crossed: dict[tuple[str, ...], tuple[Array, dict[Cell, int]]] = field(default_factory=dict)
 
     def cross(self, factors: Iterable[Factor]) -> tuple[Array, dict[Cell, int]] | None:
@@ -118,8 +122,8 @@ def _check_keys(records: Records, keys: Iterable[str]) -> None:
         is_float = not isinstance(column, Labels) and column.dtype == np.float64
         if is_float and (np.abs(np.asarray(column)) >= 2**53).any():
             raise ValueError(
-                f"{name!r} is rounded where it is used as a number, so it cannot also tell groups"
-                " or clusters apart; give those a copy of the column under another name"
+                f"{name!r} is rounded where it is used as a number, so it cannot also tell groups,"
+                " clusters or effects apart; give those a copy of the column under another name"
             )
 
 
@@ -162,7 +166,8 @@ class Recipe:
     @property
     def predictors(self) -> dict[str, Kind]:
         """The columns that a prediction needs."""
-        return {name: self.kinds[name] for f in self.formula.factors for name in f.variables}
+        factors = self.formula.every_factor[1:]
+        return {name: self.kinds[name] for f in factors for name in f.variables}
 
     @property
     def dates(self) -> list[str]:
@@ -212,6 +217,8 @@ class Recipe:
         if naive := records.naive & self.zones.keys():
             moved = {name: _on_clock(records.columns[name], self.zones[name]) for name in naive}
             records = replace(records, columns={**records.columns, **moved})
+        absorbed = self.formula.effect_factors
+        _check_keys(records, [f.node.name for f in absorbed if isinstance(f.node, Variable)])
         _check_keys(records, self.keys if fitting else ())
         complete = self._complete(records, fitting=fitting)
         used, weights, y = complete, None, None
@@ -224,13 +231,14 @@ class Recipe:
             y = evaluate_stored(response.node, records, self.learned)
             y = self._finite(response, y, records, used)
             y = y if complete.all() else np.where(complete, y, np.nan)
-        return Evaluated(values, y, weights, used, records.place)
+        effects: dict[str, Any] = {f.name: self._evaluate(f, records, used) for f in absorbed}
+        return Evaluated(values, y, weights, used, records.place, effects, records.skipped)
 
     def _complete(self, records: Records, *, fitting: bool) -> Array:
         """The rows that have all they need. `a | b` does not need b where a holds."""
         needed = {self.weights, *self.keys} if fitting else set()
         complete = np.ones(records.rows, bool)
-        for factor in [self.formula.response] * fitting + self.formula.factors:
+        for factor in self.formula.every_factor[not fitting :]:
             if not factor.skips_gaps:
                 needed.update(factor.variables)
             elif not (present := _present(records, factor.variables)).all():

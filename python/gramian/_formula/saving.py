@@ -16,6 +16,7 @@ from gramian._formula.levels import Levels, Ordering
 from gramian._formula.migration import parse_version_1
 from gramian._formula.parse import parse
 from gramian._formula.recipe import Recipe
+from gramian._formula.saved_effects import describe_effects, restore_effects
 from gramian._formula.sums import Sums
 from gramian._inference.choice import SERIAL, ErrorChoice, Errors
 from gramian._readers.records import Kind
@@ -49,6 +50,7 @@ def describe(estimate: Estimate) -> dict[str, Any]:
         "serial": [choice.time, choice.unit, choice.lags],
         "remarks": remarks,
         "lost_errors": estimate.lost_errors,
+        "effects": estimate.effects and describe_effects(estimate.effects),
     }
 
 
@@ -77,7 +79,10 @@ def restore(fit: Fit, described: Mapping[str, Any]) -> Estimate:
     levels = Levels(recipe, cells, orderings, contrasted, spellings)
     accumulator = _core.Accumulator.from_state(described["sums"])
     sums = Sums(levels, accumulator, int(described.get("skipped", 0)))
-    estimate = Estimate(sums, fit, _errors(described), described.get("lost_errors"))
+    effects = None
+    if formula.effects or fit.absorbed:
+        effects = restore_effects(formula, fit, described["effects"])
+    estimate = Estimate(sums, fit, _errors(described), described.get("lost_errors"), effects)
     _check_recipe(recipe)
     _check_agreement(estimate)
     return estimate
@@ -114,7 +119,7 @@ def _check_agreement(estimate: Estimate) -> None:
     keys = levels.keys
     if levels.schema != fit.schema or not len(keys) == len(set(keys)) == sums.features:
         raise ValueError("its formula and its sums disagree on the columns")
-    if levels.recipe.formula.intercept != fit.settings.fit_intercept:
+    if levels.recipe.formula.fits_intercept != fit.settings.fit_intercept:
         raise ValueError("its formula and its fit disagree on the intercept")
     if (sums.rows, sums.targets) != (fit.sums.rows, fit.sums.targets):
         raise ValueError("its two sets of sums are of different rows")

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from math import nan
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,11 @@ class Statistics:
 
     lags: int | None = None
     """Those of serial errors."""
+    absorbed: Mapping[str, int] = MappingProxyType({})
+    """The number of levels of each absorbed effect."""
+    n_singletons = 0
+    within_r2 = nan
+    """The share that is explained of what absorbed effects leave."""
 
     def __init__(
         self,
@@ -42,6 +48,8 @@ class Statistics:
         choice: ErrorChoice | None = None,
         weights_name: str | None = None,
         terms: Sequence[str] | None = None,
+        absorbed: Mapping[str, int] | None = None,
+        singletons: int = 0,
     ) -> None:
         """A formula gives each feature's term. It drops aliased columns unasked, so its summary
         makes no claim that depends on which of them came first."""
@@ -59,6 +67,7 @@ class Statistics:
         self.names = coefficient_names(fit)
         self.target = fit.schema.response_names()[target]
         self.n_dropped = fit.sums.dropped
+        self.absorbed, self.n_singletons = dict(absorbed or {}), singletons
         first = int(fit.settings.fit_intercept)
         self._terms = None if terms is None else [*self.names[:first], *terms]
         self._aliased = [first + j for j in fit.solution.aliased.tolist()]
@@ -78,6 +87,7 @@ class Statistics:
         self.sigma: float = found["sigma"]
         self.r2: float = found["r2"]
         self.adj_r2: float = found["adj_r2"]
+        self.within_r2 = found.get("within_r2", nan)
         self.log_likelihood: float = found["log_likelihood"]
         self.aic: float = found["aic"]
         self.bic: float = found["bic"]

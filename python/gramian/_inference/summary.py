@@ -43,10 +43,14 @@ class Summary(Statistics, Tabular):
         notes = []
         if dropped := self.n_dropped:
             notes.append(f"{dropped:,} row{'s' * (dropped > 1)} dropped for missing values.")
+        if alone := self.n_singletons:
+            notes.append(f"{alone:,} singleton{'s' * (alone > 1)} dropped: alone in a level.")
         if not self.centered:
             notes.append("There is no intercept, so R² and F are uncentred: measured against 0.")
         if isnan(self.r2):
             notes.append(f"{self.target} is constant, so R² and the tests are not defined.")
+        elif self.absorbed and isnan(self.within_r2):
+            notes.append(f"The effects explain {self.target}, so the tests are not defined.")
         elif self.sigma == 0:
             notes.append("The fit is exact, so the errors are 0.")
         return notes
@@ -56,7 +60,8 @@ class Summary(Statistics, Tabular):
             return ["The penalty biases the coefficients, so errors and p-values are not defined."]
         notes, aliased = [], self._named(self._aliased)
         if aliased and self._fit.settings.collinear == "drop":
-            notes.append(f"Aliased with earlier columns, and held at 0: {aliased}.")
+            others = "the absorbed effects or " * bool(self.absorbed) + "earlier columns"
+            notes.append(f"Aliased with {others}, and held at 0: {aliased}.")
         elif aliased:
             notes.append(
                 f"Aliased with earlier columns: {aliased}. This is the solution of least norm; "
@@ -129,7 +134,12 @@ class Summary(Statistics, Tabular):
         r2 = f"{'R²' if self.centered else 'uncentred R²'} = {share(self.r2)}"
         if self._penalty:
             return [r2]
+        effects = ", ".join(
+            f"{name} ({n:,} level{'s' * (n > 1)})" for name, n in self.absorbed.items()
+        )
         return [
+            *[printable(f"Absorbed {effects}; within R² = {share(self.within_r2)}")]
+            * bool(effects),
             f"{r2}, adjusted {share(self.adj_r2)}; "
             f"sigma = {number(self.sigma)} on {count(self.df_resid)} degrees of freedom",
             *[repr(self._overall)] * (not isnan(self.f_value)),

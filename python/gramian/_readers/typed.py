@@ -49,6 +49,10 @@ def _is_extension(dtype: pa.DataType) -> bool:
 
 def from_pandas(column: pd.Series) -> pa.Array | pa.ChunkedArray:
     """A categorical's order counts as chosen. What Arrow has no plain type for becomes text."""
+    if isinstance(column.dtype, np.dtype) and column.dtype in (np.float64, np.int64):
+        values = column.to_numpy()
+        if len(values) and values[0] == values[0]:  # NaN is a gap anyway; to make it null is slow.
+            return pa.array(values)
     if isinstance(column.dtype, pd.SparseDtype):
         column = column.sparse.to_dense()
     if isinstance(column.dtype, np.dtype) and not column.dtype.isnative:

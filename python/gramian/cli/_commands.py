@@ -81,6 +81,8 @@ def predict(options: Namespace) -> None:
         batches = _regressor_rows(fit, options)
     else:
         estimate, source = model._estimate, model._open(_data(options), _keywords(options))
+        if options.interval:
+            estimate.check_intervals()
         batches = iter(estimate.rows(source, weighted=options.interval == "prediction"))
         covariances = list(estimate.errors.covariances)
     parts: list[Callable[[Batch], Floats]] = [fit.predict]

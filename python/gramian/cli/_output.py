@@ -29,6 +29,7 @@ _STATISTICS = (
     *("target", "cov_type", "clusters", "cluster_names", "lags", "level", "n", "n_dropped"),
     *("df_resid", "sigma", "r2"),
     *("adj_r2", "f_value", "f_p_value", "log_likelihood", "aic", "bic", "aliased", "notes"),
+    *("absorbed", "n_singletons", "within_r2"),
     *("names", "coef", "std_err", "t", "p_value"),
 )
 # How matplotlib's files begin: PNG, SVG, PDF, PostScript, PGF, JPEG, TIFF, WebP and GIF.

@@ -180,7 +180,7 @@ def test_categories_are_never_expanded():
         ("district ~ area", "'district' holds text"),
         ("price ~ arae", "no column 'arae'; did you mean area"),
         ("price ~ . - idd", "no column 'idd'"),
-        ("price ~ area | district", "no [|] part"),
+        ("price ~ area + (area | district)", "effects come after"),
         ("price + area ~ rooms", "one response"),
         ("price", "one response"),
         ("price ~", "nothing after"),

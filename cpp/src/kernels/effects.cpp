@@ -1,0 +1,263 @@
+#include "kernels/effects.hpp"
+
+#include "kernels/vec.hpp"
+
+#ifdef __GNUC__
+#define GRAMIAN_FLAT __attribute__((flatten))
+#define GRAMIAN_FETCH(address) __builtin_prefetch(address)
+#else
+#define GRAMIAN_FLAT
+#define GRAMIAN_FETCH(address) static_cast<void>(address)
+#endif
+
+namespace gramian::detail {
+inline namespace GRAMIAN_ISA {
+namespace {
+
+/// Rows that are looked ahead, to hide the wait for a level's memory.
+constexpr Index fetch_distance = 24;
+/// A table of fewer values stays in the nearest caches.
+constexpr Index cached_values = 1 << 14;
+
+template <int N>
+using Row = Eigen::Array<double, N, 1>;
+
+template <int N>
+GRAMIAN_INLINE Eigen::Map<const Row<N>> at(const double* values) {
+  return Eigen::Map<const Row<N>>(values);
+}
+template <int N>
+GRAMIAN_INLINE Eigen::Map<Row<N>> to(double* values) {
+  return Eigen::Map<Row<N>>(values);
+}
+
+template <int N>
+struct Fixed {
+  static constexpr int value = N;
+  constexpr operator Index() const { return N; }  // NOLINT(google-explicit-constructor)
+};
+
+/// Calls action(Fixed<n>(), first) for runs of 4, 2 and 1 columns that cover N.
+template <int N, int first = 0, class Action>
+GRAMIAN_INLINE void for_runs(const Action& action) {
+  constexpr int n = N - first >= 4 ? 4 : N - first >= 2 ? 2 : 1;
+  action(Fixed<n>(), first);
+  if constexpr (first + n < N) for_runs<N, first + n>(action);
+}
+
+template <int N, class Action>
+GRAMIAN_INLINE void with_fixed(Index count, const Action& action) {
+  if constexpr (N > 1) {
+    if (count < N) return with_fixed<N - 1>(count, action);
+  }
+  action(Fixed<N>());
+}
+
+template <class Action>
+GRAMIAN_INLINE void with_width(Index width, const Action& action) {
+  if (width == 2) return action(Fixed<2>());
+  if (width == 4) return action(Fixed<4>());
+  width == 8 ? action(Fixed<8>()) : action(Fixed<12>());
+}
+
+template <int N>
+GRAMIAN_INLINE void fetch_row(const double* row) {
+  GRAMIAN_FETCH(row);
+  if (N > 8) GRAMIAN_FETCH(row + N / 2);
+  if (N > 2) GRAMIAN_FETCH(row + N - 1);
+}
+
+/// Calls action(row of the block, its row of table k). Absent rows ahead fetch a table's first row.
+template <int N, class Action>
+GRAMIAN_INLINE void for_levels(const LevelBlock& block, Index k, const Action& action) {
+  const std::int32_t* codes = block.codes[k] + block.first;
+  double* table = block.tables[k];
+  const Index* rows = block.rows;
+  const Index count = block.row_count;
+  const Index stride = block.stride;
+  if (block.levels[k] * stride <= cached_values) {
+    for (Index r = 0; r < count; ++r) action(r, table + stride * codes[rows[r]]);
+    return;
+  }
+  const Index last = block.last_coded - block.first;
+  const auto levels = static_cast<std::uint32_t>(block.levels[k]);
+  for (Index r = 0; r < count; ++r) {
+    const auto ahead = static_cast<std::uint32_t>(codes[lesser(rows[r] + fetch_distance, last)]);
+    fetch_row<N>(table + stride * (ahead < levels ? ahead : 0));
+    action(r, table + stride * codes[rows[r]]);
+  }
+}
+
+template <int N>
+GRAMIAN_INLINE void read_rows(const LevelBlock& block, double* z) {
+  const double* columns[N];  // NOLINT(*-avoid-c-arrays)
+  for (int j = 0; j < N; ++j) columns[j] = block.columns[j];
+  for (Index r = 0; r < block.row_count; ++r) {
+    const Index i = block.rows[r];
+    GRAMIAN_UNROLL for (int j = 0; j < N; ++j) z[r * N + j] = columns[j][i];
+  }
+}
+
+template <int N>
+GRAMIAN_FLAT void add_fixed(const LevelBlock& block, const double* weights, double* squares) {
+  double z[block_rows * N];  // NOLINT(*-avoid-c-arrays)
+  read_rows<N>(block, z);
+  const Index count = block.row_count;
+  for_runs<N>([&](auto run, int j) {
+    constexpr int n = run.value;
+    Row<n> sum = Row<n>::Zero();
+    for (Index r = 0; r < count; ++r) {
+      const Row<n> own = at<n>(z + r * N + j);
+      if (weights != nullptr) to<n>(z + r * N + j) = own * weights[block.first + block.rows[r]];
+      sum += own * at<n>(z + r * N + j);
+    }
+    to<n>(squares + j) += sum;
+  });
+  for (Index k = 0; k < block.table_count; ++k) {
+    for_levels<N>(block, k, [&](Index r, double* level) {
+      for_runs<N>(
+          [&](auto run, int j) { to<run.value>(level + j) += at<run.value>(z + r * N + j); });
+    });
+  }
+}
+
+template <int N>
+GRAMIAN_FLAT void subtract_fixed(const LevelBlock& block, bool compensated, double* out,
+                                 Index stride) {
+  double z[block_rows * N];    // NOLINT(*-avoid-c-arrays)
+  double low[block_rows * N];  // NOLINT(*-avoid-c-arrays)
+  read_rows<N>(block, z);
+  const Index count = block.row_count;
+  for (Index e = 0; e < count * N && compensated; ++e) low[e] = 0;
+  for (Index k = 0; k < block.table_count; ++k) {
+    if (compensated) {
+      for_levels<N>(block, k, [&](Index r, const double* level) {
+        for (Index j = 0; j < N; ++j) {
+          const DD sum = exact_sum(z[r * N + j], -level[j]);
+          z[r * N + j] = sum.high;
+          low[r * N + j] += sum.low;
+        }
+      });
+      continue;
+    }
+    for_levels<N>(block, k, [&](Index r, const double* level) {
+      for_runs<N>(
+          [&](auto run, int j) { to<run.value>(z + r * N + j) -= at<run.value>(level + j); });
+    });
+  }
+  for (Index e = 0; e < count * N && compensated; ++e) z[e] += low[e];
+  const bool every = count > 0 && block.rows[count - 1] == count - 1;
+  for (Index j = 0; j < N; ++j) {
+    double* column = out + j * stride;
+    for (Index r = 0; r < count && every; ++r) column[r] = z[r * N + j];
+    for (Index r = 0; r < count && !every; ++r) column[block.rows[r]] = z[r * N + j];
+  }
+}
+
+template <int N, bool weighted, class Count>
+GRAMIAN_FLAT void sweep_fixed(const Sweep job, Count others, Index from, Index last, double* out,
+                              double* explained) {
+  const std::int32_t* nodes = job.nodes;
+  const auto fitted = [&](Index i) {
+    Row<N> sum = at<N>(job.b + Index{N} * nodes[i * others]);
+    for (Index k = 1; k < others; ++k) sum += at<N>(job.b + Index{N} * nodes[i * others + k]);
+    return sum;
+  };
+  for (Index g = from; g < last; ++g) {
+    const Index begin = job.starts[g];
+    const Index end = job.starts[g + 1];
+    Row<N> a = Row<N>::Zero();
+    for (Index i = begin; i < end; ++i) {
+      const Index ahead = Index{N} * nodes[lesser(i + fetch_distance, job.rows - 1) * others];
+      if (N > 2) fetch_row<N>(job.b + ahead), fetch_row<N>(out + ahead);
+      weighted ? a -= job.weights[i] * fitted(i) : a -= fitted(i);
+    }
+    if (job.sums != nullptr) {
+      double* sums = job.sums + g * job.stride;
+      Row<N> own;
+      // Lanes past the last column repeat it.
+      GRAMIAN_UNROLL for (Index j = 0; j < N; ++j) own[j] = sums[lesser(j, job.count - 1)];
+      a = (a + own) * job.inverses[g];
+      to<N>(explained) += a * own;
+      const Row<N> kept = a;
+      for (Index j = 0; j < job.count && job.store; ++j) sums[j] = kept[j];
+    } else {
+      a *= job.inverses[g];
+    }
+    for (Index i = begin; i < end; ++i) {
+      Row<N> term = fitted(i) + a;
+      if (weighted) term *= job.weights[i];
+      for (Index k = 0; k < others; ++k) to<N>(out + Index{N} * nodes[i * others + k]) += term;
+    }
+  }
+}
+
+/// Two sums, so that an addition need not wait for the last.
+template <int N>
+GRAMIAN_INLINE Row<N> row_times(SparseView matrix, Index row, const double* x) {
+  Row<N> even = Row<N>::Zero();
+  Row<N> odd = Row<N>::Zero();
+  const auto term = [&](Index e) {
+    return matrix.values[e] * at<N>(x + Index{N} * matrix.columns[e]);
+  };
+  Index e = matrix.starts[row];
+  const Index end = matrix.starts[row + 1];
+  for (; e + 1 < end; e += 2) even += term(e), odd += term(e + 1);
+  if (e < end) even += term(e);
+  return even + odd;
+}
+
+void add_rows(const LevelBlock& block, const double* weights, double* squares) {
+  with_fixed<most_effect_columns>(
+      block.count, [&](auto count) { add_fixed<count.value>(block, weights, squares); });
+}
+
+void subtract_levels(const LevelBlock& block, bool compensated, double* out, Index stride) {
+  with_fixed<most_effect_columns>(block.count, [&](auto count) {
+    subtract_fixed<count.value>(block, compensated, out, stride);
+  });
+}
+
+void sweep(const Sweep& job, Index from, Index last, double* out, double* explained) {
+  with_width(job.width, [&](auto width) {
+    const auto run = [&](auto others) {
+      job.weights != nullptr
+          ? sweep_fixed<width.value, true>(job, others, from, last, out, explained)
+          : sweep_fixed<width.value, false>(job, others, from, last, out, explained);
+    };
+    job.others == 1 ? run(Fixed<1>()) : job.others == 2 ? run(Fixed<2>()) : run(job.others);
+  });
+}
+
+GRAMIAN_FLAT void multiply(SparseView matrix, Index from, Index last, Index width, const double* x,
+                           double* out) {
+  with_width(width, [&](auto fixed) {
+    constexpr int N = fixed.value;
+    for (Index row = from; row < last; ++row) to<N>(out + N * row) = row_times<N>(matrix, row, x);
+  });
+}
+
+GRAMIAN_FLAT void substitute(SparseView shares, const std::int32_t* order,
+                             const double* inverse_pivots, Index size, Index width, double* x) {
+  with_width(width, [&](auto fixed) {
+    constexpr int N = fixed.value;
+    for (Index k = 0; k < size; ++k) {
+      const Row<N> own = at<N>(x + Index{N} * order[k]);
+      for (Index e = shares.starts[k], end = shares.starts[k + 1]; e < end; ++e) {
+        to<N>(x + Index{N} * shares.columns[e]) += shares.values[e] * own;
+      }
+    }
+    for (Index k = size - 1; k >= 0; --k) {
+      double* own = x + Index{N} * order[k];
+      to<N>(own) = at<N>(own) * inverse_pivots[k] + row_times<N>(shares, k, x);
+    }
+  });
+}
+
+}  // namespace
+
+extern const EffectKernels effect_table;
+const EffectKernels effect_table{add_rows, subtract_levels, sweep, multiply, substitute};
+
+}  // namespace GRAMIAN_ISA
+}  // namespace gramian::detail

@@ -1,0 +1,70 @@
+// The inner loops of absorbed effects. They run along the rows of tables of levels by columns, so
+// their vectors lie across the columns. See absorb/graph.hpp for the words.
+#pragma once
+
+#include <cstdint>
+
+#include "gramian/view.hpp"
+
+namespace gramian::detail {
+
+/// The most columns that one call takes.
+inline constexpr Index most_effect_columns = 12;
+
+/// Some columns of a block's rows, and the tables that their codes point into.
+struct LevelBlock {
+  const double* const* columns;
+  Index count;  ///< Of the columns.
+  const Index* rows;
+  Index row_count;
+  Index first;       ///< The block's first row among the codes.
+  Index last_coded;  ///< The last row that has codes.
+  const std::int32_t* const* codes;
+  double* const* tables;  ///< Each from its first column in use.
+  const Index* levels;
+  Index table_count;
+  Index stride;  ///< Of the tables.
+};
+
+/// out += E'W (E b + G a) over some groups, where a = inv(G'WG) (sums - G'W E b). `b` and `out`
+/// have `width` columns: 2, 4, 8 or 12.
+struct Sweep {
+  Index width;
+  Index others;
+  const Index* starts;
+  const std::int32_t* nodes;
+  Index rows;
+  const double* weights;  ///< Null if all are 1.
+  const double* inverses;
+  const double* b;
+  double* sums;  ///< Null for zeros. Otherwise `count` columns, in rows `stride` apart.
+  Index count;
+  Index stride;
+  bool store;  ///< Whether a replaces the sums.
+};
+
+struct SparseView {
+  const Index* starts;
+  const std::int32_t* columns;
+  const double* values;
+};
+
+struct EffectKernels {
+  /// Adds each row, times its weight, to its levels; and its weighted squares to `squares`.
+  void (*add_rows)(const LevelBlock& block, const double* weights, double* squares);
+  /// Writes each row less its levels' values, in columns `stride` apart.
+  void (*subtract_levels)(const LevelBlock& block, bool compensated, double* out, Index stride);
+  /// Also adds a . sums to `explained`.
+  void (*sweep)(const Sweep& job, Index from, Index to, double* out, double* explained);
+  /// Rows [from, to) of out = matrix x.
+  void (*multiply)(SparseView matrix, Index from, Index to, Index width, const double* x,
+                   double* out);
+  /// x = pinv(L D L') x, for the parts of a SampledCholesky.
+  void (*substitute)(SparseView shares, const std::int32_t* order, const double* inverse_pivots,
+                     Index size, Index width, double* x);
+};
+
+/// Those for the instruction set of `kernels()`.
+const EffectKernels& effect_kernels();
+
+}  // namespace gramian::detail
