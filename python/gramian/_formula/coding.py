@@ -82,7 +82,10 @@ def subterms(
     brought: set[frozenset[str]] = {frozenset()} if intercept else set()
     subterms = []
     for term in terms:
-        for coding in _joined(_new_pieces(term, categorical, brought)):
-            factors = tuple(factor for factor in term if factor.name in coding)
+        parts = tuple(part for factor in term for part in factor.parts)
+        # An i() with a reference or a slope has the same columns beside any other terms.
+        free = {f.name for f in term if f.name in categorical and not (f.omitted or f.slope)}
+        for coding in _joined(_new_pieces(parts, free, brought)):
+            factors = tuple(factor for factor in parts if factor.name in coding)
             subterms.append(Subterm(factors, tuple(coding[f.name] for f in factors), name_of(term)))
     return tuple(subterms)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -31,6 +31,7 @@ from gramian._formula.syntax import (
 from gramian._formula.transforms import TRANSFORMS, Transform
 from gramian._readers.records import Kind, Records, first_word
 
+_OUTERMOST = ("C", "factor", "as.factor", "relevel", "i")
 _EQUALITIES = ("==", "!=")
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 
@@ -118,8 +119,21 @@ class Factor:
     name: str
     node: Node
     wrapped: bool = False
-    """Whether it stands in `C()`."""
-    base: str | None = None
+    """Whether it was made categorical, as by `C()`."""
+    base: str | int | None = None
+    """A chosen base level, or its position from 1."""
+    order: tuple[str, ...] = ()
+    """Its levels, if the formula lists them."""
+    label: str = ""
+    """For the arguments of `i()`, their part of a coefficient's name."""
+    omitted: tuple[str, ...] = ()
+    """The levels that `i()` gives no column."""
+    slope: Factor | None = None
+    """What `i()` multiplies its dummies by."""
+
+    @property
+    def parts(self) -> tuple[Factor, ...]:
+        return (self,) if self.slope is None else (self, self.slope)
 
     @cached_property
     def variables(self) -> list[str]:
@@ -138,39 +152,7 @@ class Factor:
         return "label" if self.wrapped else kind_of_node(self.node, kinds)
 
 
-def read_factor(tree: Tree, grammar: Grammar = GRAMMAR) -> Factor:
-    if isinstance(tree, Name):
-        return Factor(tree.text, Variable(tree.text))
-    if isinstance(tree, Call) and tree.operator == ("{", 1):  # formulaic's way to write I().
-        tree = tree.arguments[0]
-    name = spell(tree, grammar.precedence)
-    try:
-        if isinstance(tree, Call) and tree.function == "C" and tree.arguments:
-            factor = Factor(name, _node(tree.arguments[0], grammar), True, _base_level(tree))
-        else:
-            factor = Factor(name, _node(tree, grammar, alone=True))
-    except (LookupError, ValueError) as error:
-        raise ValueError(f"in {name}, {error}") from None
-    if not factor.variables:
-        raise ValueError(f"the term {name} uses no column")
-    return factor
-
-
-def _all_arguments(call: Call) -> list[Tree]:
-    return [*call.arguments, *(value for _, value in call.keywords)]
-
-
-def _base_level(call: Call) -> str | None:
-    match _all_arguments(call)[1:]:
-        case []:
-            return None
-        case [Call("Treatment" | "contr.treatment") as contrast]:
-            if len(given := _all_arguments(contrast)) == 1:
-                return Labels.name(constant(given[0]))
-    raise ValueError("C takes only a base level, as in C(x, Treatment('b'))")
-
-
-def _node(tree: Tree, grammar: Grammar, *, alone: bool = False) -> Node:
+def read_node(tree: Tree, grammar: Grammar, *, alone: bool = False) -> Node:
     """Refuses all that is not in the grammar's tables."""
     if isinstance(tree, str):
         raise ValueError(f"{tree!r} is text; to name a column, use backticks: `{tree}`")
@@ -190,11 +172,18 @@ def _node(tree: Tree, grammar: Grammar, *, alone: bool = False) -> Node:
             raise ValueError(f"{name} {str(error).partition('() ')[2] or error}") from None
         if transform.is_wide and not alone:
             raise ValueError(f"{name} gives several columns, so it must stand alone")
-        return Expand(transform, (_node(arguments[0], grammar),), spell(tree, grammar.precedence))
+        return Expand(
+            transform, (read_node(arguments[0], grammar),), spell(tree, grammar.precedence)
+        )
     if name in (*COMPARISONS, "%in%") and (comparison := _comparison(tree, grammar)):
         return comparison
     if (function := grammar.functions.get((name, len(arguments)))) and not tree.keywords:
-        return Apply(function, tuple([_node(argument, grammar) for argument in arguments]))
+        return Apply(function, tuple([read_node(argument, grammar) for argument in arguments]))
+    if name in ("pmin", "pmax") and arguments and not tree.keywords:
+        nodes = (read_node(argument, grammar) for argument in arguments)
+        return reduce(lambda *pair: Apply(FUNCTIONS[f"{name[1:]}imum", 2], pair), nodes)
+    if name in _OUTERMOST:
+        raise ValueError(f"{name}() takes a column, and cannot stand within an expression")
     if not is_name(name):
         raise ValueError(f"{spell(tree)} is not allowed")
     counts = {known: count for known, count in grammar.functions if is_name(known)}
@@ -202,7 +191,7 @@ def _node(tree: Tree, grammar: Grammar, *, alone: bool = False) -> Node:
         raise ValueError(f"{name} takes {counts[name]} argument{'s' * (counts[name] > 1)}")
     raise ValueError(
         f"a formula cannot call {name}; its functions are"
-        f" {', '.join(['C', 'Q', *counts, *grammar.transforms])}"
+        f" {', '.join([*_OUTERMOST, 'Q', *counts, 'pmin', 'pmax', *grammar.transforms])}"
     )
 
 
@@ -232,7 +221,7 @@ def _comparison(tree: Call, grammar: Grammar) -> Compare | None:
         values = (constant(right),)
     else:
         return None
-    return Compare(symbol, (_node(left, grammar),), values, spell(tree, grammar.precedence))
+    return Compare(symbol, (read_node(left, grammar),), values, spell(tree, grammar.precedence))
 
 
 def _days(text: str, zone: str | None) -> float:

@@ -40,6 +40,7 @@ def _condition(test: np.ufunc, *columns: Any) -> Any:
 
 
 IDENTITY = Function(np.positive)
+AS_NUMBER = Function(np.asarray)
 
 TESTS: dict[tuple[str, int], np.ufunc] = {
     ("==", 2): np.equal,
@@ -73,6 +74,9 @@ _FROM_NUMPY = (
 FUNCTIONS: dict[tuple[str, int], Function] = {
     ("I", 1): IDENTITY,
     ("+", 1): IDENTITY,
+    ("as.numeric", 1): AS_NUMBER,
+    ("asinh", 1): Function(np.arcsinh),
+    ("ceiling", 1): Function(np.ceil),
     ("-", 1): Function(np.negative),
     **{(name, getattr(np, name).nin): Function(getattr(np, name)) for name in _FROM_NUMPY},
     **{(symbol, 2): Function(ufunc) for symbol, ufunc in _ARITHMETIC.items()},

@@ -86,6 +86,25 @@ def _plain_name(value: Any, dtype: pa.DataType) -> str:
     return Labels.name(value)
 
 
+def _in_order(factor: Factor, levels: list[str]) -> list[str]:
+    """In the order that the formula lists, if it does."""
+    if factor.order and (others := [level for level in levels if level not in factor.order]):
+        raise ValueError(
+            f"{factor.name} does not list {listed(others)}; add to its levels, or leave out those"
+            " rows with where="
+        )
+    return sorted(levels, key=factor.order.index) if factor.order else levels
+
+
+def _level_at(position: int, name: str, levels: Sequence[str]) -> str:
+    if not 1 <= position <= len(levels):
+        raise ValueError(
+            f"in {name}, a number is a position among the {len(levels)} levels, as in R; for the"
+            f" level itself, write ref='{position}'"
+        )
+    return levels[position - 1]
+
+
 class TooWideError(ValueError):
     """More columns than a model may have."""
 
@@ -199,10 +218,12 @@ class Levels:
         """Each categorical factor's levels, the base first."""
         ordered = {}
         for name, (factor, seen) in self.seen.items():
-            levels = self.orderings[name].sort(seen)
-            if (base := self.recipe.bases.get(name, factor.base)) is not None:
-                if base not in seen:
-                    raise ValueError(f"{name} has no level {base!r}, only {listed(levels)}")
+            levels = _in_order(factor, self.orderings[name].sort(seen))
+            base = self.recipe.bases.get(name, factor.base)
+            base = _level_at(base, name, levels) if isinstance(base, int) else base
+            if absent := [own for own in (base, *factor.omitted) if own not in (None, *seen)]:
+                raise ValueError(f"{name} has no level {absent[0]!r}, only {listed(levels)}")
+            if base is not None:
                 levels.insert(0, levels.pop(levels.index(base)))
             ordered[name] = levels
         return ordered
@@ -212,7 +233,7 @@ class Levels:
         """The cells that get coefficients. The first factor varies fastest, as in R."""
         choices = [
             [
-                self.ordered[factor.name][reduced:]
+                [own for own in self.ordered[factor.name][reduced:] if own not in factor.omitted]
                 for factor, reduced in zip(subterm.factors, subterm.reduced, strict=True)
                 if factor.name in self.ordered
             ]
@@ -233,13 +254,19 @@ class Levels:
                 suffixes, levels = reversed(product), iter(cell)
                 names.append(
                     ":".join(
-                        f"{f.name}[{'T.' * reduced}{self.orderings[f.name].show(next(levels))}]"
+                        self._name(f, reduced, next(levels))
                         if f.name in self.ordered
-                        else f.name + next(suffixes)
+                        else (f.label or f.name) + next(suffixes)
                         for f, reduced in zip(subterm.factors, subterm.reduced, strict=True)
                     )
                 )
         return names
+
+    def _name(self, factor: Factor, reduced: bool, level: str) -> str:
+        ordering = self.orderings[factor.name]
+        if factor.label:
+            return f"{factor.label}::{ordering._replace(real=False).show(level)}"
+        return f"{factor.name}[{'T.' * reduced}{ordering.show(level)}]"
 
     @property
     def terms(self) -> list[str]:

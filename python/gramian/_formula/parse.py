@@ -9,7 +9,8 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple, TypeAlias
 
 from gramian._formula.coding import MAX_COLUMNS, TOO_WIDE, Subterm, Term, subterms
-from gramian._formula.expression import GRAMMAR, Expand, Factor, Grammar, Node, read_factor, walk
+from gramian._formula.expression import GRAMMAR, Expand, Factor, Grammar, Node, walk
+from gramian._formula.factors import read_factor
 from gramian._formula.syntax import BACKTICKS, Call, Name, Tree, is_name, read, spell, tokenize
 from gramian._readers.records import Kind, fold
 
@@ -45,7 +46,7 @@ class Formula:
     @cached_property
     def factors(self) -> list[Factor]:
         """Those of the terms, once each."""
-        return list({factor.name: factor for term in self.terms for factor in term}.values())
+        return list({p.name: p for term in self.terms for f in term for p in f.parts}.values())
 
     @cached_property
     def effect_factors(self) -> list[Factor]:
@@ -279,6 +280,8 @@ def _effects(tree: Tree, grammar: Grammar) -> tuple[Term, ...]:
         factors = [replace(read_factor(part, grammar), wrapped=True) for part in trees]
         if wide := [f for f in factors if isinstance(f.node, Expand) and f.node.transform.is_wide]:
             raise ValueError(f"{wide[0].name} gives several columns, so it cannot be absorbed")
+        if terms := [f for f in factors if f.label]:
+            raise ValueError(f"{terms[0].name} cannot be absorbed; write it before the |")
         named = {factor.name: factor for factor in factors}
         effects.setdefault(frozenset(named), tuple(named.values()))
     return tuple(effects.values())
@@ -296,7 +299,7 @@ def _mentions(text: str) -> tuple[tuple[str, ...], tuple[str, ...], bool]:
         while waiting:
             tree, is_outside = waiting.pop()
             if _is_factor(tree):
-                names += (found := read_factor(tree).variables)
+                names += (found := [n for part in read_factor(tree).parts for n in part.variables])
                 outside += found * is_outside
             elif isinstance(tree, Call):
                 is_outside |= tree.function == "["
