@@ -63,7 +63,12 @@ def test_every_pass_agrees_with_memory(store, rng):
         ours.predict_interval(Xs, sample_weight=w), truth.predict_interval(X, sample_weight=w)
     )
     assert_allclose(ours.score(Xs, ys, 2.0), truth.score(X, y), 1e-12)
-    for options in ({"cov": "HC3"}, {"cluster": firm}, {"cluster": [firm, firm.astype(str)]}):
+    for options in (
+        {"cov": "HC3"},
+        {"cov": "HAC", "lags": 5},
+        {"cluster": firm},
+        {"cluster": [firm, firm.astype(str)]},
+    ):
         errors = ours.summary(Xs, ys, ws, **options).std_err
         assert_allclose(errors, truth.summary(X, y, w, **options).std_err, 1e-9)
     assert_allclose(ours.diagnostics(Xs, ys, ws).leverage, truth.diagnostics(X, y, w).leverage)
