@@ -1,10 +1,14 @@
 // Choosing the kernels at run time.
+#include <array>
 #include <atomic>
 #include <cstdlib>
+#include <limits>
 #include <stdexcept>
 
 #if defined(GRAMIAN_X86_64) && defined(_MSC_VER)
 #include <intrin.h>
+#elif defined(GRAMIAN_X86_64)
+#include <cpuid.h>
 #endif
 
 #include "gramian/execution.hpp"
@@ -51,16 +55,46 @@ Features cpu_features() {
                     __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw")};
 #endif
 }
+
+/// Whether additions run beside two fused multiply-adds: on AMD's Zen 3 (family 25) and later. The
+/// model decides, and never a timing, so that a machine's results repeat.
+bool has_spare_adders() {
+  std::array<int, 4> vendor{};
+  std::array<int, 4> model{};
+#ifdef _MSC_VER
+  __cpuid(vendor.data(), 0);
+  __cpuid(model.data(), 1);
+#else
+  __cpuid(0, vendor[0], vendor[1], vendor[2], vendor[3]);
+  __cpuid(1, model[0], model[1], model[2], model[3]);
+#endif
+  constexpr int amd = 0x68747541;  // "Auth", of "AuthenticAMD".
+  return vendor[1] == amd && (model[0] >> 8 & 0xf) + (model[0] >> 20 & 0xff) >= 25;
+}
 #endif
 
-const std::vector<Kernels>& tables() {
-  static const std::vector<Kernels> runnable = [] {
-    std::vector<Kernels> found;
-    baseline::define_kernels(found.emplace_back());
+/// An instruction set's kernels with each kind of panel tile.
+struct Choice {
+  Choice(void (*define)(Kernels&), bool spare_adders) {
+    define(preferred);
+    plain = winograd = preferred;
+    plain.winograd_columns = std::numeric_limits<Index>::max();
+    winograd.winograd_columns = 0;
+    if (!spare_adders) preferred = plain;
+  }
+
+  Kernels preferred{};
+  Kernels plain{};
+  Kernels winograd{};
+};
+
+const std::vector<Choice>& choices() {
+  static const std::vector<Choice> runnable = [] {
+    std::vector<Choice> found{{baseline::define_kernels, false}};
 #ifdef GRAMIAN_X86_64
     const Features cpu = cpu_features();
-    if (cpu.avx2) avx2::define_kernels(found.emplace_back());
-    if (cpu.avx512) avx512::define_kernels(found.emplace_back());
+    if (cpu.avx2) found.emplace_back(avx2::define_kernels, has_spare_adders());
+    if (cpu.avx512) found.emplace_back(avx512::define_kernels, has_spare_adders());
 #endif
     return found;
   }();
@@ -69,9 +103,12 @@ const std::vector<Kernels>& tables() {
 
 const Kernels* named(const std::string& name, const std::string& asker) {
   std::string names;
-  for (const Kernels& table : tables()) {
-    if (name == table.name) return &table;
-    names += (names.empty() ? "" : ", ") + std::string(table.name);
+  for (const Choice& choice : choices()) {
+    const std::string own = choice.plain.name;
+    if (name == own) return &choice.preferred;
+    if (name == own + "-plain") return &choice.plain;
+    if (name == own + "-winograd") return &choice.winograd;
+    names += (names.empty() ? "" : ", ") + own;
   }
   throw std::invalid_argument(asker + " asks for the kernel \"" + name +
                               "\", which is not available on this CPU; choose from " + names);
@@ -85,7 +122,8 @@ const Kernels& kernels() {
   const Kernels* table = chosen.load(std::memory_order_acquire);
   if (table == nullptr) {
     const char* forced = std::getenv("GRAMIAN_KERNEL");  // NOLINT(concurrency-mt-unsafe)
-    table = forced != nullptr && *forced != 0 ? named(forced, "GRAMIAN_KERNEL") : &tables().back();
+    table = forced != nullptr && *forced != 0 ? named(forced, "GRAMIAN_KERNEL")
+                                              : &choices().back().preferred;
     chosen.store(table, std::memory_order_release);
   }
   return *table;
@@ -95,7 +133,7 @@ const Kernels& kernels() {
 
 std::vector<std::string> available_kernels() {
   std::vector<std::string> names;
-  for (const detail::Kernels& table : detail::tables()) names.emplace_back(table.name);
+  for (const detail::Choice& choice : detail::choices()) names.emplace_back(choice.plain.name);
   return names;
 }
 

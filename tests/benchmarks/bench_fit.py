@@ -1,15 +1,24 @@
-"""A whole fit beside the peers and the machine's limit."""
+"""A whole fit on each kernel, beside peers that are held to the same instruction set."""
+
+import json
+import os
+import subprocess
+import sys
+from argparse import Namespace
 
 import numpy as np
 
-from harness import duration, limit, table, times
+from gramian import _core
+from harness import duration, table, times
 from peers import FAST, SLOW, problem, race
 
-WIDTHS = (1, 2, 4, 5, 8, 12, 16, 17, 24, 32, 33, 40, 48, 64, 100, 128, 512, 2000)
-LAYOUT_WIDTHS = (1, 5, 16, 33, 64)
-SMALL = ((100, 3), (1000, 10), (10_000, 10), (100_000, 10), (1000, 100))
+WIDTHS = (1, 2, 4, 8, 12, 16, 24, 32, 48, 64, 75, 141, 512, 1000, 2000)
+LAYOUTS = ((16, "column-major"), (141, "column-major"), (19, "float32"), (64, "float32"))
+SMALL = ((100, 3), (8000, 13), (100_000, 10), (1000, 100))
 # scikit-learn and statsmodels take seconds to minutes, so they run at one width.
 SLOW_WIDTH = 16
+# Each library reads its variable as it loads, so each kernel races in a process of its own.
+HELD_TO = {"avx2": {"OPENBLAS_CORETYPE": "Haswell", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}}
 
 
 def rows_for(cols, options, itemsize=8):
@@ -17,58 +26,80 @@ def rows_for(cols, options, itemsize=8):
     return (100_000_000 if options.quick else 500_000_000) // itemsize // (cols + 1)
 
 
-def compare(row, label, X, y):
-    ours, theirs = race(X, y)
-    in_memory = X.nbytes > 50e6  # A smaller input stays in the cache, where the limit is another.
-    row(
-        f"{len(X):,} × {X.shape[1]:,}{label}",
-        duration(ours),
-        *map(duration, theirs.values()),
-        times(min(theirs.values()) / ours),
-        times(ours / limit(X, y)) if in_memory else "",
-    )
-    return ours, theirs
+def cases(options):
+    """The rows, columns and layout of each problem, by the title of its table."""
+    drawn = int(np.random.default_rng(options.seed).integers(3, 65))
+    widths = (1, 17, 141) if options.quick else sorted({*WIDTHS, drawn})
+    layouts = [
+        (rows_for(p, options, 4 if kind == "float32" else 8), p, kind) for p, kind in LAYOUTS
+    ]
+    return {
+        "float64, row-major": [(rows_for(cols, options), cols, "") for cols in widths],
+        "Other layouts, and small inputs": [*layouts, *((*shape, "") for shape in SMALL)],
+    }
 
 
-def draw(results, path):
+def race_all(options):
+    """gramian's time and each peer's, for each case of each table."""
+    rng = np.random.default_rng(options.seed)
+    doubles = rng.standard_normal(rows_for(0, options))
+    singles = rng.standard_normal(rows_for(0, options, 4), np.float32)
+
+    def timed(rows, cols, kind):
+        values = singles if kind == "float32" else doubles
+        order = "F" if kind == "column-major" else "C"
+        return race(*problem(rows, cols, options.seed, order, values.dtype, values=values))
+
+    return {title: [timed(*case) for case in each] for title, each in cases(options).items()}
+
+
+def race_on(kernel, options):
+    command = [sys.executable, __file__, str(options.seed), str(int(options.quick))]
+    held = {"GRAMIAN_KERNEL": kernel, **HELD_TO.get(kernel, {})}
+    return json.loads(subprocess.check_output(command, env=os.environ | held))
+
+
+def draw(results, title, widths, path):
     import matplotlib.pyplot as plt
 
-    figure, axes = plt.subplots(figsize=(7, 3.6), layout="constrained")
-    widths = sorted(results)
-    for name in FAST:
-        axes.plot(widths, [results[p][1][name] * 1e3 for p in widths], ".-", label=name)
-    axes.plot(widths, [results[p][0] * 1e3 for p in widths], "o-k", label="gramian")
-    axes.plot(widths, [results[p][2] * 1e3 for p in widths], ":k", label="the machine's limit")
-    axes.set(xscale="log", yscale="log", xlabel="columns", ylabel="ms for a whole fit")
-    axes.set_title("500 MB of float64; lower is better")
-    for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_formatter("{x:g}")
-    figure.legend(loc="outside right center", frameon=False)
+    figure = plt.figure(figsize=(9, 3.6), layout="constrained")
+    panels = figure.subplots(1, len(results), sharey=True, squeeze=False)[0]
+    for axes, (kernel, tables) in zip(panels, results.items(), strict=True):
+        for name in FAST:
+            axes.plot(widths, [theirs[name] * 1e3 for _, theirs in tables[title]], ".-", label=name)
+        axes.plot(widths, [ours * 1e3 for ours, _ in tables[title]], "o-k", label="gramian")
+        axes.set(xscale="log", yscale="log", xlabel="columns", title=kernel)
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_major_formatter("{x:g}")
+    panels[0].set_ylabel("ms to fit 500 MB; lower is better")
+    panels[0].legend(frameon=False)
     figure.savefig(path, dpi=110)
 
 
-def run(options):
-    columns = ("rows × columns", "gramian", *FAST, "speed-up", "time ÷ limit")
-    drawn = np.random.default_rng(options.seed).integers(3, 65, size=2).tolist()
-    row, results = table("float64, row-major", *columns), {}
-    for cols in (1, 17, 128) if options.quick else sorted({*WIDTHS, *drawn}):
-        X, y = problem(rows_for(cols, options), cols, options.seed)
-        results[cols] = (*compare(row, "", X, y), limit(X, y))
-    if options.charts:
-        draw(results, options.charts / "speed.png")
+def cells(ours, theirs):
+    name = min(theirs, key=theirs.get)
+    return duration(ours), f"{name}, {duration(theirs[name])}", times(theirs[name] / ours)
 
-    row = table("Other layouts, and small inputs", *columns)
-    for cols in (16,) if options.quick else LAYOUT_WIDTHS:
-        if cols > 1:
-            X, y = problem(rows_for(cols, options), cols, options.seed, order="F")
-            compare(row, ", column-major", X, y)
-        X, y = problem(rows_for(cols, options, 4), cols, options.seed, dtype=np.float32)
-        compare(row, ", float32", X, y)
-    for rows, cols in SMALL:
-        compare(row, "", *problem(rows, cols, options.seed))
+
+def run(options):
+    kernels = _core.available_kernels()[:0:-1] or ["baseline"]
+    results = {kernel: race_on(kernel, options) for kernel in kernels}
+    columns = [name for kernel in kernels for name in (kernel, "fastest peer", "speed-up")]
+    for title, each in cases(options).items():
+        row = table(title, "rows × columns", *columns)
+        for k, (rows, cols, kind) in enumerate(each):
+            label = f"{rows:,} × {cols:,}" + (f", {kind}" if kind else "")
+            row(label, *(cell for kernel in kernels for cell in cells(*results[kernel][title][k])))
+    if options.charts:
+        title, each = next(iter(cases(options).items()))
+        draw(results, title, [cols for _, cols, _ in each], options.charts / "speed.png")
 
     X, y = problem(rows_for(SLOW_WIDTH, options), SLOW_WIDTH, options.seed)
     ours, theirs = race(X, y, SLOW)
     row = table(f"The usual tools, at {len(X):,} × {SLOW_WIDTH}", "peer", "time", "speed-up")
     for name, seconds in theirs.items():
         row(name, duration(seconds), times(seconds / ours))
+
+
+if __name__ == "__main__":
+    print(json.dumps(race_all(Namespace(seed=int(sys.argv[1]), quick=sys.argv[2] == "1"))))

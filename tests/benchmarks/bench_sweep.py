@@ -1,4 +1,4 @@
-"""Looking for cliffs: every width from 1 to 300, and row counts across every threshold."""
+"""Looking for cliffs: every width from 1 to 160, and row counts across every threshold."""
 
 from itertools import pairwise
 
@@ -19,7 +19,7 @@ def timed(values, rows, cols, rng):
     line = Regressor(fit_intercept=False).fit(np.eye(cols), coef)
     y = line.predict(X) + 0.1 * values[-rows:]
     np.testing.assert_allclose(Regressor().fit(X, y).coef_, coef, atol=1)
-    return best_time(lambda: Regressor().fit(X, y).coef_, runs=4, pause=0), limit(X, y)
+    return best_time(lambda: Regressor().fit(X, y).coef_, runs=3, pause=0), limit(X, y)
 
 
 def steepest(sizes, costs):
@@ -46,12 +46,12 @@ def run(options):
     rng = np.random.default_rng(options.seed)
     values = rng.standard_normal(VALUES)
     row = table("The steepest step", "sweep", "cost", "rise", "at")
-    widths = range(1, 301, 25 if options.quick else 1)
+    widths = range(1, 161, 25 if options.quick else 1)
     over_limit = [np.divide(*timed(values, VALUES // (p + 1), p, rng)) for p in widths]
-    row("1 to 300 columns", "time ÷ limit", *steepest(widths, over_limit))
+    row("1 to 160 columns", "time ÷ limit", *steepest(widths, over_limit))
     by_rows = {}
     for cols in ROW_WIDTHS:
-        steps = 8 if options.quick else 60
+        steps = 8 if options.quick else 30
         counts = np.geomspace(4 * cols, VALUES // (cols + 1), steps).astype(int).tolist()
         by_rows[cols] = counts, [timed(values, n, cols, rng)[0] / n for n in counts]
         row(f"rows, at {cols} columns", "time a row", *steepest(*by_rows[cols]))

@@ -8,11 +8,14 @@ from gramian import Regressor
 from harness import best_time
 
 
-def problem(rows, cols, seed, order="C", dtype=np.float64, noise=0.1):
-    """Independent normal columns, and a y that they explain but for `noise`."""
+def problem(rows, cols, seed, order="C", dtype=np.float64, noise=0.1, values=None):
+    """Independent normal columns, and a y that they explain but for `noise`.
+
+    X is a view of `values`, if they are given.
+    """
     rng = np.random.default_rng([seed, rows, cols])
-    X = rng.standard_normal((rows, cols) if order == "C" else (cols, rows), dtype)
-    X = X if order == "C" else X.T
+    values = rng.standard_normal(rows * cols, dtype) if values is None else values
+    X = values[: rows * cols].reshape((rows, cols), order=order)
     y = X @ rng.standard_normal(cols, dtype) + 3
     return X, y + noise * rng.standard_normal(rows, dtype)
 
@@ -84,5 +87,5 @@ def race(X, y, peers=FAST):
             seconds[name] = np.inf
             continue
         np.testing.assert_allclose(answer, expected, rtol=0, atol=tolerance, err_msg=name)
-        seconds[name] = best_time(call)
-    return best_time(fit, runs=10), seconds
+        seconds[name] = best_time(call, seconds=0.4)
+    return best_time(fit, seconds=0.4), seconds

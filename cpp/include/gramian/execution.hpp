@@ -27,7 +27,9 @@ std::vector<std::string> available_kernels();
 /// `use_kernel` names another. Throws std::invalid_argument if that one is not available.
 std::string kernel();
 
-/// Chooses the kernel for the whole process. Call it while no other call is running.
+/// Chooses the kernel for the whole process. Call it while no other call is running. Whether wide
+/// designs are summed by Winograd's identity depends on the CPU's model, unless the name ends in
+/// "-plain" or "-winograd".
 void use_kernel(const std::string& name);
 
 }  // namespace gramian

@@ -127,6 +127,8 @@ struct Kernels {
   const char* name;
   Index lanes;
   Index panel_width;
+  /// Blocks of this many columns, or more, are summed by `winograd_tiles`.
+  Index winograd_columns;
 
   // pack.cpp
   /// block(i, j) = (view(first + i, j) - shift[j]) * scale[i], masks aside. Null `shift` and
@@ -179,6 +181,11 @@ struct Kernels {
   /// diagonal's panel, and its corner lies on whole panels.
   void (*panel_tiles)(const double* panels, Index rows, Patch patch, double* sums, Index stride,
                       Lookahead& ahead);
+  /// Scales each column of a block of panels to a length in [1, 2), by a power of two, and notes
+  /// after its rows what `winograd_tiles` needs.
+  void (*balance)(double* panels, Index rows, Index cols, Lookahead& ahead);
+  /// Like `panel_tiles`, with fewer multiplications, for panels that have been balanced.
+  decltype(panel_tiles) winograd_tiles;
   /// Moves `count` doubles to `total`, and leaves zeros.
   void (*drain)(double* sums, Index count, Span total);
 

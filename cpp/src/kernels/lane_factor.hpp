@@ -31,7 +31,6 @@ GRAMIAN_INLINE Wide less_dot(Wide start, Wides a, Wides b, Index count) {
 
 GRAMIAN_INLINE bool any(Truth which) { return total(only_if(which, Vec(1.0))) > 0; }
 GRAMIAN_INLINE Truth unless(Truth which) { return only_if(which, Vec(1.0)) == Vec(0.0); }
-GRAMIAN_INLINE Vec greater(Vec a, Vec b) { return -lesser(-a, -b); }
 
 struct LaneFactor {
   /// With `as_float64`, the rank is decided as if no column had a coarser type.

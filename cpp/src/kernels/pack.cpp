@@ -106,7 +106,7 @@ Index pack_rows(const PackJob job, Index safe_rows, Lookahead& ahead) {
   Fetcher fetcher(ahead);
   const Index rows = (Tail == 0 ? job.rows : lesser(job.rows, safe_rows)) & -lanes;
   const auto square = [&](Index i, Index j, Vec(&v)[lanes]) {
-    fetcher.step<3>();
+    fetcher.step<lanes == 8 ? 3 : 1>();
     const char* at = job.data + i * job.row_stride + j * Index{sizeof(T)};
     GRAMIAN_UNROLL for (Index k = 0; k < lanes; ++k) v[k] = read_vector<T>(at + k * job.row_stride);
     transpose(v);
@@ -165,7 +165,7 @@ Index pack_vectors(const PackJob& job, Index rows_left, Lookahead& ahead) {
   if constexpr (std::is_floating_point_v<T>) {
     if (job.row_stride == job.cols * size) {
       if (job.cols == 2) return pack_short_rows<T, 2>(job, ahead);
-      if (job.cols == 4 && lanes > 4) return pack_short_rows<T, 4>(job, ahead);
+      if (job.cols == 4 && lanes >= 4) return pack_short_rows<T, 4>(job, ahead);
     }
     const Index spare_rows = job.row_stride > 0 ? rows_beyond<T>(job.row_stride) : rows_left;
     return pack_rows<T>(job, rows_left - lesser(spare_rows, rows_left), ahead);

@@ -83,15 +83,15 @@ Index screen(const double* block, Index rows, Index cols, Index* found) {
   return count;
 }
 
-/// Calls action(coefficient, value, g) for each term and each vector g of the group at `rows`.
-template <class Action>
+/// Calls action(coefficient, value, g) for each term and each of `Count` vectors g at `rows`.
+template <Index Count, class Action>
 GRAMIAN_INLINE void for_terms(const double* rows, const Combination& terms, Fetcher& fetcher,
                               Action action) {
   for (Index k = 0; k < terms.terms; ++k) {
-    if (k % 4 == 0) fetcher.step();
+    if (k % (16 / Count) == 0) fetcher.step();
     const double* column = rows + terms.index[k] * column_stride;
     const Vec coef(terms.coef[k]);
-    GRAMIAN_UNROLL for (Index g = 0; g < group; ++g) action(coef, load(column + g * lanes), g);
+    GRAMIAN_UNROLL for (Index g = 0; g < Count; ++g) action(coef, load(column + g * lanes), g);
   }
 }
 
@@ -99,30 +99,34 @@ void combine(const double* block, Index rows, const Combination& terms, bool com
              double* out, Lookahead& ahead) {
   Fetcher fetcher(ahead);
   const Vec constant(terms.constant.high);
-  for (Index i = 0; i < rows; i += group * lanes) {
+  for (Index i = 0; compensated && i < rows; i += group * lanes) {
     Vec sum[group];
-    if (compensated) {
-      Vec start[group];
-      Vec error[group];
-      GRAMIAN_UNROLL for (Vec& s : start) s = magnitude(constant);
-      for_terms(block + i, terms, fetcher, [&](Vec coef, Vec value, Index g) {
-        start[g] = mul_add(magnitude(coef), magnitude(value), start[g]);
-      });
-      GRAMIAN_UNROLL for (Index g = 0; g < group; ++g) {
-        sum[g] = start[g] = start[g] * Vec(headroom);
-        error[g] = Vec(terms.constant.low);
-        add_product(constant, Vec(1.0), sum[g], error[g]);
-      }
-      for_terms(block + i, terms, fetcher,
-                [&](Vec coef, Vec value, Index g) { add_product(coef, value, sum[g], error[g]); });
-      GRAMIAN_UNROLL for (Index g = 0; g < group; ++g) sum[g] = (sum[g] - start[g]) + error[g];
-    } else {
-      GRAMIAN_UNROLL for (Vec& s : sum) s = Vec(0.0);
-      for_terms(block + i, terms, fetcher,
-                [&](Vec coef, Vec value, Index g) { sum[g] = mul_add(coef, value, sum[g]); });
-      GRAMIAN_UNROLL for (Vec& s : sum) s = s + constant;
+    Vec start[group];
+    Vec error[group];
+    GRAMIAN_UNROLL for (Vec& s : start) s = magnitude(constant);
+    for_terms<group>(block + i, terms, fetcher, [&](Vec coef, Vec value, Index g) {
+      start[g] = mul_add(magnitude(coef), magnitude(value), start[g]);
+    });
+    GRAMIAN_UNROLL for (Index g = 0; g < group; ++g) {
+      sum[g] = start[g] = start[g] * Vec(headroom);
+      error[g] = Vec(terms.constant.low);
+      add_product(constant, Vec(1.0), sum[g], error[g]);
     }
-    GRAMIAN_UNROLL for (Index g = 0; g < group; ++g) store(out + i + g * lanes, sum[g]);
+    for_terms<group>(block + i, terms, fetcher, [&](Vec coef, Vec value, Index g) {
+      add_product(coef, value, sum[g], error[g]);
+    });
+    GRAMIAN_UNROLL for (Index g = 0; g < group; ++g) {
+      store(out + i + g * lanes, (sum[g] - start[g]) + error[g]);
+    }
+  }
+  for (Index i = 0; !compensated && i < rows; i += 2 * group * lanes) {
+    Vec sum[2 * group];
+    GRAMIAN_UNROLL for (Vec& s : sum) s = Vec(0.0);
+    for_terms<2 * group>(block + i, terms, fetcher, [&](Vec coef, Vec value, Index g) {
+      sum[g] = mul_add(coef, value, sum[g]);
+    });
+    GRAMIAN_UNROLL for (Index g = 0; g < 2 * group; ++g)
+        store(out + i + g * lanes, sum[g] + constant);
   }
 }
 

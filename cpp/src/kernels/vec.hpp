@@ -4,6 +4,7 @@
 #pragma once
 
 #include <Eigen/Core>
+#include <cmath>
 
 #include "kernels/kernels.hpp"
 
@@ -16,6 +17,13 @@
 #define GRAMIAN_UNROLL _Pragma("clang loop unroll(full)")
 #else
 #define GRAMIAN_UNROLL
+#endif
+
+// Inlines all that a function calls, so that the vectors which its lambdas share stay in registers.
+#ifdef __GNUC__
+#define GRAMIAN_FLATTEN __attribute__((flatten))
+#else
+#define GRAMIAN_FLATTEN
 #endif
 
 namespace gramian::detail {
@@ -49,11 +57,31 @@ GRAMIAN_INLINE Vec mul_add(Vec a, Vec b, Vec c) { return Vec(packet::pmadd(a.v, 
 GRAMIAN_INLINE Vec magnitude(Vec a) { return Vec(packet::pabs(a.v)); }
 GRAMIAN_INLINE Vec square_root(Vec a) { return Vec(packet::psqrt(a.v)); }
 GRAMIAN_INLINE Vec lesser(Vec a, Vec b) { return Vec(packet::pmin(a.v, b.v)); }
+GRAMIAN_INLINE Vec greater(Vec a, Vec b) { return Vec(packet::pmax(a.v, b.v)); }
+/// The magnitude rounded down to a power of two: 0 for a subnormal, and infinity for NaN.
+GRAMIAN_INLINE Vec power_below(Vec a) { return Vec(packet::pand(a.v, Vec(HUGE_VAL).v)); }
 /// As std::frexp.
 GRAMIAN_INLINE Vec mantissa(Vec a, Vec& exponent) { return Vec(packet::pfrexp(a.v, exponent.v)); }
 GRAMIAN_INLINE double total(Vec a) { return packet::predux(a.v); }
 GRAMIAN_INLINE double product_of_lanes(Vec a) { return packet::predux_mul(a.v); }
 GRAMIAN_INLINE double least_lane(Vec a) { return packet::predux_min(a.v); }
+
+/// Makes the compiler have `x` in a register here. Left alone, it loads a tile's operands again for
+/// each use, or delays products until the registers run out. Eigen's own barrier allows memory.
+GRAMIAN_INLINE Vec in_register(Vec x) {
+#if defined(__GNUC__) && defined(EIGEN_VECTORIZE_AVX)
+  asm("" : "+v"(x.v));
+#endif
+  return x;
+}
+
+/// Calls action(0), ..., action(Count - 1). GRAMIAN_UNROLL will not do where Count may be 1: GCC
+/// then unrolls the loop around it instead.
+template <Index Count, class Action>
+GRAMIAN_INLINE void unrolled(Action action) {
+  if constexpr (Count > 1) unrolled<Count - 1>(action);
+  action(Count - 1);
+}
 
 /// One truth value a lane. Comparisons with NaN are false.
 struct Truth {

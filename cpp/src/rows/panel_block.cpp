@@ -89,11 +89,15 @@ void PanelBlock::screen_panels() {
 void PanelBlock::arrange() {
   const Kernels& kernel = kernels();
   direct_ = std::exchange(just_read_, false);
-  if (!direct_) return kernel.to_panels(column(0), rows(), cols_);
-  kernel.column_to_panel(column(0), rows(), 0, panels_.data());
-  for (Index j = features_ + 1; j < cols_; ++j) {
-    kernel.column_to_panel(column(j), rows(), j, panels_.data());
+  if (direct_) {
+    kernel.column_to_panel(column(0), rows(), 0, panels());
+    for (Index j = features_ + 1; j < cols_; ++j) {
+      kernel.column_to_panel(column(j), rows(), j, panels());
+    }
+  } else {
+    kernel.to_panels(column(0), rows(), cols_);
   }
+  if (by_winograd(cols_)) kernel.balance(panels(), rows(), cols_, ahead());
 }
 
 }  // namespace gramian::detail

@@ -8,6 +8,9 @@
 
 namespace gramian::detail {
 
+/// Whether panels of this many columns are balanced, and summed by Winograd's identity.
+inline bool by_winograd(Index cols) { return cols >= kernels().winograd_columns; }
+
 class PanelBlock : public Block {
  public:
   /// The arguments are a Block's.
@@ -22,10 +25,11 @@ class PanelBlock : public Block {
   /// done nothing, for rows that cannot be read this way.
   bool read_directly(Index first, Index rows, const double* shift, const double* coef);
 
-  /// After either kind of read, completes the panels with the columns that are not yet there.
+  /// After either kind of read, completes the panels with the columns that are not yet there,
+  /// and balances them if they are summed by Winograd's identity.
   void arrange();
 
-  [[nodiscard]] const double* panels() const { return direct_ ? panels_.data() : column(0); }
+  [[nodiscard]] double* panels() const { return direct_ ? panels_.data() : column(0); }
 
  private:
   [[nodiscard]] double& cell(Index row, Index j) const;

@@ -19,6 +19,7 @@ constexpr Index trial_run = 64;
 struct Partial {
   DDVector gram;
   State counts;
+  double error;
 };
 
 /// One thread's way through runs of rows, for Gram rows [first, size).
@@ -33,7 +34,7 @@ class PlainSummer {
 
   /// Sums `length` rows of every `period`, from `first` up to `last`.
   Partial sum(Index first, Index last, Index length, Index period) {
-    Partial part{DDVector(tiles_.entries()), {}};
+    Partial part{DDVector(tiles_.entries()), {}, tiles_.error()};
     PanelBlock& block = reader_.block();
     for (Index blocks = 1; first < last; first += period, ++blocks) {
       reader_.read(first, std::min(length, last - first));
@@ -83,7 +84,7 @@ Partial sum_shared(const Batch& batch, const std::vector<double>& shift,
   for (Index k = 0; k < count; ++k) {
     readers.emplace_back(batch, shift, residuals, true);
   }
-  Partial total{DDVector(tiles.entries()), {}};
+  Partial total{DDVector(tiles.entries()), {}, tiles.error()};
   for_rounds(
       batch.rows, cut_into_patches(size, patch_side, patch_side), threads, execution, readers,
       [&](PlainReader& reader, Index first, Index rows) { reader.read(first, rows); },
@@ -102,7 +103,7 @@ Partial sum_shared(const Batch& batch, const std::vector<double>& shift,
 }
 
 PlainSums split(Partial part, const std::vector<double>& shift) {
-  PlainSums sums{std::move(part.counts), {}};
+  PlainSums sums{std::move(part.counts), {}, part.error};
   const Index own = row_start(static_cast<Index>(shift.size()));
   sums.residual_rows.high.assign(part.gram.high.begin() + own, part.gram.high.end());
   sums.residual_rows.low.assign(part.gram.low.begin() + own, part.gram.low.end());

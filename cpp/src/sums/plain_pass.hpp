@@ -14,6 +14,7 @@ namespace gramian::detail {
 struct PlainSums {
   State state;
   DDVector residual_rows;  ///< The packed rows that follow the state's.
+  double error = 1;        ///< Their rounding errors, over those of plain products.
 
   [[nodiscard]] DD at(Index i, Index j) const {
     const Index k = packed(i, j);

@@ -36,9 +36,10 @@ std::optional<State> sum_without_compensation(const Batch& batch, const Executio
   std::optional<Remedy> remedy{std::in_place};
   const Index trial_rows = std::max(least_trial_rows, trial_rows_per_column * size);
   if (batch.rows >= batch_over_trial * trial_rows) {
-    const State trial = sum_sample(batch, shift, trial_rows).state;
-    if (trial.rows >= 2 * size)
-      remedy = find_remedy(trial, batch.targets, Scope::sample, execution);
+    const PlainSums trial = sum_sample(batch, shift, trial_rows);
+    if (trial.state.rows >= 2 * size) {
+      remedy = find_remedy(trial.state, batch.targets, Scope::sample, execution, trial.error);
+    }
     if (!remedy) return std::nullopt;
   }
 
@@ -48,7 +49,7 @@ std::optional<State> sum_without_compensation(const Batch& batch, const Executio
     return keeps_promise(sums, remedy->residuals, batch.targets, scope, execution);
   };
   if (remedy->residuals.empty() || !accurate()) {
-    remedy = find_remedy(sums.state, batch.targets, scope, execution);
+    remedy = find_remedy(sums.state, batch.targets, scope, execution, sums.error);
     if (!remedy) return std::nullopt;
     if (remedy->small_coefficients) compensate_targets(batch, sums.state, execution);
     if (remedy->residuals.empty()) return std::move(sums.state);

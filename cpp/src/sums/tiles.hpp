@@ -15,6 +15,8 @@ class Tiles {
   [[nodiscard]] Index entries() const { return row_start(size_) - row_start(first_); }
   /// Whether blocks must be in panels. Only then can a patch be less than the whole.
   [[nodiscard]] bool panels() const { return panels_; }
+  /// Their rounding errors over those of plain products, on data whose roundings lean one way.
+  [[nodiscard]] double error() const { return winograd() ? 2 : 1; }
   /// The best number of rows for a block.
   [[nodiscard]] Index rows() const;
 
@@ -25,6 +27,8 @@ class Tiles {
   void drain(Patch patch, DDVector& total) const;
 
  private:
+  [[nodiscard]] bool winograd() const { return panels_ && by_winograd(size_); }
+
   Index first_;
   Index size_;
   bool panels_;

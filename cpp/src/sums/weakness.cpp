@@ -11,7 +11,8 @@ namespace gramian::detail {
 namespace {
 
 /// The largest 1 / eigenvalue that is safe. Plain sums err by a few 1e-15 at worst, on data whose
-/// roundings all lean one way; the promise is 1e-11.
+/// roundings all lean one way; the promise is 1e-11. This limit and those on the coefficients are
+/// made stricter by the sums' `error`.
 constexpr double safe_inverse_norm = 2048;
 /// Columns with smaller pivots get residuals; each is tried if the one before leaves too much. A
 /// sample skips the first, since a residual costs less in the first pass than in a second.
@@ -64,14 +65,14 @@ double signal_of(const Cholesky& factor, const std::vector<double>& spread, Inde
   return noise > 0 ? signal / noise : chance_signal;
 }
 
-double least_signal_for(Scope scope, std::int64_t rows, double effect) {
-  const double errors = scope == Scope::whole ? least_signal : chance_signal;
-  return std::max(effect, errors / std::sqrt(static_cast<double>(rows)));
+double least_signal_for(Scope scope, std::int64_t rows, double effect, double error = 1) {
+  const double errors = scope == Scope::whole ? least_signal * error : chance_signal;
+  return std::max(effect * error, errors / std::sqrt(static_cast<double>(rows)));
 }
 
 bool have_signal(const Cholesky& factor, const std::vector<double>& spread, Index targets,
-                 std::int64_t rows, Scope scope, double effect) {
-  const double least = least_signal_for(scope, rows, effect);
+                 std::int64_t rows, Scope scope, double effect, double error) {
+  const double least = least_signal_for(scope, rows, effect, error);
   const auto size = static_cast<Index>(spread.size());
   for (Index t = size - targets; t < size; ++t) {
     if (spread[t] > 0 && signal_of(factor, spread, size - targets - 1, t) < least) return false;
@@ -161,12 +162,12 @@ bool keeps_promise(const PlainSums& sums, const std::vector<Residual>& residuals
     return factor.row(j)[j] * factor.row(j)[j] >= sound_pivot;
   });
   const double effect = sound ? 0 : least_effect_if_unsound * std::sqrt(inverse_norm);
-  return inverse_norm <= safe_inverse_norm &&
-         have_signal(factor, spread, targets, sums.state.rows, scope, effect);
+  return inverse_norm * sums.error <= safe_inverse_norm &&
+         have_signal(factor, spread, targets, sums.state.rows, scope, effect, sums.error);
 }
 
 std::optional<Remedy> find_remedy(const State& sums, Index targets, Scope scope,
-                                  const Execution& execution) {
+                                  const Execution& execution, double error) {
   const Index size = size_of(sums);
   const bool sampled = scope == Scope::sample;
   std::vector<double> scale(size);
@@ -175,8 +176,9 @@ std::optional<Remedy> find_remedy(const State& sums, Index targets, Scope scope,
     return i == j ? 1 : sums.high[row_start(i) + j] * scale[i] * scale[j];
   };
   for (std::size_t k = sampled ? 1 : 0; k < weak_pivots.size(); ++k) {
-    const Cholesky factor(size, scaled, weak_pivots[k], execution);
-    if (!(factor.inverse_norm() <= safe_inverse_norm * (sampled ? 2 : 1))) continue;
+    const double least_pivot = std::min(weak_pivots[k] * error, weak_pivots.back());
+    const Cholesky factor(size, scaled, least_pivot, execution);
+    if (!(factor.inverse_norm() * error <= safe_inverse_norm * (sampled ? 2 : 1))) continue;
     std::vector<Residual> residuals;
     for (Index j = 0; j < size; ++j) {
       if (!factor.skipped(j)) continue;
@@ -185,7 +187,8 @@ std::optional<Remedy> find_remedy(const State& sums, Index targets, Scope scope,
     }
     if (residuals.empty() && !sampled) {
       for (double& spread : scale) spread = spread > 0 ? 1 : 0;
-      return Remedy{{}, !have_signal(factor, scale, targets, sums.rows, scope, least_effect)};
+      return Remedy{{},
+                    !have_signal(factor, scale, targets, sums.rows, scope, least_effect, error)};
     }
     if (!sampled && any_far_from_shift(sums)) return std::nullopt;
     return Remedy{std::move(residuals)};

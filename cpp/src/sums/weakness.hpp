@@ -37,9 +37,9 @@ bool keeps_promise(const PlainSums& sums, const std::vector<Residual>& residuals
                    Scope scope, const Execution& execution);
 
 /// What would make sums like these good enough, which may be nothing at all. There is none where
-/// compensating every product is the better way.
+/// compensating every product is the better way. `error` is as in PlainSums.
 std::optional<Remedy> find_remedy(const State& sums, Index targets, Scope scope,
-                                  const Execution& execution);
+                                  const Execution& execution, double error = 1);
 
 /// Judges targets one by one, where X'X is compensated and only their own sums are plain.
 class TargetJudge {
