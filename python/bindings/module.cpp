@@ -9,6 +9,7 @@ PYBIND11_MODULE(_core, module) {
   bind_compressed(module);
   bind_solution(module);
   bind_path(module);
+  bind_wide(module);
   bind_inference(module);
   bind_second_pass(module);
   bind_keys(module);

@@ -3,7 +3,7 @@
 #include <pybind11/stl.h>
 
 #include "arrays.hpp"
-#include "execution.hpp"
+#include "settings.hpp"
 #include "topics.hpp"
 
 namespace gramian::python {
@@ -16,17 +16,8 @@ using Blocks = std::vector<Index>;
 template <class Job>
 py::array_t<double> solving(py::handle settings, const Accumulator& sums, Index solves,
                             std::vector<Index> shape, const Job& job) {
-  SolveOptions options;
-  options.fit_intercept = settings.attr("fit_intercept").cast<bool>();
-  options.positive = settings.attr("positive").cast<bool>();
-  const bool min_norm = settings.attr("collinear").cast<std::string>() == "min_norm";
-  options.collinear = min_norm ? Collinear::min_norm : Collinear::drop;
   const double work = static_cast<double>(solves) * cubed(sums.features() + sums.targets());
-  const auto with = [&](const Execution& execution) {
-    options.execution = execution;
-    return job(options);
-  };
-  return owning_array(run(work, settings.attr("threads").cast<int>(), with), std::move(shape));
+  return owning_array(with_settings(settings, work, job), std::move(shape));
 }
 
 template <auto make>

@@ -11,6 +11,7 @@ void bind_accumulator(pybind11::module_& module);
 void bind_compressed(pybind11::module_& module);
 void bind_solution(pybind11::module_& module);
 void bind_path(pybind11::module_& module);
+void bind_wide(pybind11::module_& module);
 void bind_inference(pybind11::module_& module);
 void bind_second_pass(pybind11::module_& module);
 void bind_keys(pybind11::module_& module);

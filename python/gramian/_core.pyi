@@ -197,6 +197,46 @@ def solve(
     positive: bool = False,
     absorbed: Absorbed | None = None,
 ) -> Solution: ...
+
+class Wide:
+    """XX', for more columns than rows. It reads x again to solve, so x must not change."""
+
+    def __init__(
+        self, x: Design, y: Design, weights: Design | None, settings: Settings, /
+    ) -> None: ...
+    @property
+    def rows(self) -> int: ...
+    @property
+    def dropped(self) -> int: ...
+    def solve(self, settings: Settings, /) -> Solution: ...
+    def default_alphas(self, count: int, /) -> _Floats: ...
+    def coefficient_path(self, alphas: _Floats, settings: Settings, /) -> _Floats: ...
+    def fold_errors(
+        self,
+        train: NDArray[np.intp],
+        test: NDArray[np.intp],
+        alphas: _Floats,
+        settings: Settings,
+        /,
+    ) -> _Floats:
+        """Alphas × targets."""
+
+    def leave_one_out(
+        self, alphas: _Floats, settings: Settings, per_target: bool, /
+    ) -> tuple[_Floats, _Floats]: ...
+
+def leave_one_out(
+    sums: Accumulator,
+    x: Design,
+    y: Design,
+    weights: Design | None,
+    alphas: _Floats,
+    settings: Settings,
+    per_target: bool,
+    /,
+) -> tuple[_Floats, _Floats]:
+    """The errors by row and by target, as in leave_one_out.hpp, flattened."""
+
 def default_alphas(sums: Accumulator, count: int, settings: Settings) -> _Floats: ...
 def default_l1s(sums: Accumulator, count: int, settings: Settings) -> _Floats: ...
 def coefficient_path(

@@ -12,6 +12,7 @@
 #include "gramian/groups.hpp"
 #include "gramian/inference.hpp"
 #include "gramian/keys.hpp"
+#include "gramian/leave_one_out.hpp"
 #include "gramian/moments.hpp"
 #include "gramian/path.hpp"
 #include "gramian/predict.hpp"
@@ -21,3 +22,4 @@
 #include "gramian/solve.hpp"
 #include "gramian/subsets.hpp"
 #include "gramian/view.hpp"
+#include "gramian/wide.hpp"

@@ -2,9 +2,12 @@
 #include <algorithm>
 #include <cmath>
 #include <stdexcept>
+#include <utility>
 
 #include "gramian/path.hpp"
+#include "gramian/wide.hpp"
 #include "solve/equation.hpp"
+#include "solve/wide_rows.hpp"
 
 namespace gramian {
 namespace {
@@ -29,18 +32,26 @@ struct Spread {
   bool unique = false;
 };
 
-Spread spread_of(const System& system, std::int64_t rows, SolveOptions options) {
+/// column(j) gives feature j's sum of squares and its resolution.
+template <class Column>
+Spread spread_of_columns(Index features, Column column) {
   Spread spread;
   double least = HUGE_VAL;
-  for (Index j = 0; j < system.features; ++j) {
-    const double squares = system(j, j).high;
-    if (squares <= system.resolution[j] * system.resolution[j]) continue;
+  for (Index j = 0; j < features; ++j) {
+    const auto [squares, resolution] = column(j);
+    if (squares <= resolution * resolution) continue;
     spread.trace += squares;
     spread.largest = std::max(spread.largest, squares);
     least = std::min(least, squares);
   }
   if (spread.trace == 0) spread.trace = spread.largest = least = 1;
   spread.range = spread.largest / least;
+  return spread;
+}
+
+Spread spread_of(const System& system, std::int64_t rows, SolveOptions options) {
+  Spread spread = spread_of_columns(
+      system.features, [&](Index j) { return std::pair(system(j, j).high, system.resolution[j]); });
   if (rows > system.features) {
     options.alpha = 0;
     options.collinear = Collinear::drop;
@@ -63,15 +74,26 @@ std::vector<double> falling(double first, double last_share, Index count, bool t
   return values;
 }
 
-}  // namespace
-
-std::vector<double> default_alphas(const Accumulator& sums, Index count,
-                                   const SolveOptions& options) {
-  const Spread spread =
-      spread_of(System(sums.state(), options.fit_intercept), sums.rows(), options);
+std::vector<double> ridge_grid(const Spread& spread, Index count) {
   const double first = ridge_over_trace * spread.trace;
   return falling(first, spread.effect / spread.range * (spread.largest / first), count,
                  spread.unique);
+}
+
+}  // namespace
+
+std::vector<double> default_alphas(const Wide& rows, Index count, const SolveOptions&) {
+  const detail::WideRows& data = rows.data();
+  const auto column = [&](Index j) {
+    return std::pair(data.squares[j], detail::relative_resolution(0) * data.raw_length(j));
+  };
+  return ridge_grid(spread_of_columns(data.features(), column), count);
+}
+
+std::vector<double> default_alphas(const Accumulator& sums, Index count,
+                                   const SolveOptions& options) {
+  return ridge_grid(spread_of(System(sums.state(), options.fit_intercept), sums.rows(), options),
+                    count);
 }
 
 std::vector<double> default_l1s(const Accumulator& sums, Index count, const SolveOptions& options) {

@@ -26,11 +26,11 @@ DDVector gather(const DDVector& all, const std::vector<Index>& which) {
   return some;
 }
 
-/// Column j's coefficients on all columns. Those that only explain rounding become 0: in raw units
-/// they can be large, and would move weight between columns that have nothing to do with j.
-DDVector dependence(const System& system, const Ldlt& factor, Index j) {
+/// Column j's coefficients on all columns. With `prune`, those that only explain rounding become 0:
+/// in raw units they can be large, and would move weight between columns unrelated to j.
+DDVector dependence(const System& system, const Ldlt& factor, Index j, bool prune) {
   const DDVector null = factor.residual(j);
-  const double rounding = alias_tolerance(system, factor, j);
+  const double rounding = prune ? alias_tolerance(system, factor, j) : 0;
   DDVector coef(system.features);
   for (Index i = 0; i < j; ++i) {
     if (null.high[i] == 0) continue;
@@ -113,11 +113,14 @@ struct Sharing {
 
 void minimise_norm(const System& system, const Ldlt& factor, std::vector<DDVector>& coefs,
                    const Execution& execution) {
-  Sharing sharing{factor.kept(), factor.aliased(), {}};
-  for (const Index j : sharing.aliased) {
-    sharing.by_aliased.push_back(gather(dependence(system, factor, j), sharing.kept));
-    if (execution.poll) execution.poll();
-  }
+  const auto among_all = [&](bool prune) {
+    Sharing all{factor.kept(), factor.aliased(), {}};
+    for (const Index j : all.aliased) {
+      all.by_aliased.push_back(gather(dependence(system, factor, j, prune), all.kept));
+      if (execution.poll) execution.poll();
+    }
+    return all;
+  };
   const double share = rss_slack(system.coarsest);
   const auto same_fit = [&](Index t, const DDVector& least) {
     const double rss = system.rss(t, coefs[t]);
@@ -126,11 +129,21 @@ void minimise_norm(const System& system, const Ldlt& factor, std::vector<DDVecto
     // Least norm in raw units can make terms so large that the sums no longer tell the RSS.
     return std::abs(system.rss(t, least) - rss) + system.rss_noise(t, least) <= allowed;
   };
-  while (!sharing.aliased.empty()) {
-    Vectors least = sharing.share(coefs, execution);
+  const auto first_changed = [&](const Vectors& least) {
     Index t = 0;
     while (t < system.targets && same_fit(t, least[t])) ++t;
+    return t;
+  };
+  Sharing sharing = among_all(true);
+  for (bool first = true; !sharing.aliased.empty(); first = false) {
+    Vectors least = sharing.share(coefs, execution);
+    const Index t = first_changed(least);
     if (t == system.targets) return coefs.swap(least);
+    if (first) {
+      // Under large offsets, a real part of a dependence can be as small as the rounding.
+      Vectors unpruned = among_all(false).share(coefs, execution);
+      if (first_changed(unpruned) == system.targets) return coefs.swap(unpruned);
+    }
     sharing.hold_harmful(system, least[t]);
   }
 }

@@ -22,6 +22,13 @@ void require_penalty(const char* name, double value) {
   }
 }
 
+void require_one_each(const std::vector<double>& alphas, Index targets) {
+  if (static_cast<Index>(alphas.size()) != targets) {
+    throw std::invalid_argument("there are " + std::to_string(alphas.size()) + " alphas for " +
+                                std::to_string(targets) + " targets");
+  }
+}
+
 Penalised::Penalised(const System& whole, Index which, const SolveOptions& options)
     : system(&whole),
       target(which),

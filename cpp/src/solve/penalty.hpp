@@ -10,6 +10,9 @@ namespace gramian::detail {
 /// Throws std::invalid_argument unless the value is finite and not negative.
 void require_penalty(const char* name, double value);
 
+/// Throws std::invalid_argument unless there is a penalty for each target.
+void require_one_each(const std::vector<double>& alphas, Index targets);
+
 inline bool selects_columns(const SolveOptions& options) {
   return options.l1 > 0 || options.positive;
 }

@@ -1,13 +1,11 @@
 #include "gramian/solve.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <map>
-#include <stdexcept>
-#include <string>
 
 #include "parallel.hpp"
 #include "solve/absorbed.hpp"
+#include "solve/condition.hpp"
 #include "solve/equation.hpp"
 #include "solve/lasso.hpp"
 #include "solve/penalty.hpp"
@@ -15,16 +13,10 @@
 namespace gramian {
 namespace {
 
-/// The relative error of the sums and the solver, which the squared condition multiplies.
-constexpr double gram_error = 0x1p-102;
-
 /// Targets that share a penalty are solved together.
 Solution solve_by_penalty(const detail::System& system, const SolveOptions& options) {
   using namespace detail;
-  if (static_cast<Index>(options.alphas.size()) != system.targets) {
-    throw std::invalid_argument("there are " + std::to_string(options.alphas.size()) +
-                                " alphas for " + std::to_string(system.targets) + " targets");
-  }
+  require_one_each(options.alphas, system.targets);
   std::map<double, std::vector<Index>> by_alpha;
   for (Index t = 0; t < system.targets; ++t) {
     require_penalty("alpha", options.alphas[t]);
@@ -80,8 +72,7 @@ Solution detail::solve_system(const System& system, const SolveOptions& options)
   fit.aliased = std::move(found.aliased);
   fit.factor = std::move(found.factor);
   fit.rank -= static_cast<Index>(fit.aliased.size());
-  fit.condition = std::sqrt(found.squared_condition);
-  fit.digits = std::max(0.0, -std::log10(std::max(0x1p-53, gram_error * found.squared_condition)));
+  set_condition(fit, found.squared_condition);
   return fit;
 }
 

@@ -14,6 +14,8 @@ from gramian._data.pairing import is_xarray
 
 # Up to a megabyte, copying a frame takes less time than asking for each of its columns.
 _MAX_COPIED_CELLS = 2**17
+# So it does for a frame that is wider than tall, up to this many rows.
+_MAX_COPIED_ROWS = 4096
 
 
 def read_frame(data: Any, role: str) -> tuple[Design, bool] | None:
@@ -32,7 +34,8 @@ def read_frame(data: Any, role: str) -> tuple[Design, bool] | None:
     if not isinstance(frame, nw.DataFrame):
         return None
     labels = frame.columns
-    if len(frame) * len(labels) <= _MAX_COPIED_CELLS and _is_uniform(frame):
+    short = len(frame) < min(len(labels), _MAX_COPIED_ROWS)
+    if (short or len(frame) * len(labels) <= _MAX_COPIED_CELLS) and _is_uniform(frame):
         parts: list[Dense] = [data.to_numpy()]
     else:
         parts = [

@@ -36,23 +36,54 @@ def passes(
     """One pass, unless the folds are very many or overlap in many ways."""
     most = _MAX_BYTES // (8 * (2 + batch.x.cols) * (batch.x.cols + 2 * batch.y.cols))
     most = min(max(most, _MIN_FOLDS), _MAX_FOLDS)
+    folds = _checked(cv, batch.x.rows, split_arguments)
+    if isinstance(folds, int):
+        return _contiguous(batch, folds, most, settings)
+    return _split(batch, folds, most, settings)
+
+
+def row_numbers(rows: int, cv: Any, split_arguments: tuple[Any, Any, Any]) -> Iterator[list[Array]]:
+    """For each fold, the rows to fit and those to predict."""
+    folds, every = _checked(cv, rows, split_arguments), np.arange(rows)
+    if isinstance(folds, int):
+        folds = ((np.delete(every, test), test) for test in np.array_split(every, folds))
+    return ([np.repeat(every, _counts(part, rows)) for part in (a, b)] for a, b in folds)
+
+
+def leaves_one_out(cv: Any, groups: Any) -> bool:
+    if cv is None or (isinstance(cv, str) and cv == "loo"):
+        return groups is None
+    return type(cv).__name__ == "LeaveOneOut" and type(cv).__module__.startswith("sklearn.")
+
+
+def _checked(cv: Any, rows: int, split_arguments: tuple[Any, Any, Any]) -> int | Iterable[Any]:
+    """A number of contiguous folds, or (train, test) pairs."""
     if hasattr(cv, "split") and not isinstance(cv, str):
-        return _split(batch, cv.split(*split_arguments), most, settings)
+        return _at_least_one(cv.split(*split_arguments))
     if split_arguments[2] is not None:
         raise ValueError("groups need a splitter that uses them: pass cv=GroupKFold()")
     if isinstance(cv, Integral) and int(cv) >= 2:
-        return _contiguous(batch, int(cv), most, settings)
+        if int(cv) > rows:
+            raise ValueError(f"cannot make {cv} folds of so few rows (n_samples={rows})")
+        return int(cv)
     if isinstance(cv, Iterable) and not isinstance(cv, str):
-        return _split(batch, cv, most, settings)
+        return _at_least_one(cv)
     raise ValueError(
-        f"cv must be a number of folds, 2 or more, a splitter or (train, test) pairs, not {cv!r}"
+        'cv must be a number of folds, 2 or more, "loo", a splitter or (train, test) pairs, '
+        f"not {cv!r}"
     )
+
+
+def _at_least_one(splits: Iterable[Any]) -> Iterator[Any]:
+    split = None
+    for split in splits:
+        yield split
+    if split is None:
+        raise ValueError("cv gave no folds; a generator of them can be used only once")
 
 
 def _contiguous(batch: Batch, count: int, most: int, settings: Settings) -> Iterator[FoldSums]:
     rows = batch.x.rows
-    if count > rows:
-        raise ValueError(f"cannot make {count} folds of so few rows (n_samples={rows})")
     size, longer = divmod(rows, count)
     edges = [k * size + min(k, longer) for k in range(count + 1)]
     for first in range(0, count, most):
@@ -80,8 +111,6 @@ def _split(
             yield _sum_labels(batch, labels, uses, settings)
             finer = _refined(*whole, counts)
         labels, uses = finer
-    if uses.shape[1] == 0:
-        raise ValueError("cv gave no folds; a generator of them can be used only once")
     yield _sum_labels(batch, labels, uses, settings)
 
 

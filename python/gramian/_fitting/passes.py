@@ -18,6 +18,7 @@ from gramian._engines import array_engine
 from gramian._engines.engine import Engine
 from gramian._fitting.settings import Settings
 from gramian._fitting.state import Fit
+from gramian._fitting.wide import WideRows, is_wide
 
 
 def sum_rows(
@@ -30,7 +31,8 @@ def sum_rows(
 ) -> Fit:
     """One pass over any input, not yet solved. Names other than `earlier`'s are refused first."""
     drop, threads = settings.missing == "drop", settings.threads
-    sums = _core.accumulate_plain(X, y, sample_weight, drop, threads, whole)
+    wide = whole and isinstance(X, np.ndarray) and X.ndim == 2 and is_wide(X.shape, settings)
+    sums = None if wide else _core.accumulate_plain(X, y, sample_weight, drop, threads, whole)
     if sums is not None:
         return Fit(sums, plain_schema(X.shape[1], y.shape[1:]), settings)
     if engine := _engine(X, y=y, sample_weight=sample_weight):
@@ -41,6 +43,8 @@ def sum_rows(
     batch = read_batch(X, y, sample_weight)
     if earlier is not None:
         earlier.schema.check_names(batch.schema)
+    if whole and is_wide(batch.x.shape, settings):
+        return Fit(WideRows.of(batch, settings), batch.schema, settings)
     return _summed(settings, batch, whole)
 
 

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from functools import cached_property, partial, reduce
+from functools import cached_property
 from numbers import Integral
 from typing import Any
 
@@ -11,12 +10,11 @@ import numpy as np
 
 from gramian import _core
 from gramian._data.design import Floats
-from gramian._data.schema import Schema
 from gramian._errors import GridWarning, warn
-from gramian._fitting.folds import FoldSums
 from gramian._fitting.migrations import restorable
-from gramian._fitting.settings import Settings
 from gramian._fitting.state import Fit
+from gramian._fitting.validation import Validation
+from gramian._fitting.wide import WideRows
 
 _DEFAULT_COUNT = 100
 
@@ -46,33 +44,12 @@ class Search:
     its own alpha. A penalty that is not searched has the one value 0."""
 
     def __init__(
-        self,
-        passes: Iterator[FoldSums],
-        grids: dict[str, int | Floats],
-        schema: Schema,
-        settings: Settings,
-        per_target: bool = False,
+        self, validation: Validation, cv: Any, split_arguments: tuple[Any, Any, Any]
     ) -> None:
-        blocks, folds = next(passes)
-        sums = reduce(_core.Accumulator.merged, blocks)
-        if sums.rows == 0:
-            Fit(sums, schema, settings).solve()  # Says why there are none.
-        self.searched = tuple(grids)
-        self.grids = {"alpha": np.zeros(1), "l1": np.zeros(1)}
-        for name, grid in grids.items():
-            default = _core.default_alphas if name == "alpha" else _core.default_l1s
-            self.grids[name] = (
-                schema.call(default, sums, grid, settings) if isinstance(grid, int) else grid
-            )
+        sums, self.grids, self.errors, each = validation.run(cv, split_arguments)
+        self.searched = tuple(validation.asked)
+        schema, settings = validation.batch.schema, validation.settings
         alphas, l1s = self.grids.values()
-        validate = partial(schema.call, _core.cross_validate)
-        errors = [validate(blocks, folds, alphas, l1s, settings, per_target)]
-        del blocks
-        errors += [validate(*more, alphas, l1s, settings, per_target) for more in passes]
-        self.errors: Floats = np.concatenate(errors, axis=-1)
-        if np.isnan(self.errors).all():
-            raise ValueError("no fold has both rows to fit and rows to predict")
-        each = np.nanmean(self.errors, axis=-1).reshape(len(alphas), len(l1s), -1)
         self.mean_errors: Floats = each.mean(axis=2)
         k = int(each.min(axis=0).mean(axis=1).argmin())
         self.best = int(self.mean_errors[:, k].argmin()), k
@@ -83,6 +60,8 @@ class Search:
     def coefs(self) -> Floats:
         """Alphas × l1s × targets × features, fitted to all rows."""
         alphas, l1s = self.grids.values()
+        if isinstance(rows := self.fit.counts, WideRows) and rows.products is not None:
+            return rows.products.coefficient_path(alphas, self.fit.settings)
         return _core.coefficient_path(self.fit.sums, alphas, l1s, self.fit.settings)
 
     def along_searched(self, values: Floats) -> Floats:

@@ -14,6 +14,7 @@ from gramian._data.schema import Schema
 from gramian._errors import AccuracyWarning, CollinearWarning, listed, warn
 from gramian._fitting.migrations import VERSION, Stored, pickled_as, upgraded
 from gramian._fitting.settings import Settings, checked
+from gramian._fitting.wide import Counted, WideRows
 
 # A model remembers this many of the models merged into it, the latest, so that its size is bounded.
 _MAX_ORIGINS = 1000
@@ -23,11 +24,11 @@ class Fit:
     """Never changed once made, but for solving. A model moves on by replacing its Fit in one
     assignment, so a call that fails changes nothing and threads need no lock to read one."""
 
-    __slots__ = ("_origins", "absorbed", "schema", "settings", "solved", "sums", "warned")
+    __slots__ = ("_origins", "absorbed", "counts", "schema", "settings", "solved", "warned")
 
     def __init__(
         self,
-        sums: _core.Accumulator,
+        sums: Counted,
         schema: Schema,
         settings: Settings,
         solved: _core.Solution | None = None,
@@ -36,7 +37,7 @@ class Fit:
         absorbed: _core.Absorbed | None = None,
     ) -> None:
         self.absorbed = absorbed  # What was projected out of the rows before they were summed.
-        self.sums = sums
+        self.counts = sums  # Reading the counts of rows here never makes a wide fit's sums.
         self.schema = schema
         self.settings = settings.for_targets(schema.targets)
         self.solved = solved
@@ -47,10 +48,14 @@ class Fit:
         return pickled_as("Fit", state_of(self))
 
     @property
+    def sums(self) -> _core.Accumulator:
+        return self.counts.sums if isinstance(self.counts, WideRows) else self.counts
+
+    @property
     def origins(self) -> tuple[str, ...]:
         """A random name for each model whose rows are here. Copies and files keep the names, which
         tells a copy from other rows that happen to have the same sums."""
-        if not self._origins and self.sums.rows:
+        if not self._origins and self.counts.rows:
             self._origins = (os.urandom(8).hex(),)
         return self._origins
 
@@ -70,19 +75,22 @@ class Fit:
 
     def solve(self) -> _core.Solution:
         settings = self.settings
-        if self.sums.rows == 0:
+        if self.counts.rows == 0:
             raise ValueError(self._why_no_rows())
-        solution = self.schema.call(
-            _core.solve,
-            self.sums,
-            settings.fit_intercept,
-            settings.alpha,
-            settings.collinear == "min_norm",
-            settings.threads,
-            settings.l1,
-            settings.positive,
-            self.absorbed,
-        )
+        if isinstance(self.counts, WideRows):
+            solution = self.counts.solve(settings)
+        else:
+            solution = self.schema.call(
+                _core.solve,
+                self.counts,
+                settings.fit_intercept,
+                settings.alpha,
+                settings.collinear == "min_norm",
+                settings.threads,
+                settings.l1,
+                settings.positive,
+                self.absorbed,
+            )
         if solution.rank < self.schema.features and not np.all(settings.alpha):
             self._report_aliased(tuple(solution.aliased.tolist()))
         if solution.digits < _core.least_digits:
@@ -109,7 +117,7 @@ class Fit:
         if not rows.engine.remote:
             return self
         return Fit(
-            self.sums, self.schema, self.settings.for_workers(), solution, absorbed=self.absorbed
+            self.counts, self.schema, self.settings.for_workers(), solution, absorbed=self.absorbed
         )
 
     def check_weight_kind(self, settings: Settings) -> None:
@@ -124,7 +132,7 @@ class Fit:
         return _core.predict(self.solution, batch.x, self.settings.drop, self.settings.threads)
 
     def _why_no_rows(self) -> str:
-        if dropped := self.sums.dropped:
+        if dropped := self.counts.dropped:
             return f"there are no rows to fit: all {dropped} were dropped for missing values"
         return "there are no rows to fit: X has 0 rows, or every sample weight is zero"
 
@@ -137,7 +145,7 @@ class Fit:
             f"{' and the intercept' * settings.fit_intercept}"
             f"{' and the absorbed effects' * (self.absorbed is not None)}"
         )
-        if (rows := self.sums.rows) < len(names) + settings.fit_intercept:
+        if (rows := self.counts.rows) < len(names) + settings.fit_intercept:
             cause += f", since there are fewer rows ({rows}) than coefficients"
         if settings.collinear == "raise":
             raise ValueError(f'{cause}; pass collinear="drop" or "min_norm" to fit anyway')
@@ -150,11 +158,12 @@ class Fit:
 
 def state_of(fit: Fit) -> Stored:
     """A fit as plain values and arrays."""
+    counts = fit.counts
     return {
         "version": VERSION,
         "parameters": fit.settings._asdict(),
         "columns": fit.schema._asdict(),
-        "sums": fit.sums.state(),
+        **(counts.state() if isinstance(counts, WideRows) else {"sums": counts.state()}),
         "solution": None if fit.solved is None else fit.solved.state(),
         "origins": fit.origins,
     } | ({} if fit.absorbed is None else {"absorbed": fit.absorbed.state()})
@@ -163,17 +172,25 @@ def state_of(fit: Fit) -> Stored:
 def fit_of(state: Stored) -> Fit:
     """The inverse of `state_of`, for any version. It refuses what no fit could have given."""
     state = upgraded(state)
-    sums = _core.Accumulator.from_state(state["sums"])
+    sums = (
+        WideRows.from_state(state)
+        if state["sums"] is None
+        else _core.Accumulator.from_state(state["sums"])
+    )
     solved = None if state["solution"] is None else _checked_solution(state["solution"], sums)
     schema = _checked_schema(state["columns"], sums)
     settings = checked(*(state["parameters"][name] for name in Settings._fields))
     warned = () if solved is None else tuple(solved.aliased.tolist())
-    origins = state["origins"] if "origins" in state else _named_by_content(sums)
+    origins = (
+        state["origins"]
+        if "origins" in state
+        else _named_by_content(Fit(sums, schema, settings).sums)
+    )
     absorbed = _core.Absorbed.from_state(state["absorbed"]) if "absorbed" in state else None
     return Fit(sums, schema, settings, solved, warned, tuple(map(str, origins)), absorbed)
 
 
-def _checked_solution(state: Stored, sums: _core.Accumulator) -> _core.Solution:
+def _checked_solution(state: Stored, sums: Counted) -> _core.Solution:
     if (state["features"], state["targets"]) != (sums.features, sums.targets):
         raise ValueError("its parts disagree on the number of columns")
     if not 0 <= state["rank"] <= sums.features:
@@ -181,7 +198,7 @@ def _checked_solution(state: Stored, sums: _core.Accumulator) -> _core.Solution:
     return _core.Solution.from_state(state)
 
 
-def _checked_schema(columns: Stored, sums: _core.Accumulator) -> Schema:
+def _checked_schema(columns: Stored, sums: Counted) -> Schema:
     fields: Stored = {k: tuple(v) if isinstance(v, list) else v for k, v in columns.items()}
     schema = Schema(**fields)
     if schema[:2] != (sums.features, sums.targets) or (schema.flat and schema.targets != 1):

@@ -85,12 +85,12 @@ class Model:
     @property
     def n_samples_seen_(self) -> int:
         """The rows fitted: neither dropped nor of weight 0."""
-        return self._fitted().sums.rows
+        return self._fitted().counts.rows
 
     @property
     def n_samples_dropped_(self) -> int:
         """The rows skipped under `missing="drop"`."""
-        return self._fitted().sums.dropped
+        return self._fitted().counts.dropped
 
 
 def predict(fit: Fit, rows: Batches) -> Any:

@@ -8,10 +8,10 @@ import numpy as np
 
 from gramian._data.design import Floats
 from gramian._data.inputs import check_beside, read_batch
-from gramian._fitting.folds import passes
 from gramian._fitting.migrations import restorable
 from gramian._fitting.search import Search, checked_grids
 from gramian._fitting.settings import checked, flag
+from gramian._fitting.validation import Validation
 from gramian._models.array_model import ArrayModel
 from gramian._models.estimator import penalty_name
 
@@ -31,6 +31,7 @@ class RegressorCV(ArrayModel):
         scale. None means no ridge, or 100 such values if `l1s` is None too.
     l1s : the same for the lasso; None means no lasso. With both, every pair is tried.
     cv : a number of contiguous folds, a scikit-learn splitter, or (train, test) pairs of rows.
+        "loo", None and `LeaveOneOut()` leave one row out, which for ridge needs no refitting.
     alpha_per_target : whether each target gets its own ridge penalty. They share one `l1`.
 
     The other parameters are `Regressor`'s.
@@ -82,8 +83,8 @@ class RegressorCV(ArrayModel):
         if groups is not None:
             inputs = {"X": X, "y": y, "sample_weight": sample_weight}
             check_beside(inputs, batch.x.rows, "groups", groups)
-        folds = passes(batch, self.cv, (X, y, groups), settings)
-        search = Search(folds, grids, batch.schema, settings, per_target and not batch.schema.flat)
+        validation = Validation(batch, grids, settings, per_target and not batch.schema.flat)
+        search = Search(validation, self.cv, (X, y, groups))
         search.fit.solve()
         search.warn_at_edges()
         self._search, self._fit = search, search.fit

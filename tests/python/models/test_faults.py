@@ -123,7 +123,7 @@ def test_results_need_a_fit_and_cannot_be_written_to():
 def test_too_many_features_are_refused_with_the_size_needed():
     assert _core.max_features >= 16_000
     with pytest.raises(ValueError, match=r"1000000 features.*need [\d.]+ GB"):
-        Regressor().fit(np.broadcast_to(1.0, (20, 10**6)), y)
+        Regressor().partial_fit(np.broadcast_to(1.0, (20, 10**6)), y)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's limit on address space")

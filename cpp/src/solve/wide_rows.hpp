@@ -1,0 +1,61 @@
+// The sums of a design with more columns than rows, and the passes that lead from a combination of
+// its rows back to coefficients. Below, Z is X less `center`, in the present rows.
+#pragma once
+
+#include <vector>
+
+#include "rows/transposed.hpp"
+
+namespace gramian::detail {
+
+class WideRows {
+ public:
+  WideRows(const Columns& x, const Columns& y, const AddOptions& options, bool fit_intercept);
+
+  [[nodiscard]] Index rows() const { return columns.rows(); }
+  [[nodiscard]] Index features() const { return x.cols(); }
+  [[nodiscard]] Index targets() const { return y.cols(); }
+  /// Feature j's weighted length about zero, as far as its rounding can disturb the fit.
+  [[nodiscard]] double raw_length(Index j) const;
+  /// Feature j of Z.
+  void read_feature(Index j, ColumnValues& out) const { columns.read_feature(j, center[j], out); }
+
+  /// Writes Z'a[t] to `coef[t]`, in double. There are at most `block_rows` of each.
+  void combine_rows(const std::vector<DDVector>& a, const std::vector<double*>& coef,
+                    const Execution& execution) const;
+  /// The same in double-double, rounded at the end. Returns ZZ'a[t].
+  [[nodiscard]] std::vector<DDVector> combine_exactly(const std::vector<DDVector>& a,
+                                                      const std::vector<double*>& coef,
+                                                      const Execution& execution) const;
+
+  Columns x;
+  Columns y;
+  bool intercept;
+  PresentRows present;
+  Transposed columns;
+  DD weight{0, 0};
+  /// Near the weighted means. It is 0 without an intercept, and for sparse features.
+  std::vector<double> center;
+  std::vector<double> squares;  ///< Of each column of Z, weighted.
+  double center_squares = 0;
+  std::vector<double> gram;  ///< ZZ', without weights, packed.
+  /// Each target less its `y_center`, which is near its mean or 0; and its total sum of squares.
+  std::vector<DDVector> responses;
+  std::vector<double> y_center;
+  std::vector<double> tss;
+
+ private:
+  void center_block(Index first, Index count, double* block);
+  /// Writes these dense features of Z to a block, and what that rounds off to `low` unless it is
+  /// null.
+  void read_centered(Index first, Index count, double* high, double* low) const;
+  void sum_dense(const Execution& execution);
+  void sum_sparse(const Execution& execution);
+  void read_targets();
+  void refuse_bad_squares(const AddOptions& options) const;
+
+  /// As in system.cpp, an intercept takes up the rounding of a row that outweighs all others.
+  double rounded_weight_ = 0;
+};
+
+}  // namespace gramian::detail

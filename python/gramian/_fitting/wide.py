@@ -1,0 +1,91 @@
+"""More columns than rows: a fit from XX', whose sums are made only if something asks for them."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from operator import index
+from typing import TypeAlias
+
+import numpy as np
+
+from gramian import _core
+from gramian._data.batches import Batch
+from gramian._data.design import Design
+from gramian._fitting.migrations import Stored
+from gramian._fitting.settings import Settings
+
+# Up to this many features the sums cost microseconds, however few the rows.
+_NARROW = 64
+
+
+def is_wide(shape: tuple[int, ...], settings: Settings) -> bool:
+    """Whether X of this shape is fitted from its rows. The lasso and `positive` need the sums."""
+    return shape[1] > _NARROW and shape[1] > shape[0] and not (settings.l1 or settings.positive)
+
+
+class WideRows:
+    """Stands in for the sums. It has their counts, and a private copy of the rows if there is one
+    to make them from. The copy is never saved or pickled."""
+
+    def __init__(self, features: int, targets: int, rows: int, dropped: int) -> None:
+        self.features, self.targets, self.rows, self.dropped = features, targets, rows, dropped
+        self.products: _core.Wide | None = None
+        self._copy: tuple[Batch, Settings] | None = None
+
+    @staticmethod
+    def of(batch: Batch, settings: Settings, keep: bool = False) -> WideRows:
+        """Rows too wide for sums are copied only with `keep`; else solve before they change."""
+        keep = keep or batch.x.cols < _core.max_features
+        if keep:
+            weights = None if batch.weights is None else _copied(batch.weights)
+            batch = batch._replace(x=_copied(batch.x), y=_copied(batch.y), weights=weights)
+        products = batch.schema.call(_core.Wide, batch.x, batch.y, batch.weights, settings)
+        wide = WideRows(batch.x.cols, batch.y.cols, products.rows, products.dropped)
+        wide.products, wide._copy = products, (batch, settings) if keep else None
+        return wide
+
+    def solve(self, settings: Settings) -> _core.Solution:
+        products = self.products
+        if products is None:
+            raise self._too_wide()
+        if self._copy is None:
+            self.products = None  # They read the caller's X.
+        return products.solve(settings)
+
+    @cached_property
+    def sums(self) -> _core.Accumulator:
+        if self._copy is None or self.features >= _core.max_features:
+            raise self._too_wide()
+        batch, settings = self._copy
+        return batch.accumulate(settings.drop, settings.threads)
+
+    def state(self) -> Stored:
+        """The sums; or only the counts, if the limit or this machine's memory forbids them."""
+        try:
+            return {"sums": self.sums.state()}
+        except ValueError:
+            return {"sums": None, "counts": {"rows": self.rows, "dropped": self.dropped}}
+
+    @staticmethod
+    def from_state(state: Stored) -> WideRows:
+        solution, counts = state["solution"], state["counts"]
+        rows, dropped = index(counts["rows"]), index(counts["dropped"])
+        if solution is None or rows < 1 or dropped < 0:
+            raise ValueError("it has no sums, and lacks a solution or the counts of its rows")
+        return WideRows(solution["features"], solution["targets"], rows, dropped)
+
+    def _too_wide(self) -> ValueError:
+        return ValueError(
+            f"this needs the sums of X'X, which a model of {self.features} features is too wide to "
+            "hold; it can predict, score and be saved. To add rows, call fit with all of them"
+        )
+
+
+Counted: TypeAlias = _core.Accumulator | WideRows
+"""Either has `features`, `targets`, `rows` and `dropped`."""
+
+
+def _copied(design: Design) -> Design:
+    every = np.arange(design.rows)
+    parts = [p.copy(order="K") if isinstance(p, np.ndarray) else p[every] for p in design.parts]
+    return Design(parts, rows=design.rows)
