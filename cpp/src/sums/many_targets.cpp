@@ -7,10 +7,11 @@
 #include <Eigen/Core>
 #include <algorithm>
 #include <functional>
-#include <numeric>
 
 #include "rows/long_integers.hpp"
 #include "rows/pass.hpp"
+#include "rows/targets.hpp"
+#include "sums/exact_pass.hpp"
 #include "sums/far_columns.hpp"
 #include "sums/plain_pass.hpp"
 #include "sums/sum_batch.hpp"
@@ -27,81 +28,15 @@ constexpr Index plain_group = 240;
 /// Segments have from this many rows to twice as many, and are summed in double. More would add to
 /// the rounding.
 constexpr Index segment_rows = 32 * block_rows;
-/// Below this, only compensated sums tell a column of zeros from one that underflows.
-constexpr double least_plain_squares = 1e-200;
-
-using Chosen = std::vector<Index>;
-
-Chosen numbers(Index first, Index last) {
-  Chosen chosen(last - first);
-  std::iota(chosen.begin(), chosen.end(), first);
-  return chosen;
-}
+/// Targets in a compensated group. More would waste work on their products with each other.
+constexpr Index least_compensated_group = 16;
+constexpr Index most_compensated_group = 48;
+/// Below this, a target may be constant or may underflow.
+constexpr double least_squares = 1e-200;
 
 double squares_of(const double* column, Index rows) {
   return Eigen::Map<const Eigen::VectorXd>(column, rows).squaredNorm();
 }
-
-/// Any choice of the targets, each with the same rows missing.
-class Targets {
- public:
-  explicit Targets(const Columns& y) : rows_(y.rows()) {
-    for (const Part& part : y.parts()) {
-      const View& all = std::get<View>(part);
-      for (Index j = 0; j < all.cols; ++j) columns_.emplace_back(&all, j);
-    }
-  }
-
-  /// Finds the rows that any column's missing value drops.
-  void find_missing(const Columns& x, const std::optional<View>& weights) {
-    std::vector<std::uint8_t> absent(rows_);
-    std::int64_t dropped = 0;
-    const auto mark = [&](const Columns& some) {
-      const Batch batch(some, nullptr, weights, Missing::drop);
-      Block block(batch);
-      for_blocks(0, rows_, [&](Index first, Index rows) {
-        block.read(first, rows, nullptr, Block::Scale::kept);
-        for (Index i = 0; i < rows; ++i) absent[first + i] |= block.column(0)[i] == 0 ? 1 : 0;
-      });
-      State counts;
-      block.count_into(counts);
-      dropped += counts.dropped;
-    };
-    mark(x);
-    for (Index first = 0; first < size(); first += plain_group) {
-      mark(choose(numbers(first, std::min(size(), first + plain_group))));
-    }
-    if (dropped > 0) absent_ = std::move(absent);
-  }
-
-  [[nodiscard]] Index size() const { return static_cast<Index>(columns_.size()); }
-
-  /// These targets, and then if any row is dropped a column of zeros that is missing there.
-  [[nodiscard]] Columns choose(const Chosen& chosen) const {
-    const auto count = static_cast<Index>(chosen.size());
-    Columns some(rows_);
-    for (Index k = 0, run = 0; k < count; k += run) {
-      const auto [part, j] = columns_[chosen[k]];
-      for (run = 1; k + run < count && columns_[chosen[k + run]] == std::pair(part, j + run);)
-        ++run;
-      View columns = *part;
-      columns.data = static_cast<const char*>(part->data) + j * part->col_stride;
-      columns.cols = run;
-      if (part->mask.data != nullptr) columns.mask.data += j * part->mask.col_stride;
-      some.append(columns);
-    }
-    if (absent_.empty()) return some;
-    static constexpr double zero = 0;
-    View marker = view(&zero, rows_, 1, 0, 0);
-    marker.mask = {absent_.data(), 1, 0};
-    return some.append(marker);
-  }
-
- private:
-  Index rows_;
-  std::vector<std::pair<const View*, Index>> columns_;
-  std::vector<std::uint8_t> absent_;
-};
 
 class ManyTargets {
  public:
@@ -111,7 +46,7 @@ class ManyTargets {
         targets_(y),
         shared_(1 + x.cols()),
         sums_(zero_state(x.cols(), y.cols())) {
-    if (options.missing == Missing::drop) targets_.find_missing(x, options.weights);
+    if (options.missing == Missing::drop) targets_.find_missing(x, options.weights, plain_group);
   }
 
   State sum(const Batch& all) {
@@ -124,38 +59,53 @@ class ManyTargets {
     copy_shared(first, sums_);
     copy_target(first, 0, sums_, 0);
     Chosen rest = numbers(1, targets_.size());
-    if (dense) {
+    if (dense && long_columns_in(all, sums_).empty()) {
       const TargetJudge judge(sums_, options_.whole ? Scope::whole : Scope::part,
                               options_.execution);
-      if (!judge.hopeless() && long_columns_in(all, sums_).empty()) rest = sum_plainly(judge);
+      if (!judge.hopeless()) {
+        gram_.emplace(gram_from(sums_), shared_);
+        rest = in_groups(numbers(0, targets_.size()), plain_group, 1,
+                         [&](const Chosen& group, const Execution& own) {
+                           return sum_plainly(judge, group, own);
+                         });
+      }
+      const Index narrow = std::clamp(shared_ / 4, least_compensated_group, most_compensated_group);
+      rest = in_groups(rest, narrow, 4, [&](const Chosen& group, const Execution& own) {
+        return compensate(group, own);
+      });
     }
-    const Index group = std::max(few_targets, shared_);
-    const auto count = static_cast<Index>(rest.size());
-    for_groups(count, group, 8, [&](Index from, Index to, const Execution& execution) {
-      compensate({rest.begin() + from, rest.begin() + to}, execution);
-    });
+    in_groups(rest, std::max(few_targets, shared_), 8,
+              [&](const Chosen& group, const Execution& own) { return sum_with_x(group, own); });
     return std::move(sums_);
   }
 
  private:
-  /// Calls work(first, last, execution) for groups of `count` targets. Threads share out the groups
-  /// if there are enough, and otherwise the rows of each.
-  template <class Work>
-  void for_groups(Index count, Index group, double cost, Work work) const {
+  /// Calls sum(group, execution), which takes `cost` times as long as plain sums, for groups of the
+  /// chosen targets. Each call returns those that it could not sum well enough, and so does this.
+  /// Threads share out the groups if there are enough, and otherwise the rows of each.
+  template <class Sum>
+  Chosen in_groups(const Chosen& chosen, Index group, double cost, Sum sum) {
     const Execution& execution = options_.execution;
+    const auto count = static_cast<Index>(chosen.size());
     const Index groups = round_up(count, group) / group;
     const double cycles =
         cost * static_cast<double>(x_.rows()) * static_cast<double>(count * (shared_ + 24)) / 16;
     int threads = threads_for(execution, x_.rows() + groups, cycles);
     if (groups < 2 * threads && x_.rows() > 16 * (shared_ + group)) threads = 1;
     threads = static_cast<int>(std::clamp<Index>(groups, 1, threads));
+    std::vector<Chosen> left(groups);
     parallel_for(groups, threads, execution, [&](Index k, int thread) {
-      work(count * k / groups, count * (k + 1) / groups,
-           Execution{threads == 1 ? execution.threads : 1, thread == 0 ? execution.poll : nullptr});
+      left[k] = sum(
+          {chosen.begin() + count * k / groups, chosen.begin() + count * (k + 1) / groups},
+          Execution{threads == 1 ? execution.threads : 1, thread == 0 ? execution.poll : nullptr});
     });
+    Chosen rest;
+    for (const Chosen& some : left) rest.insert(rest.end(), some.begin(), some.end());
+    return rest;
   }
 
-  void compensate(const Chosen& chosen, const Execution& execution) {
+  /// The last resort, which takes any values or names the bad one, but sums X'X again.
+  Chosen sum_with_x(const Chosen& chosen, const Execution& execution) {
     AddOptions options = options_;
     options.execution = execution;
     State part;
@@ -168,44 +118,70 @@ class ManyTargets {
     std::vector<double> shift = part.shift;
     std::copy_n(sums_.shift.begin(), shared_, shift.begin());
     move_shift(part, std::move(shift));
-    for (Index k = 0; k < static_cast<Index>(chosen.size()); ++k)
-      copy_target(part, k, sums_, chosen[k]);
+    for (std::size_t k = 0; k < chosen.size(); ++k)
+      copy_target(part, static_cast<Index>(k), sums_, chosen[k]);
+    return {};
   }
 
-  /// Returns the targets that need compensation, which include those with bad values.
-  Chosen sum_plainly(const TargetJudge& judge) {
-    gram_.emplace(gram_from(sums_), shared_);
-    std::vector<TargetJudge::Need> needs(targets_.size());
-    for_groups(targets_.size(), plain_group, 1,
-               [&](Index first, Index last, const Execution& execution) {
-                 const Columns y = targets_.choose(numbers(first, last));
-                 const Batch batch(x_, &y, options_.weights, options_.missing);
-                 State part = sum_products(batch, execution);
-                 for (Index t = first; t < last; ++t) copy_target(part, t - first, sums_, t);
-                 const Matrix coefs(last - first, shared_);
-                 const std::vector<TargetJudge::Need> found = judge.judge(sums_, first, coefs);
-                 std::copy(found.begin(), found.end(), needs.begin() + first);
-                 for (const LongColumn& column : long_columns_in(batch, part)) {
-                   if (column.column >= shared_)
-                     needs[first + column.column - shared_] = TargetJudge::Need::compensation;
-                 }
-                 Chosen weak;
-                 for (Index t = first; t < last; ++t) {
-                   if (too_large(sums_, shared_ + t) ||
-                       !(entry(sums_, shared_ + t, shared_ + t).high > least_plain_squares)) {
-                     needs[t] = TargetJudge::Need::compensation;
-                   }
-                   if (needs[t] != TargetJudge::Need::residual) continue;
-                   std::transform(coefs[t - first], coefs[t - first] + shared_,
-                                  coefs[static_cast<Index>(weak.size())], std::negate<>());
-                   weak.push_back(t);
-                 }
-                 if (!weak.empty()) mend_squares(weak, coefs, execution);
-               });
-    Chosen rest;
-    for (Index t = 0; t < targets_.size(); ++t) {
-      if (needs[t] == TargetJudge::Need::compensation) rest.push_back(t);
+  /// The shift of X that all groups share, and one near these targets' means.
+  [[nodiscard]] std::vector<double> shift_for(const Batch& batch) const {
+    std::vector<double> shift = sample_shift(batch);
+    std::copy_n(sums_.shift.begin(), shared_, shift.begin());
+    return shift;
+  }
+
+  /// Takes the targets' rows of `part`, and tells which of them only the last resort can sum.
+  std::vector<bool> take(const Chosen& chosen, const Batch& batch, State& part) {
+    describe_columns(batch, part);
+    std::vector<bool> awkward(batch.targets);
+    for (Index k = 0; k < static_cast<Index>(chosen.size()); ++k) {
+      copy_target(part, k, sums_, chosen[k]);
+      const Index j = shared_ + k;
+      awkward[k] = too_large(part, j) || far_from_shift(part, j) ||
+                   !(entry(part, j, j).high > least_squares);
     }
+    for (const LongColumn& column : long_columns_in(batch, part)) {
+      if (column.column >= shared_) awkward[column.column - shared_] = true;
+    }
+    return awkward;
+  }
+
+  Chosen compensate(const Chosen& chosen, const Execution& execution) {
+    const Columns y = targets_.choose(chosen);
+    const Batch batch(x_, &y, options_.weights, options_.missing);
+    State part = zero_state(batch.dense_cols());
+    part.shift = shift_for(batch);
+    compensate_targets(batch, part, execution);
+    set_targets(part, batch.targets);
+    const std::vector<bool> awkward = take(chosen, batch, part);
+    Chosen rest;
+    for (std::size_t k = 0; k < chosen.size(); ++k) {
+      if (awkward[k]) rest.push_back(chosen[k]);
+    }
+    return rest;
+  }
+
+  /// The targets must be consecutive.
+  Chosen sum_plainly(const TargetJudge& judge, const Chosen& chosen, const Execution& execution) {
+    using Need = TargetJudge::Need;
+    const Columns y = targets_.choose(chosen);
+    const Batch batch(x_, &y, options_.weights, options_.missing);
+    State part = sum_products(batch, execution);
+    const std::vector<bool> awkward = take(chosen, batch, part);
+    const Matrix coefs(static_cast<Index>(chosen.size()), shared_);
+    const std::vector<Need> needs = judge.judge(sums_, chosen[0], coefs);
+    Chosen weak;
+    Chosen rest;
+    for (Index k = 0; k < coefs.rows(); ++k) {
+      if (awkward[k] || needs[k] == Need::compensation) {
+        rest.push_back(chosen[k]);
+      } else if (needs[k] == Need::residual) {
+        std::transform(coefs[k], coefs[k] + shared_, coefs[static_cast<Index>(weak.size())],
+                       std::negate<>());
+        weak.push_back(chosen[k]);
+      }
+    }
+    if (!weak.empty()) mend_squares(weak, coefs, execution);
     return rest;
   }
 
@@ -226,14 +202,12 @@ class ManyTargets {
         });
   }
 
-  /// The targets' plain sums, about the shift of X that all groups share. X'X is left out.
+  /// The targets' plain sums. X'X is left out.
   [[nodiscard]] State sum_products(const Batch& batch, const Execution& execution) const {
     const Kernels& kernel = kernels();
     State part = zero_state(batch.features, batch.targets);
-    describe_columns(batch, part);
     part.high[0] = sums_.high[0];
-    part.shift = sample_shift(batch);
-    std::copy_n(sums_.shift.begin(), shared_, part.shift.begin());
+    part.shift = shift_for(batch);
     const Index size = batch.dense_cols();
     const Index width = shared_ + 1;
     const DDVector rows =

@@ -26,7 +26,8 @@ class Score(NamedTuple):
         if len(present) < len(weights):
             batch, weights = batch.take(present), weights[present]
         predicted = batch.by_row(fit.predict, (fit.schema.targets,))
-        sums = batch._replace(x=Design([predicted])).accumulate(
+        # An incomplete row of X is NaN in every prediction, so one of them drops it from the sums.
+        sums = batch._replace(x=Design([predicted[:, :1]])).accumulate(
             fit.settings.drop, fit.settings.threads, whole=True
         )
         errors = np.subtract(batch.y.to_numpy(), predicted, out=predicted)

@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -27,6 +28,8 @@ def test_a_hundred_thousand_targets_fit_in_linear_room():
     expected = np.linalg.lstsq(np.c_[X, np.ones(12)], Y)[0]
     assert_allclose(model.coef_, expected[:2].T, atol=1e-12)
     assert len(pickle.dumps(model)) < 150 * 100_000
+    r2 = 1 - np.var(Y - X @ expected[:2], axis=0) / np.var(Y, axis=0)
+    assert model.score(X, Y) == pytest.approx(r2.mean(), rel=1e-12)
 
 
 @pytest.mark.parametrize("targets", [3, 70])
@@ -175,3 +178,19 @@ def test_groups_and_windows_fit_each_target_as_alone(targets, intercept):
             alone = fit(X, Y[:, t], rows, fit_intercept=intercept)
             for name in ("coef", "std_err", "intercept", "r2"):
                 assert_allclose(getattr(together, name)[:, t], getattr(alone, name), rtol=1e-12)
+
+
+@pytest.mark.parametrize("weights", [None, np.where(np.arange(400) == 123, 1e20, 1)])
+def test_awkward_targets_among_many(weights):
+    X, Y = data(400, 3, 40)
+    Y[:, 1], Y[:, 2], Y[:, 3] = 0, 0.1, 1e12 + Y[:, 3]
+    Y[123, 4], Y[:, 5] = 1e9, 1e-110 * Y[:, 5]
+    frame = pd.DataFrame(Y).add_prefix("y").assign(y6=2**60 + (1000 * Y[:, 6]).astype(int))
+    model = Regressor().fit(X, frame, weights)
+    for t in range(8):
+        alone = Regressor().fit(X, frame.iloc[:, t], weights)
+        assert_allclose(model.coef_[t], alone.coef_, rtol=1e-10)
+        assert_allclose(model.summary()[t].sigma, alone.summary().sigma, rtol=1e-10)
+    for value in (1e-170, 1e170):
+        with pytest.raises(ValueError, match="y39"):
+            Regressor().fit(X, frame.assign(y39=value * Y[:, 39]), weights)
