@@ -190,7 +190,7 @@ class Absorbed:
 def solve(
     sums: Accumulator,
     fit_intercept: bool = True,
-    alpha: float = 0.0,
+    alpha: float | Sequence[float] = 0.0,
     min_norm: bool = True,
     threads: int = 0,
     l1: float = 0.0,
@@ -250,8 +250,9 @@ def cross_validate(
     alphas: _Floats,
     l1s: _Floats,
     settings: Settings,
+    per_target: bool = False,
 ) -> _Floats:
-    """Alphas × l1s × folds."""
+    """Alphas × l1s × folds, or alphas × l1s × targets × folds."""
 
 def predict(solution: Solution, x: _Columns, drop: bool = False, threads: int = 0) -> _Floats:
     """Rows × targets."""
