@@ -32,6 +32,17 @@ class Subterm(NamedTuple):
     """For each factor, whether its base level is left out."""
     term: str
     """The name of the term that brought it."""
+    centred: tuple[tuple[int, tuple[str, ...]], ...] = ()
+    """For each reduced factor with Sum contrasts, its place in a cell and all its levels."""
+
+    def entries(self, cell: tuple[str, ...]) -> list[tuple[tuple[str, ...], int]]:
+        """The cells in whose columns a row of this cell has a 1 or a -1. Under Sum contrasts the
+        last level has no column, but a -1 in those of all the others."""
+        choices, sign = [[level] for level in cell], 1
+        for place, (*others, last) in self.centred:
+            if cell[place] == last:
+                choices[place], sign = others, -sign
+        return [(own, sign) for own in itertools.product(*choices)]
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from gramian._data.labels import Labels, recoded, to_labels, to_text
 from gramian._errors import listed
-from gramian._formula.functions import FUNCTIONS, IDENTITY, TESTS, Function, rounded_like
+from gramian._formula.functions import FUNCTIONS, IDENTITY, IFELSE, TESTS, Function, rounded_like
 from gramian._formula.syntax import (
     COMPARISONS,
     PRECEDENCE,
@@ -28,10 +28,10 @@ from gramian._formula.syntax import (
     is_name,
     spell,
 )
-from gramian._formula.transforms import TRANSFORMS, Transform
+from gramian._formula.transforms import TRANSFORMS, Cut, Transform
 from gramian._readers.records import Kind, Records, first_word
 
-_OUTERMOST = ("C", "factor", "as.factor", "relevel", "i")
+_OUTERMOST = ("C", "factor", "as.factor", "relevel", "i", "offset")
 _EQUALITIES = ("==", "!=")
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 
@@ -54,6 +54,14 @@ GRAMMAR = Grammar(2, PRECEDENCE, _CONSTANTS, FUNCTIONS, TRANSFORMS)
 @dataclass(frozen=True)
 class Variable:
     name: str
+    arguments = ()
+
+
+@dataclass(frozen=True)
+class Text:
+    """A branch of ifelse."""
+
+    text: str
     arguments = ()
 
 
@@ -89,7 +97,7 @@ class Expand:
     key: str
 
 
-Node: TypeAlias = Variable | Apply | Compare | Expand | float
+Node: TypeAlias = Variable | Text | Apply | Compare | Expand | float
 
 
 def walk(node: Node) -> Iterator[Node]:
@@ -111,6 +119,11 @@ def kind_of_node(node: Node, kinds: Mapping[str, Kind]) -> Kind:
             return kind_of_node(argument, kinds)
         case Apply(Function(logical=True)) | Compare():
             return "boolean"
+        case Apply(function, (_, *branches)) if function == IFELSE:
+            found = {kind_of_node(branch, kinds) for branch in branches}
+            return "label" if "label" in found else found.pop() if len(found) == 1 else "number"
+        case Text() | Expand(Cut()):
+            return "label"
     return "number"
 
 
@@ -130,6 +143,9 @@ class Factor:
     """The levels that `i()` gives no column."""
     slope: Factor | None = None
     """What `i()` multiplies its dummies by."""
+    sums_to_zero: bool = False
+    """Whether its coefficients are differences from the mean of its levels."""
+    is_offset: bool = False
 
     @property
     def parts(self) -> tuple[Factor, ...]:
@@ -148,6 +164,11 @@ class Factor:
             if isinstance(node, Apply | Compare)
         )
 
+    @cached_property
+    def makes_gaps(self) -> bool:
+        """Whether it can lack a value in a row that has all its columns."""
+        return any(isinstance(n, Expand) and isinstance(n.transform, Cut) for n in walk(self.node))
+
     def kind(self, kinds: Mapping[str, Kind]) -> Kind:
         return "label" if self.wrapped else kind_of_node(self.node, kinds)
 
@@ -165,7 +186,7 @@ def read_node(tree: Tree, grammar: Grammar, *, alone: bool = False) -> Node:
     if name == "Q" and len(arguments) == 1:
         return Variable(str(constant(arguments[0])))
     if name in grammar.transforms and arguments:
-        options = {keyword: constant(value) for keyword, value in tree.keywords}
+        options = {keyword.replace(".", "_"): constant(value) for keyword, value in tree.keywords}
         try:
             transform = grammar.transforms[name](*map(constant, arguments[1:]), **options)
         except TypeError as error:
@@ -178,15 +199,21 @@ def read_node(tree: Tree, grammar: Grammar, *, alone: bool = False) -> Node:
     if name in (*COMPARISONS, "%in%") and (comparison := _comparison(tree, grammar)):
         return comparison
     if (function := grammar.functions.get((name, len(arguments)))) and not tree.keywords:
-        return Apply(function, tuple([read_node(argument, grammar) for argument in arguments]))
+        nodes = [
+            Text(own) if function == IFELSE and isinstance(own, str) else read_node(own, grammar)
+            for own in arguments
+        ]
+        return Apply(function, tuple(nodes))
     if name in ("pmin", "pmax") and arguments and not tree.keywords:
-        nodes = (read_node(argument, grammar) for argument in arguments)
+        nodes = [read_node(argument, grammar) for argument in arguments]
         return reduce(lambda *pair: Apply(FUNCTIONS[f"{name[1:]}imum", 2], pair), nodes)
     if name in _OUTERMOST:
         raise ValueError(f"{name}() takes a column, and cannot stand within an expression")
     if not is_name(name):
         raise ValueError(f"{spell(tree)} is not allowed")
     counts = {known: count for known, count in grammar.functions if is_name(known)}
+    if name == "ln":
+        raise ValueError("the natural logarithm is log")
     if name in counts:
         raise ValueError(f"{name} takes {counts[name]} argument{'s' * (counts[name] > 1)}")
     raise ValueError(
@@ -293,8 +320,13 @@ def evaluate(node: Node, records: Records, learned: Mapping[str, Any]) -> Any:
     match node:
         case Variable(name):
             return records.columns[name]
+        case Text(text):
+            return Labels(np.zeros(records.rows, np.int8), pa.array([text]))
         case Compare():
             return _compare(node, records, learned)
+        case Expand(Cut() as cut, (argument,), key):
+            codes = cut.apply(evaluate_stored(argument, records, learned), learned[key])
+            return Labels(codes.astype(np.int32), pa.array(cut.levels(learned[key])), ordered=True)
         case Expand(transform, (argument,), key):
             x = evaluate_numbers(argument, records, learned)
             try:
@@ -305,6 +337,9 @@ def evaluate(node: Node, records: Records, learned: Mapping[str, Any]) -> Any:
             if function == IDENTITY:
                 return evaluate(arguments[0], records, learned)
             columns = [evaluate(argument, records, learned) for argument in arguments]
+            if function.takes_levels:
+                value = function.apply(*columns)
+                return value if isinstance(value, Labels) else np.asarray(value, np.float64)
             if function.compares_levels and all(isinstance(c, Labels) for c in columns):
                 columns = _shared_codes(*columns)
             dtype = None if function.logical else np.float64
@@ -318,6 +353,8 @@ def evaluate(node: Node, records: Records, learned: Mapping[str, Any]) -> Any:
 def _numbers(node: Node, value: Any, records: Records) -> Any:
     """A node's value, unless it is a column of levels."""
     if isinstance(value, Labels):
+        if not isinstance(node, Variable) and getattr(node, "function", None) != IDENTITY:
+            raise ValueError("cut, and ifelse with text, give categories where numbers are needed")
         name, word = variables_of(node)[0], first_word(value)
         held = f"text, such as {word[1]!r} in {records.place.row(word[0])}," if word else "text"
         held = "categories" if value.ordered and not word else held

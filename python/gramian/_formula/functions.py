@@ -11,6 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gramian._data.label_table import union
+from gramian._data.labels import Labels, labels_of, recoded, to_text
+
 
 class Function(NamedTuple):
     apply: Callable[..., Any]
@@ -20,6 +23,8 @@ class Function(NamedTuple):
     """Whether it can have a value in a row where an argument is missing."""
     compares_levels: bool = False
     """Whether it also takes two columns of text or categories."""
+    takes_levels: bool = False
+    """Whether it is given text and categories as they are."""
 
 
 def rounded_like(column: Any, constant: Any) -> Any:
@@ -39,6 +44,27 @@ def _condition(test: np.ufunc, *columns: Any) -> Any:
     return np.where(unknown, np.nan, result)
 
 
+def is_missing(column: Any) -> Any:
+    """For each row. That of a matrix is missing if any of its values is."""
+    if isinstance(column, Labels):
+        return column.codes < 0
+    gaps = np.isnan(column)
+    return gaps.any(axis=1) if gaps.ndim == 2 else gaps
+
+
+def _choose(condition: Any, *branches: Any) -> Any:
+    """R's ifelse. If either branch is text, so is the result."""
+    if isinstance(condition, Labels):
+        raise ValueError("ifelse takes a condition first, as in ifelse(g == 'a', 1, 0)")
+    if not any(isinstance(branch, Labels) for branch in branches):
+        return np.where(np.isnan(condition), np.nan, np.where(condition, *branches))
+    labels = [b if isinstance(b, Labels) else labels_of(np.atleast_1d(b)) for b in branches]
+    values, places = union([to_text(own.values) for own in labels])
+    yes, no = (recoded(own.codes, new) for own, new in zip(labels, places, strict=True))
+    return Labels(np.where(np.isnan(condition), -1, np.where(condition, yes, no)), values)
+
+
+IFELSE = Function(_choose, skips_gaps=True, takes_levels=True)
 IDENTITY = Function(np.positive)
 AS_NUMBER = Function(np.asarray)
 
@@ -75,6 +101,9 @@ FUNCTIONS: dict[tuple[str, int], Function] = {
     ("I", 1): IDENTITY,
     ("+", 1): IDENTITY,
     ("as.numeric", 1): AS_NUMBER,
+    ("ifelse", 3): IFELSE,
+    ("where", 3): IFELSE,
+    ("is.na", 1): Function(is_missing, True, True, takes_levels=True),
     ("asinh", 1): Function(np.arcsinh),
     ("ceiling", 1): Function(np.ceil),
     ("-", 1): Function(np.negative),

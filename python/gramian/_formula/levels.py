@@ -23,6 +23,7 @@ from gramian._errors import listed
 from gramian._formula.coding import MAX_COLUMNS, Subterm
 from gramian._formula.expression import Factor
 from gramian._formula.recipe import Cell, Evaluated, Recipe, check_levels
+from gramian._readers.source import Source
 
 SubtermCells = Sequence[Sequence[Cell]]
 """For each subterm, the cells that have columns."""
@@ -135,6 +136,12 @@ class Levels:
     def __post_init__(self) -> None:
         for factor, levels in self.seen.values():
             check_levels(factor, len(levels))
+            known = self.recipe.learned.get(factor.name) if factor.sums_to_zero else None
+            if known and (new := sorted(levels.difference(known))):
+                raise ValueError(
+                    f"{factor.name} cannot gain {listed(new)}, since that changes all its columns;"
+                    " fit all the rows at once"
+                )
         _check_width(self.recipe, list(map(len, self.summed)))
 
     @staticmethod
@@ -194,15 +201,18 @@ class Levels:
     @cached_property
     def summed(self) -> SubtermCells:
         """The cells that have sums: all that were seen, but for those of settled base levels."""
-        if not (bases := self.recipe.bases):
-            return self.cells
-        summed = []
+        summed, bases = [], self.recipe.bases
         for subterm, cells in zip(self.recipe.subterms, self.cells, strict=True):
-            coding = zip(subterm.names, subterm.reduced, strict=True)
-            omitted = [
-                bases[name] if reduced else None for name, reduced in coding if name in bases
-            ]
-            summed.append([cell for cell in cells if not any(map(operator.eq, cell, omitted))])
+            if subterm.centred:
+                cells = sorted({own for cell in cells for own, _ in subterm.entries(cell)})
+            if bases:
+                omitted = [
+                    bases[f.name] if reduced and not f.sums_to_zero else None
+                    for f, reduced in zip(subterm.factors, subterm.reduced, strict=True)
+                    if f.name in bases
+                ]
+                cells = [cell for cell in cells if not any(map(operator.eq, cell, omitted))]
+            summed.append(cells)
         return summed
 
     @cached_property
@@ -228,12 +238,17 @@ class Levels:
             ordered[name] = levels
         return ordered
 
+    def _with_columns(self, factor: Factor, reduced: bool) -> list[str]:
+        if factor.sums_to_zero:
+            return list(self.recipe.learned[factor.name][: -1 if reduced else None])
+        return [own for own in self.ordered[factor.name][reduced:] if own not in factor.omitted]
+
     @cached_property
     def fitted(self) -> SubtermCells:
         """The cells that get coefficients. The first factor varies fastest, as in R."""
         choices = [
             [
-                [own for own in self.ordered[factor.name][reduced:] if own not in factor.omitted]
+                self._with_columns(factor, reduced)
                 for factor, reduced in zip(subterm.factors, subterm.reduced, strict=True)
                 if factor.name in self.ordered
             ]
@@ -266,7 +281,8 @@ class Levels:
         ordering = self.orderings[factor.name]
         if factor.label:
             return f"{factor.label}::{ordering._replace(real=False).show(level)}"
-        return f"{factor.name}[{'T.' * reduced}{ordering.show(level)}]"
+        contrast = "S." if factor.sums_to_zero else "T."
+        return f"{factor.name}[{contrast * reduced}{ordering.show(level)}]"
 
     @property
     def terms(self) -> list[str]:
@@ -318,3 +334,13 @@ class Levels:
                 raise ValueError(
                     f"{rows.place.row(row)} has {found}, which the fit never saw{known}"
                 )
+
+
+def find_levels(recipe: Recipe, source: Source, factors: Iterable[Factor]) -> dict[str, list[str]]:
+    """A pass that only looks for these factors' levels in the rows to fit."""
+    terms = tuple((replace(f, sums_to_zero=False, slope=None),) for f in factors)
+    apart = replace(recipe, formula=replace(recipe.formula, terms=terms, instruments=()))
+    levels = source.reduce(
+        recipe.kinds, lambda records: Levels.of(apart, recipe.rows(records)), Levels.merged
+    )
+    return levels.ordered

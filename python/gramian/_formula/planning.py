@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -22,8 +23,10 @@ from gramian._formula.expression import (
     kind_of_node,
     variables_of,
 )
+from gramian._formula.levels import find_levels
 from gramian._formula.parse import Formula, other_columns, parse, variables
 from gramian._formula.recipe import Recipe
+from gramian._formula.spellings import check_columns
 from gramian._formula.times import TimeColumn
 from gramian._readers.records import Kind, Records, find_column
 from gramian._readers.source import Source
@@ -127,6 +130,7 @@ def plan(
     weighing = [] if weights is None else [weights]
     named = [*variables(text), *weighing, *keys]
     header = source.header(named)
+    check_columns(named, header)
     formula = parse(text, other_columns(text, header, [*weighing, *keys]))
     response = formula.response
     if response.wrapped or (isinstance(response.node, Expand) and response.node.transform.is_wide):
@@ -154,4 +158,7 @@ def plan(
     learned = _learn(formula, kinds, zones, source)
     recipe = Recipe(formula, kinds, weights, learned, keys, zones=zones, time=clock)
     _check_names(recipe)
+    if centred := [factor for factor in formula.factors if factor.sums_to_zero]:
+        source.check_repeatable(centred[0].name)
+        recipe = replace(recipe, learned=learned | find_levels(recipe, source, centred))
     return recipe

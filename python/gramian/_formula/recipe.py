@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from gramian._data.design import Array, Design, Indicator, Part
+from gramian._data.design import Array, Design, Indicator, Part, Sparse
 from gramian._data.labels import Labels, cross, labels_of
 from gramian._formula.coding import MAX_COLUMNS, Subterm
 from gramian._formula.expression import (
@@ -25,6 +25,7 @@ from gramian._formula.expression import (
     evaluate_stored,
     kind_of_node,
 )
+from gramian._formula.functions import is_missing
 from gramian._formula.parse import Formula
 from gramian._formula.times import TimeColumn
 from gramian._readers.records import Kind, Place, Records, first_word, number_like
@@ -65,6 +66,8 @@ class Evaluated:
     effects: Mapping[str, Labels]
     """The factors of the absorbed effects."""
     skipped: int
+    offset: Array | None = None
+    """What was taken off `y`."""
     _crossed: dict[tuple[str, ...], tuple[Array, dict[Cell, int]]] = field(default_factory=dict)
 
     def cross(self, factors: Iterable[Factor]) -> tuple[Array, dict[Cell, int]] | None:
@@ -91,6 +94,8 @@ class Evaluated:
                 ]
             if (crossed := self.cross(subterm.factors)) is None:
                 parts += [product for product in products if product is not None]
+            elif kept and subterm.centred:
+                parts += [_contrasts(subterm, kept, *crossed, product) for product in products]
             elif kept:
                 codes, present = crossed
                 lookup = np.full(int(codes.max(initial=0)) + 1, -1, np.int32)
@@ -99,6 +104,26 @@ class Evaluated:
                         lookup[present[cell]] = column
                 parts += [Indicator(codes, len(kept), lookup, product) for product in products]
         return Design(parts, rows=len(self.used))
+
+
+def _contrasts(
+    subterm: Subterm,
+    kept: Sequence[Cell],
+    codes: Array,
+    present: Mapping[Cell, int],
+    product: Array | None,
+) -> Sparse:
+    """The columns of a subterm under Sum contrasts, where a row may have several entries."""
+    column = {cell: j for j, cell in enumerate(kept)}
+    table: list[list[tuple[int, int]]] = [[] for _ in range(len(present) + 1)]  # The last is -1's.
+    for cell, code in present.items():
+        table[code] = [(column[own], sign) for own, sign in subterm.entries(cell) if own in column]
+        table[code].sort()
+    columns, signs = np.array([e for row in table for e in row], np.int64).reshape(-1, 2).T
+    rows = Sparse(np.cumsum([0, *map(len, table)]), columns, 1.0 * signs, len(kept))[codes]
+    if product is not None:
+        rows.values *= np.repeat(product, np.diff(rows.offsets))
+    return rows
 
 
 def _check_stray_word(factor: Factor, labels: Labels, place: Place) -> None:
@@ -115,7 +140,7 @@ def _check_stray_word(factor: Factor, labels: Labels, place: Place) -> None:
         )
 
 
-def _check_keys(records: Records, keys: Iterable[str]) -> None:
+def check_keys(records: Records, keys: Iterable[str]) -> None:
     """A key that the formula also uses as a number was read as one, and may have been rounded."""
     for name in keys:
         column = records.columns[name]
@@ -138,8 +163,7 @@ def _present(records: Records, names: Iterable[str]) -> Array:
     """The rows with a value in each of these columns."""
     present = np.ones(records.rows, bool)
     for name in names:
-        column = records.columns[name]
-        present &= column.codes >= 0 if isinstance(column, Labels) else ~np.isnan(column)
+        present &= ~is_missing(records.columns[name])
     return present
 
 
@@ -158,10 +182,22 @@ class Recipe:
     """The time zones of the fitted columns that had one."""
     time: TimeColumn | None = None
     """The key that holds times."""
+    where: str | None = None
+    """The condition that selected the rows. Their source applies it."""
 
     @cached_property
     def subterms(self) -> tuple[Subterm, ...]:
-        return self.formula.subterms(self.kinds)
+        return tuple(map(self._with_contrasts, self.formula.subterms(self.kinds)))
+
+    def _with_contrasts(self, subterm: Subterm) -> Subterm:
+        coding = zip(subterm.factors, subterm.reduced, strict=True)
+        categories = enumerate(pair for pair in coding if self.is_categorical(pair[0]))
+        centred = [
+            (place, tuple(self.learned[factor.name]))
+            for place, (factor, reduced) in categories
+            if reduced and factor.sums_to_zero
+        ]
+        return subterm._replace(centred=tuple(centred)) if centred else subterm
 
     @property
     def predictors(self) -> dict[str, Kind]:
@@ -218,8 +254,8 @@ class Recipe:
             moved = {name: _on_clock(records.columns[name], self.zones[name]) for name in naive}
             records = replace(records, columns={**records.columns, **moved})
         absorbed = self.formula.effect_factors
-        _check_keys(records, [f.node.name for f in absorbed if isinstance(f.node, Variable)])
-        _check_keys(records, self.keys if fitting else ())
+        check_keys(records, [f.node.name for f in absorbed if isinstance(f.node, Variable)])
+        check_keys(records, self.keys if fitting else ())
         complete = self._complete(records, fitting=fitting)
         used, weights, y = complete, None, None
         if fitting and self.weights is not None:
@@ -242,8 +278,9 @@ class Recipe:
             if not factor.skips_gaps:
                 needed.update(factor.variables)
             elif not (present := _present(records, factor.variables)).all():
-                value = evaluate_numbers(factor.node, records, self.learned)
-                complete &= present | ~np.isnan(value).reshape(records.rows, -1).any(axis=1)
+                complete &= present | ~is_missing(evaluate(factor.node, records, self.learned))
+            if factor.makes_gaps:
+                complete &= ~is_missing(evaluate(factor.node, records, self.learned))
         return complete & _present(records, filter(needed.__contains__, self.kinds))
 
     def _evaluate(self, factor: Factor, records: Records, used: Array) -> Labels | Array:
@@ -252,6 +289,8 @@ class Recipe:
             return self._finite(factor, numbers, records, used)
         value = evaluate(factor.node, records, self.learned)
         if isinstance(value, Labels):
+            if factor.skips_gaps:
+                self._finite(factor, np.where(is_missing(value), np.nan, 0), records, used)
             if not factor.wrapped:
                 if len(value.values) > MAX_BARE_LEVELS:  # A dictionary may hold unused values.
                     check_levels(factor, len(np.unique(value.codes[used])))

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 
 from gramian import _core
 from gramian._fitting.settings import Settings
-from gramian._formula.levels import Levels, SubtermCells, TooWideError
+from gramian._formula.levels import Levels, SubtermCells, TooWideError, find_levels
 from gramian._formula.recipe import Recipe
 from gramian._readers.records import Records
 from gramian._readers.source import Source
@@ -55,6 +55,9 @@ class Sums:
 
     def merged(self, other: Sums) -> Sums:
         levels = self.levels.merged(other.levels)
+        if (ours := levels.recipe.where) and ours != (theirs := other.levels.recipe.where):
+            either = theirs and f"({ours}) | ({theirs})"
+            levels = replace(levels, recipe=replace(levels.recipe, where=either))
         accumulator = self.columns(levels.summed).merged(other.columns(levels.summed))
         return Sums(levels, accumulator, self.skipped + other.skipped, self.gaps + other.gaps)
 
@@ -71,13 +74,8 @@ class Sums:
 
 
 def _with_bases(recipe: Recipe, source: Source) -> Recipe:
-    """A pass that only looks for each factor's base level."""
-    factors = filter(recipe.is_categorical, recipe.formula.factors)
-    apart = replace(recipe, formula=replace(recipe.formula, terms=tuple((f,) for f in factors)))
-    levels = source.reduce(
-        recipe.kinds, lambda records: Levels.of(apart, recipe.rows(records)), Levels.merged
-    )
-    return replace(recipe, bases={name: order[0] for name, order in levels.ordered.items()})
+    levels = find_levels(recipe, source, filter(recipe.is_categorical, recipe.formula.factors))
+    return replace(recipe, bases={name: order[0] for name, order in levels.items()})
 
 
 def sum_source(recipe: Recipe, source: Source, *, may_settle_bases: bool = False) -> Sums:

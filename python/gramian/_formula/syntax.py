@@ -7,6 +7,7 @@ columns. `parse` gives meaning to the former and `expression` to the latter.
 from __future__ import annotations
 
 import ast
+import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -36,6 +37,18 @@ PRECEDENCE: Precedence = {
     for symbol in symbols
 }
 BACKTICKS = "put a name with spaces or signs in backticks, as in `floor area`"
+# For the signs of Stata, Python and R's programs.
+_CURES = {
+    "#": "for an interaction write a:b, or a*b with both main effects",
+    "$": "name the column alone, without its frame",
+    **dict.fromkeys(("and", "&&"), "write a & b"),
+    **dict.fromkeys(("or", "||"), "write a | b"),
+    "=": "to compare, write ==",
+    "not": "write !(x > 0)",
+    "in": "write g %in% c('a', 'b')",
+    "if": 'select rows with where="year >= 2000"',
+    ",": 'join terms with +, and pass options apart, as in cov="HC1"',
+}
 
 _LETTER = r"[^\s!-\-/:-@\[-^`{-~]"  # All but spaces and ASCII's signs; . and _ are letters.
 _NUMBER = re.compile(r"0[xX][\da-fA-F]+|(?:\d(?:_?\d)*\.?\d*|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
@@ -44,6 +57,7 @@ _TOKEN = re.compile(
     rf"""`[^`]*`|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|(?:{_NUMBER.pattern})(?!{_LETTER})"""
     rf"|{_NAME.pattern}|%in%|%/?%|\*\*|//|[=!<>]=|\S"
 )
+_NUMBERS = {int, float}
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 
 
@@ -89,7 +103,9 @@ class _Parser:
         if not (token := self._tokens[self._at]):
             return SyntaxError("it ends too soon")
         where = f"after {self._tokens[self._at - 1]}" if self._at else "at the start"
-        return SyntaxError(f"{token} is not allowed {where}; {BACKTICKS}")
+        before = self._tokens[self._at - 1]
+        cure = _CURES.get(before + token) or _CURES.get(token) or _CURES.get(before) or BACKTICKS
+        return SyntaxError(f"{token} is not allowed {where}; {cure}")
 
     def _accept(self, token: str) -> bool:
         found = self._tokens[self._at] == token
@@ -185,8 +201,16 @@ def constant(tree: Tree) -> Any:
             return word.startswith("T")
         case Name("None" | "NULL", False):
             return None
-        case Call("-" | "+" as sign, (int(number) | float(number),)):
+        case Name("Inf" | "inf" | "np.inf", False):
+            return math.inf
+        case Call("-" | "+" as sign, (operand,)) if type(number := constant(operand)) in _NUMBERS:
             return -number if sign == "-" else number
+        case Call("seq", (start, end, by), ()) | Call("seq", (start, end), (("by", by),)):
+            first, last, step = numbers = [constant(number) for number in (start, end, by)]
+            if set(map(type, numbers)) <= _NUMBERS and step and 0 <= (last - first) / step <= 1e5:
+                return tuple(
+                    first + k * step for k in range(int((last - first) / step + 1e-10) + 1)
+                )
         case Call("c" | "[" | "(", items, ()):
             values = map(constant, items)
             return tuple(

@@ -13,7 +13,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from gramian._data.design import Floats
+from gramian._data.labels import Labels
 from gramian._errors import listed
+from gramian._formula.functions import rounded_like
 
 Reduce: TypeAlias = Callable[[Callable[[Floats], Any], Callable[[Any, Any], Any]], Any]
 """One pass over a column's finite values: how to summarise a batch, how to merge summaries."""
@@ -22,6 +24,7 @@ _MAX_DEGREE = 20
 _MAX_SPLINE_COLUMNS = 200
 # Knots are exact quantiles, so the column is held in memory; from files, at most this much of it.
 _MAX_SPLINE_VALUES = 4_000_000
+_MAX_INTERVALS = 1000
 _EXTRAPOLATIONS = ("raise", "extend", "clip", "zero", "na")
 
 
@@ -223,9 +226,72 @@ class BSpline(Transform):
         return [f"[{k}]" for k in range(1, len(state["knots"]) - self.degree - 1)]
 
 
+@dataclass(frozen=True)
+class Cut(Transform):
+    """R's cut: the number of each value's interval, or -1 if it is in none."""
+
+    is_wide = False
+    breaks: int | tuple[float, ...]
+    labels: tuple[object, ...] | None = None
+    include_lowest: bool = False
+    right: bool = True
+    dig_lab: int = 3
+
+    def __post_init__(self) -> None:
+        breaks = self.breaks
+        if isinstance(breaks, tuple) and all(isinstance(b, int | float) for b in breaks):
+            count = len(breaks) - 1 if len(set(breaks)) == len(breaks) else 0
+        else:
+            count = breaks if isinstance(breaks, int) and breaks > 1 else 0
+        if not 0 < count <= _MAX_INTERVALS or self.dig_lab not in range(1, 18):
+            raise TypeError(f"takes 2 to {_MAX_INTERVALS} intervals, or a list of distinct breaks")
+        given = list(map(Labels.name, self.labels)) if isinstance(self.labels, tuple) else []
+        if self.labels is not None and not len(given) == len(set(given)) == count:
+            raise TypeError(f"takes {count} distinct labels, one for each interval")
+        object.__setattr__(self, "needs_pass", isinstance(breaks, int))
+
+    def learn(self, reduce: Reduce, *, in_memory: bool) -> Any:
+        """Equal intervals, whose outer ends lie a thousandth of the range beyond the values."""
+        if not isinstance(self.breaks, int):
+            return {}
+        ends = reduce(lambda x: [x.min(initial=np.inf), (-x).min(initial=np.inf)], np.minimum)
+        least, most = ends[0], -ends[1]
+        if not least < most:
+            raise ValueError("it needs more than 1 distinct finite value")
+        inner, margin = np.linspace(least, most, self.breaks + 1)[1:-1], (most - least) / 1000
+        return {"breaks": np.r_[least - margin, inner, most + margin].tolist()}
+
+    def _breaks(self, state: Any) -> list[float]:
+        return sorted(state["breaks"] if isinstance(self.breaks, int) else self.breaks)
+
+    def apply(self, x: Floats, state: Any) -> Floats:
+        breaks = rounded_like(x, self._breaks(state))
+        codes = np.searchsorted(breaks, x, "left" if self.right else "right") - 1.0
+        codes[codes == len(breaks) - 1] = -1
+        if self.include_lowest:
+            codes[x == breaks[0 if self.right else -1]] = 0 if self.right else len(breaks) - 2
+        return np.asarray(codes, np.float64)
+
+    def levels(self, state: Any) -> list[str]:
+        """Breaks are written with as many digits as tell them apart."""
+        if isinstance(self.labels, tuple):
+            return list(map(Labels.name, self.labels))
+        for digits in range(self.dig_lab, 18):
+            ends = [f"{end:.{digits}g}".replace("inf", "Inf") for end in self._breaks(state)]
+            if len(set(ends)) == len(ends):
+                break
+        left, right = "(]" if self.right else "[)"
+        names = [f"{left}{a},{b}{right}" for a, b in itertools.pairwise(ends)]
+        if self.include_lowest:
+            closed = 0 if self.right else -1
+            names[closed] = f"[{names[closed][1:-1]}]"
+        return names
+
+
 TRANSFORMS: dict[str, Callable[..., Transform]] = {
     "center": lambda: Standardize(scale=False),
     "scale": Standardize,
     "poly": Poly,
     "bs": BSpline,
+    "cut": Cut,
 }

@@ -11,6 +11,23 @@ from gramian._fitting.settings import choice
 
 BY_ROW = ("HC0", "HC1", "HC2", "HC3")
 SERIAL = {"HAC": "Newey–West", "DK": "Driscoll–Kraay"}
+_COVS = ("classical", *BY_ROW, "cluster", *SERIAL)
+_OTHER_NAMES = {
+    **dict.fromkeys(("robust", "hetero"), "HC1"),
+    **dict.fromkeys(("nonrobust", "iid", "unadjusted"), "classical"),
+    **dict.fromkeys(("nw", "newey-west", "newey_west", "hac-panel"), "HAC"),
+    **dict.fromkeys(("driscoll-kraay", "driscoll_kraay", "hac-groupsum"), "DK"),
+}
+
+
+def cov_named(cov: object) -> object:
+    """A kind of errors in any letter case, as gramian writes it."""
+    if not isinstance(cov, str) or cov in _COVS:
+        return cov
+    folded = str(cov).lower()
+    if folded in _OTHER_NAMES:
+        raise ValueError(f'cov must be spelled "{_OTHER_NAMES[folded]}", not {cov!r}')
+    return next((name for name in _COVS if name.lower() == folded), cov)
 
 
 def column_names(option: str, value: object, most: int | None = None) -> tuple[str, ...]:
@@ -70,7 +87,7 @@ class ErrorChoice(NamedTuple):
 
 
 def _checked(cov: object, clustered: bool, lags: object) -> ErrorChoice:
-    cov = choice("cov", cov, ("classical", *BY_ROW, "cluster", *SERIAL))
+    cov = choice("cov", cov_named(cov), _COVS)
     if clustered and cov in SERIAL:
         raise ValueError(f'errors are clustered or serial; leave out cluster or cov="{cov}"')
     if clustered and cov in ("HC0", "HC2", "HC3"):

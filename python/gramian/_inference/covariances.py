@@ -33,7 +33,7 @@ class _ScoreSums(NamedTuple):
     dates: bool = False
 
 
-def _total(parts: tuple[_ScoreSums, ...]) -> _ScoreSums:
+def total_scores(parts: tuple[_ScoreSums, ...]) -> _ScoreSums:
     if len(parts) == 1:
         return parts[0]
     ways = list(map(union, zip(*(part.labels for part in parts), strict=True)))
@@ -42,15 +42,17 @@ def _total(parts: tuple[_ScoreSums, ...]) -> _ScoreSums:
     return _ScoreSums(sums, [values for values, _ in ways], parts[0].dates)
 
 
-def _merged(
+def merged_scores(
     first: tuple[_ScoreSums, ...], second: tuple[_ScoreSums, ...]
 ) -> tuple[_ScoreSums, ...]:
     """Merging hashes every cluster again, so parts wait until they outweigh the largest."""
     sizes = [part.sums.nbytes for part in first + second]
-    return (_total(first + second),) if sum(sizes) >= _WAITING * max(sizes) else first + second
+    return (
+        (total_scores(first + second),) if sum(sizes) >= _WAITING * max(sizes) else first + second
+    )
 
 
-class _Reader(NamedTuple):
+class ScoreReader(NamedTuple):
     """What a worker needs to read a batch."""
 
     estimator: Callable[[], Any]
@@ -85,21 +87,21 @@ def errors_of(
     if not choice.option:
         return Errors()
     shared = fit.for_pass(rows)
-    reader = _Reader(estimator or partial(inference_of, shared), shared.settings, choice)
+    reader = ScoreReader(estimator or partial(inference_of, shared), shared.settings, choice)
     fitted = reader.estimator()  # Factored once here, rather than by each thread.
     if choice.cov in SERIAL:
         return _serial_errors(reader, rows, fit.settings.threads)
-    sums = _total(rows.reduce(reader.sum_scores, _merged)).sums
+    sums = total_scores(rows.reduce(reader.sum_scores, merged_scores)).sums
     return Errors(choice, sums.finish(fitted, fit.settings.threads))
 
 
-def _serial_errors(reader: _Reader, rows: Batches, threads: int) -> Errors:
+def _serial_errors(reader: ScoreReader, rows: Batches, threads: int) -> Errors:
     choice, dates = reader.choice, False
     at_hand = [] if choice.time or rows.engine.remote else list(islice(rows, 2))
     if len(at_hand) == 1:  # A whole series needs no scores to be held.
         found = at_hand[0].apply(lambda b: _core.newey_west(*reader.arguments(b), choice.lags))
     else:
-        sums, units, dates = _total(rows.reduce(reader.sum_scores, _merged))
+        sums, units, dates = total_scores(rows.reduce(reader.sum_scores, merged_scores))
         try:
             found = sums.finish(reader.estimator(), choice.lags, DAY * dates, threads)
         except _core.RepeatedTime as error:

@@ -42,7 +42,7 @@ class Fits:
     Attributes
     ----------
     names : the features' names.
-    coef, std_err : one a feature. The errors are the classical ones.
+    coef, std_err : one a feature. The errors are classical, unless `ols` was asked for others.
     intercept, intercept_std_err, sigma : as in a Regressor and its summary.
     r2 : about y's mean; uncentred if there is no intercept and X's columns span no constant.
     n, n_dropped, df_resid : the rows fitted, those skipped for a missing value, and what is left.
@@ -103,7 +103,7 @@ class Fits:
             "coef": coef.ravel(),
             "std_err": std_err.ravel(),
             "t": t,
-            "p_value": 2 * stdtr(self.df_resid[fit], -abs(t)),
+            "p_value": 2 * stdtr(arrays.get("df_errors", self.df_resid)[fit], -abs(t)),
             "n": self.n[fit],
             "rank": self.rank[fit],
             "sigma": arrays["sigma"][fit, target],

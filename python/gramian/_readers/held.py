@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from gramian._readers.frames import FrameSource
-from gramian._readers.records import Kind, Place, Records
+from gramian._readers.records import Kind, Records
 from gramian._readers.source import Source
 
 # More spare the merging of sums by cluster, and cost the memory of a demeaned copy.
@@ -18,7 +17,7 @@ class HeldSource(Source):
 
     in_memory = True
 
-    def __init__(self, frame: FrameSource, kinds: Mapping[str, Kind]) -> None:
+    def __init__(self, frame: Source, kinds: Mapping[str, Kind]) -> None:
         self.threads, self.progress = frame.threads, frame.progress
         self.whole, self._kinds = frame.batch(kinds), kinds
 
@@ -33,10 +32,10 @@ class HeldSource(Source):
         for start in range(0, whole.rows, step):
             rows = slice(start, min(start + step, whole.rows))
             columns = {name: whole.columns[name][rows] for name in kinds}
-            place = Place(whole.place.file, start)
+            place = whole.place.after(start)
             yield replace(whole, columns=columns, rows=rows.stop - start, place=place)
 
 
 def held(source: Source, kinds: Mapping[str, Kind]) -> Source:
     """The source itself, unless it is a frame in memory."""
-    return HeldSource(source, kinds) if isinstance(source, FrameSource) else source
+    return HeldSource(source, kinds) if source.in_memory else source

@@ -37,10 +37,17 @@ class Place:
 
     file: str = ""
     start: int = 0
+    kept: NDArray[np.intp] | None = None
+    """The rows' distances from the start, if only some were selected."""
+
+    def after(self, rows: int) -> Place:
+        if self.kept is None:
+            return Place(self.file, self.start + rows)
+        return Place(self.file, self.start, self.kept[rows:])
 
     def row(self, index: int) -> str:
         """Name a row of the batch: from 1 in a file, from 0 in a frame."""
-        row = self.start + int(index)
+        row = self.start + int(index if self.kept is None else self.kept[index])
         return f"{self.file}, data row {row + 1}" if self.file else f"row {row}"
 
 

@@ -46,6 +46,10 @@ class Source(ABC):
     def batches(self, kinds: Mapping[str, Kind], *, every_row: bool = False) -> Iterator[Records]:
         """Read columns as the given kinds. Without `every_row`, a file's filler is left out."""
 
+    def batch(self, kinds: Mapping[str, Kind]) -> Records:
+        """All rows at once, for a source that is `in_memory`."""
+        raise NotImplementedError
+
     def offers(self, name: str, others: Sequence[str]) -> bool:
         """Whether `batches` can give a column that the data need not have, beside these others."""
         return has_column(name, others, self.header([*others, name]))
