@@ -1,6 +1,8 @@
 // Row a of S is a sum over the groups that have node a. If it holds the share s of a group's
 // weight, each row i of the group adds w_i ([i is in a] - s) to the columns of all its nodes.
+#include <array>
 #include <atomic>
+#include <utility>
 
 #include "absorb/graph.hpp"
 #include "absorb/parts.hpp"
@@ -73,35 +75,50 @@ Visits visits_of(const Groups& groups, Index k) {
 class RowSums {
  public:
   explicit RowSums(const Groups& groups)
-      : groups_(groups), sums_(groups.node_count()), seen_(groups.node_count(), -1) {}
+      : groups_(groups),
+        sums_(groups.node_count()),
+        seen_(groups.node_count(), -1),
+        met_(groups.node_count() + 1) {}
 
   /// Appends the row of a node of effect k, in the columns of that effect and the later ones.
   void append(Node node, Index k, const Visits& found, SparseRows& out) {
     const std::size_t first = out.columns.size();
     const Index others = groups_.others;
+    const Index* starts = groups_.starts.data();
+    const Node* nodes = groups_.nodes.data();
+    const double* w = groups_.row_weights.empty() ? nullptr : groups_.row_weights.data();
+    double* sums = sums_.data();
+    Node* seen = seen_.data();
+    Node* met = met_.data();
+    const Index last = static_cast<Index>(found.visits.size()) - 1;
     for (Index v = found.starts[node]; v < found.starts[node + 1]; ++v) {
-      const Index ahead = static_cast<Index>(found.visits.size()) - 1;
-      fetch(&groups_.starts[found.visits[std::min(v + 8, ahead)].group]);
-      fetch(&groups_.nodes[others * groups_.starts[found.visits[std::min(v + 4, ahead)].group]]);
+      fetch(&starts[found.visits[std::min(v + 8, last)].group]);
+      fetch(&nodes[others * starts[found.visits[std::min(v + 4, last)].group]]);
       const auto [g, repeats] = found.visits[v];
-      double inside = 0;
-      double outside = 0;
-      for (Index i = groups_.starts[g]; i < groups_.starts[g + 1]; ++i) {
-        const bool own = groups_.node(i, k) == node;
-        inside += own ? groups_.weight(i) : 0;
-        outside += own ? 0 : groups_.weight(i);
+      const Index begin = starts[g];
+      const Index end = starts[g + 1];
+      Index own_rows = 0;
+      for (Index i = begin; i < end; ++i)
+        own_rows += static_cast<Index>(nodes[i * others + k] == node);
+      // The weights outside the node and inside it.
+      std::array<double, 2> split{};
+      if (w == nullptr)
+        split = {static_cast<double>(end - begin - own_rows), static_cast<double>(own_rows)};
+      for (Index i = begin; i < end && w != nullptr; ++i) {
+        split[static_cast<std::size_t>(nodes[i * others + k] == node)] += w[i];
       }
       const double scale = repeats * groups_.inverses[g];
-      const double factors[2] = {-inside * scale, outside * scale};  // NOLINT(*-avoid-c-arrays)
-      for (Index i = groups_.starts[g]; i < groups_.starts[g + 1]; ++i) {
-        const double term = groups_.weight(i) * factors[groups_.node(i, k) == node ? 1 : 0];
-        for (Index j = k; j < others; ++j) {
-          const Node column = groups_.node(i, j);
-          if (std::exchange(seen_[column], node) != node) out.columns.push_back(column);
-          sums_[column] += term;
+      const std::array factors{-split[1] * scale, split[0] * scale};
+      for (Index j = k; j < others; ++j) {
+        for (Index i = begin; i < end; ++i) {
+          const double factor = factors[static_cast<std::size_t>(nodes[i * others + k] == node)];
+          const Node column = nodes[i * others + j];
+          if (seen[column] != node) seen[column] = node, *met++ = column;
+          sums[column] += w != nullptr ? w[i] * factor : factor;
         }
       }
     }
+    out.columns.insert(out.columns.end(), met_.data(), met);
     // A Laplacian's rows add up to 0, which its rounding should keep.
     sums_[node] = 0;
     double diagonal = 0;
@@ -118,7 +135,8 @@ class RowSums {
  private:
   const Groups& groups_;
   std::vector<double> sums_;
-  std::vector<Node> seen_;
+  std::vector<Node> seen_;  ///< The last row that had each column.
+  std::vector<Node> met_;
 };
 
 /// The whole matrix, from runs of rows that lack the blocks below the diagonal ones.
