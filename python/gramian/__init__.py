@@ -33,6 +33,7 @@ __all__ = [
     "RollingFits",
     "SubsetFits",
     "Summary",
+    "compare",
     "fit_groups",
     "fit_rolling",
     "load",
@@ -48,6 +49,7 @@ _LAZY = {
     "RollingFits": "_models.rolling",
     "SubsetFits": "_models.subsets",
     "Summary": "_inference.summary",
+    "compare": "_report.compare",
     "fit_groups": "_models.groups",
     "fit_rolling": "_models.rolling",
 }
@@ -59,6 +61,7 @@ if TYPE_CHECKING:
     from gramian._models.regressor_cv import RegressorCV
     from gramian._models.rolling import RollingFits, fit_rolling
     from gramian._models.subsets import SubsetFits
+    from gramian._report.compare import compare
 else:
     # `from gramian import *` must work without the "tables" extra, so the list is made on demand.
     _PUBLIC = globals().pop("__all__")

@@ -143,11 +143,11 @@ def p_text(p: float) -> str:
 
 
 class Table(NamedTuple):
-    """Each row starts with its label. The numbers of a column are aligned on the decimal point."""
+    """Each row starts with its label. The body's numbers are aligned on the decimal point."""
 
     title: str
     parts: Sequence[TextTable]
-    """The header's rows, and then each group of rows."""
+    """The header, the body and any further groups of rows."""
     notes: Sequence[str]
 
     def text(self) -> str:
@@ -222,13 +222,12 @@ class Table(NamedTuple):
         def aligned(j: int, cell: str) -> tuple[str, int | None]:
             return cell, None if (own := tail(j, cell)) is None else longest[j] - own
 
-        header, *parts = self.parts
-        columns = enumerate(zip(*(row for part in parts for row in part), strict=True))
+        header, body, *below = self.parts
+        columns = enumerate(zip(*body, strict=True))
         longest = [max(tail(j, cell) or 0 for cell in column) for j, column in columns]
-        return [
-            [[(cell, None) for cell in row] for row in header],
-            *([list(map(aligned, range(len(row)), row)) for row in part] for part in parts if part),
-        ]
+        parts = [[[(cell, None) for cell in row] for row in part] for part in (header, *below)]
+        numbers = [list(map(aligned, range(len(row)), row)) for row in body]
+        return [part for part in (parts[0], numbers, *parts[1:]) if part]
 
 
 class Tabular:

@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from gramian import _core
 from gramian._data.batches import Batch, Batches
 from gramian._data.design import Floats
+from gramian._engines.engine import Pass
 from gramian._fitting.migrations import restorable
 from gramian._fitting.settings import choice
 from gramian._fitting.state import Fit
 from gramian._inference.factoring import inference_of, t_multiplier
+from gramian._inference.residual_tests import ResidualTests
 
 
 @restorable
@@ -27,20 +32,41 @@ class Diagnostics(NamedTuple):
     cooks_distance: Floats
     vif: Floats
     """One a feature: its variance inflation factor."""
+    breusch_pagan: Any = None
+    """Tests that the variance does not depend on the features. Like the next two, it is a list if
+    there are several targets."""
+    durbin_watson: Any = None
+    """About 2 if a residual is uncorrelated with that of the row before."""
+    jarque_bera: Any = None
+    """Tests that the residuals have the skewness and kurtosis of a normal distribution."""
+
+
+def residuals(fit: Fit, rows: Batches) -> Any:
+    shape = fit.schema.target_shape
+    return Pass.map(rows, partial(_residuals, fit.for_pass(rows), shape), shape)
+
+
+def _residuals(fit: Fit, shape: tuple[int, ...], batch: Batch) -> Floats:
+    predicted = batch.by_row(fit.predict, shape)
+    return np.subtract(batch.y.to_numpy().reshape(predicted.shape), predicted, out=predicted)
 
 
 def diagnose(fit: Fit, rows: Batches) -> Diagnostics:
     inference, settings, schema = inference_of(fit), fit.settings, fit.schema
-    influence = _core.Influence()
+    influence, tests = _core.Influence(), ResidualTests(fit)
+
+    def add(batch: Batch) -> None:
+        drop, threads = settings.drop, settings.threads
+        influence.add(inference, batch.x, batch.y, batch.weights, drop, threads, batch.leverage)
+        tests.add(batch, partial(_residuals, fit, (schema.targets,)))
+
     for batch in rows:
-        batch.apply(
-            lambda b: influence.add(
-                inference, b.x, b.y, b.weights, settings.drop, settings.threads, b.leverage
-            )
-        )
+        batch.apply(add)
     leverage, *by_target = influence.take(inference)
     shaped = (values.reshape(-1, *schema.target_shape) for values in by_target)
-    return Diagnostics._make([leverage, *shaped, inference.variance_inflation()])
+    found = tests.finish(by_target[0].reshape(len(leverage), -1))
+    each = found[0] if len(found) == 1 else map(list, zip(*found, strict=True))
+    return Diagnostics._make([leverage, *shaped, inference.variance_inflation(), *each])
 
 
 def intervals(

@@ -13,13 +13,14 @@ _MAX_PERMUTED = 4
 _TOKEN = r"\*\*|\w+|\S"
 _MODULE = r"\b(?:np|numpy)\."
 _ALTERNATIVES = {"**": r"(?:\*\*|\^)", "^": r"(?:\*\*|\^)", "'": "['\"]", '"': "['\"]"}
-_CATEGORICAL = r"(?:C|factor|as\.factor|relevel)\((`[^`]*`|[^(),]+)(?:,.*)?\)"
+_CATEGORICAL = r"(?:C|relevel|(?:relevel\()?(?:as\.)?factor)\((`[^`]*`|[^(),]+)(?:\)?,.*)?\)"
+_SHORTER = [(_CATEGORICAL, r"\1"), (_CATEGORICAL, r"C(\1)"), (r"(i\(.*?), \w+=.*", r"\1)")]
 
 
 def factors_of(name: str) -> list[str]:
-    """The parts of an interaction: a colon within brackets or backticks does not count."""
+    """The parts of an interaction: a colon in brackets, in backticks or doubled does not count."""
     factors, depth = [""], 0
-    for token in re.findall(r"`[^`]*`|.", name, re.S):
+    for token in re.findall(r"`[^`]*`|::|.", name, re.S):
         depth += (token in ("(", "[")) - (token in (")", "]"))
         if token == ":" and depth == 0:
             factors.append("")
@@ -55,7 +56,8 @@ def pattern_of(name: str, text: str) -> str | None:
 
 def columns_by_name(names: Sequence[str], terms: Sequence[str] | None) -> dict[str, list[int]]:
     """The coefficients that each name stands for: their own names first, and then the terms'.
-    `C(region, ...)` also goes by `C(region)` and `region`, where nothing else does."""
+    `C(region, ...)` also goes by `C(region)` and `region`, and `i(a, b, ref=1)` by `i(a, b)`,
+    where nothing else does."""
     found: dict[str, list[int]] = {}
     for j, name in enumerate(names):
         found.setdefault(name, []).append(j)
@@ -64,8 +66,8 @@ def columns_by_name(names: Sequence[str], terms: Sequence[str] | None) -> dict[s
         by_term.setdefault(term, []).append(j)
     found |= {term: columns for term, columns in by_term.items() if term not in found}
     for term, columns in by_term.items():
-        for short in (r"\1", r"C(\1)"):
-            factors = (re.sub(f"^{_CATEGORICAL}$", short, factor) for factor in factors_of(term))
+        for long, short in _SHORTER:
+            factors = (re.sub(f"^{long}$", short, factor) for factor in factors_of(term))
             found.setdefault(":".join(factors), columns)
     return found
 

@@ -63,7 +63,7 @@ class Restrictions:
         match sides:
             case [ast.Name(id=name), ast.Constant(value=0)]:
                 return self._units(self._columns[self._name(name)])
-        return np.diff(list(map(self._linear, sides)), axis=0)
+        return -np.diff(list(map(self._linear, sides)), axis=0)
 
     def _name(self, placeholder: str) -> str:
         found = re.fullmatch(rf"{_PLACEHOLDER}(\d+)", placeholder)

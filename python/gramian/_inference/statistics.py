@@ -18,6 +18,7 @@ from gramian._inference.choice import ErrorChoice
 from gramian._inference.factoring import (
     checked_level,
     coefficient_names,
+    goodness_of,
     inference_of,
     penalty_of,
     t_multiplier,
@@ -157,7 +158,7 @@ class Statistics:
         solution, settings, sums = self._fit.solution, self._fit.settings, self._fit.sums
         t = self._target
         coef = np.r_[solution.intercept[t : t + settings.fit_intercept], solution.coef[t]]
-        centered, r2 = _core.goodness(sums, solution, settings.fit_intercept, settings.threads)
+        centered, r2 = goodness_of(self._fit)
         undefined = ("df_resid", "df", "sigma", "adj_r2", "log_likelihood", "aic", "bic")
         return dict.fromkeys(undefined, nan) | {
             "coef": coef,

@@ -12,8 +12,10 @@ from gramian._fitting.migrations import restorable
 from gramian._fitting.state import Fit
 from gramian._inference.choice import SERIAL, Errors
 from gramian._inference.factoring import is_weighted
+from gramian._inference.habits import ON_SUMMARY, hinting
 from gramian._inference.hypotheses import REASONS
 from gramian._inference.hypotheses import FTest as FTest  # Pickles look for it here.
+from gramian._inference.publishing import Publishable
 from gramian._inference.statistics import Statistics
 from gramian._text import Table, Tabular, count, number, p_text, plain, printable, share, with_error
 
@@ -22,7 +24,8 @@ _MAX_NAMED = 3
 
 
 @restorable
-class Summary(Statistics, Tabular):
+@hinting(ON_SUMMARY)
+class Summary(Statistics, Tabular, Publishable):
     """One target's regression table. Arrays list the intercept first, if there is one.
 
     What cannot be estimated is NaN, and `notes` says why. `df` is that of t and F: `df_resid`, or
@@ -34,6 +37,9 @@ class Summary(Statistics, Tabular):
     def notes(self) -> list[str]:
         """What was left out, and why anything is NaN."""
         return list(map(printable, [*self._fit_notes(), *self._error_notes(), *self._remarks]))
+
+    def _summaries(self) -> list[Summary]:
+        return [self]
 
     def _table(self) -> Table:
         header, *rows = self._rows()

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from gramian import _core
@@ -11,6 +13,8 @@ from gramian._data.inputs import read_batch
 from gramian._engines import require_in_memory
 from gramian._fitting.passes import known_rows, new_rows
 from gramian._fitting.state import Fit
+from gramian._inference.habits import ON_ARRAYS, hinting
+from gramian._inference.publishing import Publishable
 from gramian._models import base
 from gramian._models.estimator import Estimator, not_fitted
 
@@ -22,8 +26,12 @@ if TYPE_CHECKING:
     from gramian._models.regressor import Regressor
     from gramian._models.subsets import SubsetFits
 
+# A model with more coefficients prints as its parameters, since its table would be long and slow.
+_MAX_PRINTED = 500
 
-class ArrayModel(base.Model, Estimator):
+
+@hinting(ON_ARRAYS)
+class ArrayModel(base.Model, Publishable, Estimator):
     """A subclass's `fit` sets `_fit`; all results are read from there."""
 
     _fit: Fit | None = None
@@ -38,6 +46,12 @@ class ArrayModel(base.Model, Estimator):
             if plain is not None:
                 return plain
         return base.predict(fit, new_rows(schema, type(self).__name__, X))
+
+    def residuals(self, X: Any, y: Any) -> Any:
+        """y less the predictions, in y's shape and lazy if X is. An incomplete row gets NaN."""
+        from gramian._inference.diagnostics import residuals
+
+        return residuals(self._fitted(), self._rows(X, y, None))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² of the predictions for X, as scikit-learn defines it."""
@@ -128,18 +142,44 @@ class ArrayModel(base.Model, Estimator):
         return base.predict_interval(fit, rows, level, kind)
 
     def diagnostics(self, X: Any, y: Any, sample_weight: Any = None) -> Diagnostics:
-        """Leverage, studentised residuals and Cook's distance of the fitted rows, and the VIFs."""
+        """The influence of each fitted row, the VIFs, and tests of the residuals."""
         require_in_memory(X, "X")
         return base.diagnostics(self._fitted(), self._rows(X, y, sample_weight))
 
-    def plot(self, X: Any, y: Any, sample_weight: Any = None, *, target: int | str = 0) -> Figure:
+    def plot(
+        self,
+        X: Any = None,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        target: int | str = 0,
+        terms: str | Sequence[str] | None = None,
+    ) -> Figure:
         """For one feature, these rows with the line and its bands. For more, actual against fitted,
-        residuals, their Q-Q plot and the coefficients. `target` numbers or names a column of y."""
+        residuals, their Q-Q plot and the coefficients; without rows, only those. `terms` names the
+        coefficients to show, and `target` numbers or names a column of y."""
         from gramian._report.plot import draw
 
-        fit, batch = self._fitted(), read_batch(X, y, sample_weight)
-        fit.schema.check_compared(batch.schema, type(self).__name__)
-        return draw(fit, batch, target)
+        fit, batch = self._fitted(), None
+        if X is not None or y is not None or sample_weight is not None:
+            batch = read_batch(X, y, sample_weight)
+            fit.schema.check_compared(batch.schema, type(self).__name__)
+        return draw(fit, batch, target, terms)
+
+    def __str__(self) -> str:
+        """Once fitted, the table. `repr` stays the parameters, as scikit-learn expects."""
+        return repr(self._printed() or self)
+
+    def _repr_html_(self) -> str | None:
+        summary = self._printed()
+        return summary._repr_html_() if summary else None
+
+    def _printed(self) -> Any:
+        with suppress(ValueError):  # It is not fitted, or cannot be solved yet.
+            schema = self._fitted().schema
+            if schema.features * schema.targets <= _MAX_PRINTED:
+                return self.summary()
+        return None
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._fit is not None

@@ -90,11 +90,11 @@ class RegressorCV(ArrayModel):
         self._search, self._fit = search, search.fit
         return self
 
-    def plot(
-        self, X: Any = None, y: Any = None, sample_weight: Any = None, *, target: int | str = 0
-    ) -> Figure:
-        """With rows, as `Regressor.plot`; without, `plot_path`."""
-        return self.plot_path() if X is None else super().plot(X, y, sample_weight, target=target)
+    def plot(self, X: Any = None, y: Any = None, sample_weight: Any = None, **which: Any) -> Figure:
+        """With rows or `terms`, as `Regressor.plot`; without, `plot_path`."""
+        if X is None and which.get("terms") is None:
+            return self.plot_path()
+        return super().plot(X, y, sample_weight, **which)
 
     def plot_path(self) -> Figure:
         """The error curve and the coefficient path, with the chosen penalty marked."""

@@ -1,10 +1,11 @@
-"""Pictures of a fit: its line and bands for one feature, and four panels for more."""
+"""Pictures of a fit: its curve and bands for one variable, and four panels for more."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from textwrap import fill
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from gramian._errors import listed, require
 from gramian._fitting.state import Fit
 from gramian._inference.diagnostics import intervals
 from gramian._inference.summary import Summary
+from gramian._report.coefficient_plot import LINE, POINTS, Coefficients
 from gramian._report.explain import equation
 from gramian._text import printable
 
@@ -28,43 +30,136 @@ _CELLS_ACROSS = 160
 # Rows put into cells at a time: few enough that their temporaries stay in the cache.
 _RUN = 1 << 16
 _QUANTILES = 500
-_MAX_COEFFICIENTS = 20
 _TITLE_WIDTH = 72
-_POINTS, _LINE = "#1f5fa8", "#d1491f"
+GRID = 200
+"""The points along a curve."""
+
+
+class Points(NamedTuple):
+    """One target's values in the rows that count."""
+
+    actual: Floats
+    fitted: Floats
+    precisions: Floats | None
+    x: Floats | None
+    """The model's variable, if it has only one."""
+
+    @staticmethod
+    def of(fit: Fit, batch: Batch, target: int, x: Floats | None) -> Points:
+        """Bad values are refused as in a fit."""
+        sums = batch.accumulate(fit.settings.drop, fit.settings.threads)
+        actual, shape = batch.y.to_numpy(), (fit.schema.targets,)
+        weights = None if batch.weights is None else batch.weights.to_numpy()[:, 0]
+        kept: slice | Array = slice(None)
+        if sums.rows == batch.x.rows:
+            fitted = batch.by_row(fit.predict, shape)[:, target]
+        else:
+            present = np.arange(batch.x.rows) if weights is None else np.flatnonzero(weights > 0)
+            own = batch if weights is None else batch.take(present)
+            fitted = own.by_row(fit.predict, shape)[:, target]
+            complete = ~(np.isnan(fitted) | np.isnan(actual[present]).any(axis=1))
+            fitted, kept = fitted[complete], present[complete]
+        repeats = fit.settings.weight_kind == "frequency"
+        precisions = None if weights is None or repeats else weights[kept]
+        return Points(actual[kept, target], fitted, precisions, None if x is None else x[kept])
+
+    def check_any(self) -> Points:
+        if len(self.actual) == 0:
+            raise ValueError("there are no rows to plot")
+        return self
+
+
+class Curve(NamedTuple):
+    name: str
+    x: Floats
+    rows: Batch
+    """The features at each x."""
+    title: str
+    covariances: Sequence[_core.Covariance] = ()
+    dates: bool = False
+    """Whether x counts days from 1970."""
 
 
 def draw(
-    fit: Fit,
-    batch: Batch,
-    target: int | str = 0,
-    summary: Summary | None = None,
-    covariances: Sequence[_core.Covariance] = (),
+    fit: Fit, batch: Batch | None, target: int | str, terms: str | Sequence[str] | None
 ) -> Figure:
-    """The rows may be any, such as a sample or held-out ones. A model with robust errors gives
-    its own `summary` of the target, and its `covariances` for the bands."""
+    """Of arrays. The rows may be any, such as held-out ones."""
     target = _target_number(fit.schema.response_names(), target)
-    summary = summary or Summary(fit, target)
+    summary = Summary(fit, target)
+    if batch is None:
+        return draw_coefficients(Coefficients(summary, terms))
+    x = batch.x.to_numpy()[:, 0] if fit.schema.features == 1 and terms is None else None
+    points = Points.of(fit, batch, target, x).check_any()
+    if points.x is None:
+        return draw_panels(summary, points, Coefficients(summary, terms))
+    return draw_curve(summary, points, straight_line(fit, target, points.x))
+
+
+def straight_line(fit: Fit, target: int, x: Floats) -> Curve:
+    """Of a fit with one feature, across these values of it."""
+    grid = np.linspace(x.min(), x.max(), GRID)
+    rows = Batch(Design([grid]), Design([], rows=GRID), None, fit.schema)
+    return Curve(fit.schema.feature_names()[0], grid, rows, equation(fit, target))
+
+
+@contextmanager
+def _figure(width: float, height: float) -> Iterator[Figure]:
+    """Names are the user's text, never TeX, and ticks are plain numbers."""
     pyplot = require("matplotlib.pyplot", "plot")
-    rows = _Points(fit, batch, target)
+    text = {"text.parse_math": False, "text.usetex": False}
+    ticks = {"axes.formatter.limits": (-7, 11), "axes.formatter.useoffset": False}
+    with pyplot.rc_context(text | ticks):
+        yield pyplot.figure(figsize=(width, height), layout="constrained")
+
+
+def draw_coefficients(coefficients: Coefficients) -> Figure:
+    height = 4.5 if coefficients.event else min(1.5 + 0.3 * len(coefficients.columns), 40)
+    with _figure(7.5, height) as figure:
+        coefficients.draw(figure.subplots())
+    return figure
+
+
+def draw_panels(summary: Summary, points: Points, coefficients: Coefficients) -> Figure:
     name = printable(summary.target)
-    one_feature = fit.schema.features == 1
-    # Names are the user's text, never TeX.
-    with pyplot.rc_context({"text.parse_math": False, "text.usetex": False}):
-        size = (7.5, 5) if one_feature else (11, 8)
-        figure: Figure = pyplot.figure(figsize=size, layout="constrained")
-        if one_feature:
-            axes, x = figure.subplots(), rows.of(batch.x)
-            _draw_points(axes, x, rows.actual)
-            _draw_line(axes, fit, np.linspace(x.min(), x.max(), 200), summary, covariances, target)
-            axes.set(xlabel=printable(fit.schema.feature_names()[0]), ylabel=name)
-        else:
-            (top_left, top_right), (bottom_left, bottom_right) = figure.subplots(2, 2)
-            _draw_agreement(top_left, rows, name)
-            _draw_residuals(top_right, bottom_left, rows)
-            _draw_coefficients(bottom_right, summary, fit.settings.fit_intercept)
-            for axes in (top_left, top_right, bottom_right):
-                axes.locator_params("x", nbins=5)  # Long numbers would run into each other.
-            figure.suptitle(f"{name}: {len(rows.actual):,} rows")
+    with _figure(11, 8) as figure:
+        (top_left, top_right), (bottom_left, bottom_right) = figure.subplots(2, 2)
+        _draw_agreement(top_left, points, name)
+        _draw_residuals(top_right, bottom_left, points)
+        coefficients.draw(bottom_right)
+        for axes in (top_left, top_right):
+            axes.locator_params("x", nbins=5)  # Long numbers would run into each other.
+        figure.suptitle(f"{name}: {len(points.actual):,} rows")
+    return figure
+
+
+def draw_curve(summary: Summary, points: Points, curve: Curve) -> Figure:
+    assert points.x is not None
+    fit, target, grid = summary._fit, summary._target, curve.x
+    rows, targets = curve.rows, fit.schema.targets
+    fitted = rows.by_row(fit.predict, (targets,))[:, target]
+    with _figure(7.5, 5) as figure:
+        axes = figure.subplots()
+        _draw_points(axes, points.x, points.actual)
+        axes.plot(grid, fitted, color=LINE, label="best fit", zorder=3)
+        if summary.sigma > 0:
+            mean, new = (
+                rows.by_row(intervals(fit, summary.level, kind, curve.covariances), (targets, 2))[
+                    :, target
+                ]
+                for kind in ("confidence", "prediction")
+            )
+            level = f"{100 * summary.level:g}%"
+            axes.fill_between(
+                grid, *mean.T, color=LINE, alpha=0.25, lw=0, label=f"{level}: the mean"
+            )
+            axes.plot(grid, new, "--", color=LINE, lw=1)[0].set_label(f"{level}: a new observation")
+        axes.set_title(fill(f"{printable(curve.title)}    R² = {summary.r2:.3g}", _TITLE_WIDTH))
+        axes.set(xlabel=printable(curve.name), ylabel=printable(summary.target))
+        axes.legend(loc="best")
+        if curve.dates:
+            dates = require("matplotlib.dates", "plot")
+            axes.xaxis.set_major_locator(locator := dates.AutoDateLocator())
+            axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
     return figure
 
 
@@ -78,68 +173,21 @@ def _target_number(names: tuple[str, ...], target: int | str) -> int:
     return int(target)
 
 
-class _Points:
-    """One target's values in the rows that count. Bad values are refused as in a fit."""
-
-    def __init__(self, fit: Fit, batch: Batch, target: int) -> None:
-        sums = batch.accumulate(fit.settings.drop, fit.settings.threads)
-        if sums.rows == 0:
-            raise ValueError("there are no rows to plot")
-        actual = batch.y.to_numpy()
-        weights = None if batch.weights is None else batch.weights.to_numpy()[:, 0]
-        self._kept: slice | Array = slice(None)
-        if sums.rows == batch.x.rows:
-            self.fitted = fit.predict(batch)[:, target]
-        else:
-            present = np.arange(batch.x.rows) if weights is None else np.flatnonzero(weights > 0)
-            fitted = fit.predict(batch if weights is None else batch.take(present))[:, target]
-            complete = ~(np.isnan(fitted) | np.isnan(actual[present]).any(axis=1))
-            self.fitted, self._kept = fitted[complete], present[complete]
-        self.actual: Floats = actual[self._kept, target]
-        repeats = fit.settings.weight_kind == "frequency"
-        self.precisions = None if weights is None or repeats else weights[self._kept]
-
-    def of(self, column: Design) -> Floats:
-        return column.to_numpy()[self._kept, 0]
-
-
-def _draw_line(
-    axes: Axes,
-    fit: Fit,
-    grid: Floats,
-    summary: Summary,
-    covariances: Sequence[_core.Covariance],
-    target: int,
-) -> None:
-    line = Batch(Design([grid]), Design([], rows=len(grid)), None, fit.schema)
-    axes.plot(grid, fit.predict(line)[:, target], color=_LINE, label="best fit", zorder=3)
-    if summary.sigma > 0:
-        mean, new = (
-            intervals(fit, summary.level, kind, covariances)(line)[:, target]
-            for kind in ("confidence", "prediction")
-        )
-        level = f"{100 * summary.level:g}%"
-        axes.fill_between(grid, *mean.T, color=_LINE, alpha=0.25, lw=0, label=f"{level}: the mean")
-        axes.plot(grid, new, "--", color=_LINE, lw=1)[0].set_label(f"{level}: a new observation")
-    axes.set_title(fill(f"{equation(fit, target)}    R² = {summary.r2:.3g}", _TITLE_WIDTH))
-    axes.legend(loc="upper left" if summary.coef[-1] >= 0 else "upper right")
-
-
-def _draw_agreement(axes: Axes, rows: _Points, name: str) -> None:
+def _draw_agreement(axes: Axes, rows: Points, name: str) -> None:
     _draw_points(axes, rows.fitted, rows.actual)
     ends = [rows.fitted.min(), rows.fitted.max()]
-    axes.plot(ends, ends, color=_LINE)
+    axes.plot(ends, ends, color=LINE)
     axes.set(title="Actual against fitted", xlabel=f"fitted {name}", ylabel=name)
 
 
-def _draw_residuals(against_fitted: Axes, against_normal: Axes, rows: _Points) -> None:
+def _draw_residuals(against_fitted: Axes, against_normal: Axes, rows: Points) -> None:
     from scipy.special import ndtr, ndtri
 
     residuals, label = rows.actual - rows.fitted, "residual"
     if rows.precisions is not None:
         residuals, label = residuals * np.sqrt(rows.precisions), "residual × √weight"
     _draw_points(against_fitted, rows.fitted, residuals)
-    against_fitted.axhline(0, color=_LINE)
+    against_fitted.axhline(0, color=LINE)
     against_fitted.set(title="Residuals", xlabel="fitted", ylabel=label)
 
     residuals.sort()
@@ -150,46 +198,18 @@ def _draw_residuals(against_fitted: Axes, against_normal: Axes, rows: _Points) -
         lowest = ndtri(0.5 / count)
         ranks = np.unique((ndtr(np.linspace(lowest, -lowest, _QUANTILES)) * count).astype(int))
     normal = ndtri((ranks + 0.5) / count)
-    against_normal.scatter(normal, residuals[ranks], s=12, color=_POINTS, linewidths=0)
+    against_normal.scatter(normal, residuals[ranks], s=12, color=POINTS, linewidths=0)
     lower, upper = residuals[[count // 4, 3 * count // 4]]
     line = (lower + upper) / 2 + (upper - lower) / (2 * ndtri(0.75)) * normal[[0, -1]]
-    against_normal.plot(normal[[0, -1]], line, color=_LINE)
+    against_normal.plot(normal[[0, -1]], line, color=LINE)
     against_normal.set(title="Normal Q-Q", xlabel="normal quantile", ylabel=label)
-
-
-def _draw_coefficients(axes: Axes, summary: Summary, intercept: bool) -> None:
-    shown = np.arange(int(intercept and len(summary.coef) > 1), len(summary.coef))
-    estimated = not np.isnan(summary.std_err).all()
-    title = f"Coefficients, {100 * summary.level:g}% intervals" if estimated else "Coefficients"
-    if len(shown) > _MAX_COEFFICIENTS:
-        title += f"\nthe {_MAX_COEFFICIENTS} of {len(shown):,} with the largest "
-        title += "|t|" if estimated else "size"
-        size = np.abs(summary.t if estimated else summary.coef)[shown]
-        shown = np.sort(shown[np.argsort(-size)[:_MAX_COEFFICIENTS]])
-    coef, (lower, upper) = summary.coef[shown], summary.conf_int()[shown].T
-    places = np.arange(len(shown))
-    axes.axvline(0, color=_LINE)
-    axes.hlines(places, lower, upper, color=_POINTS)
-    axes.scatter(coef, places, s=20, color=_POINTS, zorder=3)
-    axes.set_yticks(places, [_short(printable(summary.names[j])) for j in shown])
-    axes.set(title=title, ylim=(len(shown) - 0.5, -0.5))
-    # Columns have their own units, so a small coefficient can only be read as a number.
-    values = [
-        "dropped" if np.isnan(value) else f"{value:.3g}" + f" ± {half:.2g}" * (not np.isnan(half))
-        for value, half in zip(coef, upper - coef, strict=True)
-    ]
-    axes.secondary_yaxis("right").set_ticks(places, values)
-
-
-def _short(name: str) -> str:
-    return name if len(name) <= 28 else f"{name[:13]}…{name[-14:]}"
 
 
 def _draw_points(axes: Axes, x: Floats, y: Floats) -> None:
     """Every row is drawn, so an outlier among millions still shows."""
     if len(x) <= _MAX_POINTS:
         size, alpha = (24, 0.9) if len(x) <= 100 else (10, 0.5)
-        axes.scatter(x, y, s=size, color=_POINTS, alpha=alpha, linewidths=0)
+        axes.scatter(x, y, s=size, color=POINTS, alpha=alpha, linewidths=0)
         return
     from matplotlib.colors import LinearSegmentedColormap, LogNorm
 
@@ -205,7 +225,7 @@ def _draw_points(axes: Axes, x: Floats, y: Floats) -> None:
         origin="lower",
         aspect="auto",
         interpolation="nearest",
-        cmap=LinearSegmentedColormap.from_list("rows", ["#8db6e2", _POINTS, "#081d3a"]),
+        cmap=LinearSegmentedColormap.from_list("rows", ["#8db6e2", POINTS, "#081d3a"]),
         norm=LogNorm(1, max(2, counts.max())),
     )
     axes.use_sticky_edges = False

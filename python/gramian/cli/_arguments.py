@@ -69,8 +69,12 @@ def _add_data(parser: argparse.ArgumentParser) -> None:
     add("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y")
 
 
-def _add_report(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--json", action="store_true", help="print JSON instead of a table")
+def _add_report(parser: argparse.ArgumentParser, tables: bool = True) -> None:
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--json", action="store_true", help="print JSON instead of a table")
+    if tables:
+        formats = ["text", "csv", "markdown", "latex"]
+        add("--format", choices=formats, help="of the table; csv keeps every digit")
     parser.add_argument(
         "--level", type=_level, default=0.95, help="of the intervals (default: 0.95)"
     )
@@ -114,7 +118,7 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     )
     _add_report(parser)
     add("--plot", type=_output, metavar="FILE", help="draw the fit, as .png, .svg or .pdf")
-    add("--save", type=_output, metavar="MODEL", help="save the model, for predict and merge")
+    add("--save", type=_output, metavar="MODEL", help="save the model, for show, predict and merge")
 
 
 def _add_predict(parser: argparse.ArgumentParser) -> None:
@@ -125,6 +129,14 @@ def _add_predict(parser: argparse.ArgumentParser) -> None:
         choices=["prediction", "confidence"],
         help="add the bounds for a new observation, or for the mean",
     )
+    _add_report(parser, tables=False)
+
+
+def _add_show(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("models", nargs="+", metavar="MODEL", help="files from fit --save or merge")
+    add("--keep", action="append", metavar="NAME", help="a coefficient or term; may be repeated")
+    add("--digits", type=int, metavar="N", help="the decimals, side by side (default: 3)")
     _add_report(parser)
 
 
@@ -164,6 +176,7 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
 
     _add_fit(command(_commands.fit))
     _add_predict(command(_commands.predict))
+    _add_show(command(_commands.show))
     _add_merge(command(_commands.merge))
     command(_commands.demo)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,13 @@ from gramian._fitting.state import Fit
 from gramian._fitting.storage import check_replaceable
 from gramian._formula import require_tables
 from gramian._inference.diagnostics import intervals
-from gramian.cli._output import check_picture, print_groups, print_rows, print_summary
+from gramian.cli._output import (
+    check_picture,
+    print_groups,
+    print_rows,
+    print_summaries,
+    print_table,
+)
 
 
 def _data(options: Namespace) -> list[str]:
@@ -50,7 +57,7 @@ def fit(options: Namespace) -> None:
         return
     if options.save:
         model.save(options.save)
-    print_summary(model, options)
+    print_summaries([model], options)
     if options.plot:
         model.plot().savefig(options.plot)
 
@@ -72,7 +79,7 @@ def predict(options: Namespace) -> None:
     require_tables()
     model = gramian.load(options.model)
     fit = model._fitted()
-    fit = Fit(fit.sums, fit.schema, fit.settings._replace(missing="drop"), fit.solution)
+    fit = Fit(fit.counts, fit.schema, fit.settings._replace(missing="drop"), fit.solution)
     header = ["prediction", "lower", "upper"] if options.interval else ["prediction"]
     if fit.schema.targets > 1:
         header = [f"{column} of {y}" for y in fit.schema.response_names() for column in header]
@@ -95,6 +102,21 @@ def predict(options: Namespace) -> None:
     print_rows(header, (batch.by_row(predicted, (len(header),)) for batch in batches), options)
 
 
+def show(options: Namespace) -> None:
+    """Print a saved model's table, or several models side by side."""
+    models = [gramian.load(path) for path in options.models]
+    chosen = options.keep is not None or options.digits is not None
+    if options.json and chosen:
+        raise ValueError("--json prints whole models, so it cannot take --keep or --digits")
+    if options.json or (len(models) == 1 and not chosen):
+        print_summaries(models, options)
+        return
+    named = {Path(path).stem: model for path, model in zip(options.models, models, strict=True)}
+    digits = 3 if options.digits is None else options.digits
+    columns = named if len(named) == len(models) else models
+    print_table(gramian.compare(columns, keep=options.keep, digits=digits), options)
+
+
 def merge(options: Namespace) -> None:
     """Combine saved models into the fit of all their rows."""
     check_replaceable(options.output)
@@ -109,7 +131,7 @@ def merge(options: Namespace) -> None:
             earlier = first if count == 1 else f"the first {count} models"
             raise ValueError(f"{earlier} and {path}: {reason}") from error
     model.save(options.output)
-    print_summary(model, options)
+    print_summaries([model], options)
 
 
 def demo(options: Namespace) -> None:

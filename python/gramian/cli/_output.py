@@ -16,7 +16,7 @@ from typing import Any
 from gramian._data.design import Floats
 from gramian._errors import require
 from gramian._models.groups import GroupFits
-from gramian._text import printable
+from gramian._text import Table, plain, printable
 
 # What a spreadsheet would run. Text that has its own ' gets one more, so that keys stay distinct.
 _FORMULA = re.compile(r"'*([\t\r]|\s*[-+=@－＋＝＠])")
@@ -69,20 +69,43 @@ def _print_json(value: Any) -> None:
     print(json.dumps(_plain(value), indent=2, default=str))
 
 
-def print_summary(model: Any, options: Namespace) -> None:
-    found = model.summary(level=options.level)
-    if not options.json:
-        print(found)
-        return
-    reports = [
-        {
-            "formula": getattr(model, "formula", None),
-            **{name: getattr(summary, name) for name in _STATISTICS},
-            "conf_int": summary.conf_int(),
-        }
-        for summary in (found if isinstance(found, list) else [found])
-    ]
-    _print_json(reports if isinstance(found, list) else reports[0])
+def print_summaries(models: Sequence[Any], options: Namespace) -> None:
+    summaries = []
+    for model in models:
+        found = model.summary(level=options.level)
+        summaries += [(model, each) for each in (found if isinstance(found, list) else [found])]
+    if options.json:
+        reports = [
+            {
+                "formula": getattr(model, "formula", None),
+                **{name: getattr(summary, name) for name in _STATISTICS},
+                "conf_int": summary.conf_int(),
+            }
+            for model, summary in summaries
+        ]
+        _print_json(reports if len(reports) > 1 else reports[0])
+    elif options.format == "csv" and len(summaries) > 1:
+        frames = [summary.to_frame() for _, summary in summaries]
+        keys = [summary.target for _, summary in summaries]
+        joined = require("pandas", "tables").concat(frames, keys=keys, names=["target", "name"])
+        _print_frame(joined.reset_index())
+    else:
+        for k, (_, summary) in enumerate(summaries):
+            print(end="\n" * (k > 0))
+            print_table(summary, options)
+
+
+def print_table(result: Any, options: Namespace) -> None:
+    """Of a summary or a comparison."""
+    if options.format == "csv":
+        frame = result.to_frame()
+        _print_frame(
+            frame.reset_index(
+                names=[name or "name" for name in frame.index.names], allow_duplicates=True
+            )
+        )
+    else:
+        print(getattr(result._table(), options.format or "text")())
 
 
 def _cell(value: Any) -> str:
@@ -108,7 +131,18 @@ def print_groups(fits: GroupFits, options: Namespace) -> None:
     frame = fits.to_frame()
     if options.json:
         _print_json(frame.to_dict("records"))
-        return
+    elif options.format in (None, "csv"):
+        _print_frame(frame)
+    else:
+        keys, rows = frame.columns.get_loc("coef"), frame.itertuples(index=False)
+        cells = [
+            [plain(v) if j >= keys and isinstance(v, float) else str(v) for j, v in enumerate(row)]
+            for row in rows
+        ]
+        print(getattr(Table("", [[list(map(str, frame.columns))], cells], []), options.format)())
+
+
+def _print_frame(frame: Any) -> None:
     _print_csv([map(_cell, frame.columns)])
     for first in range(0, len(frame), _ROWS_AT_ONCE):
         rows = frame.iloc[first : first + _ROWS_AT_ONCE]

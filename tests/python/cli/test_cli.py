@@ -236,3 +236,28 @@ def test_a_reader_that_leaves_early_causes_no_traceback(run):
         assert process.stdout.readline().strip() == b"prediction"
         process.stdout.close()
         assert process.stderr.read() == b""
+
+
+def test_show_prints_saved_models_in_each_format(run):
+    table = run("fit", FORMULA, "houses.csv", "--save", "full.gram")
+    run("fit", "price ~ area", "houses.csv", "--save", "small.gram")
+    assert run("show", "full.gram") == table
+    models = {name: gramian.load(f"{name}.gram") for name in ("small", "full")}
+    both, files = gramian.compare(models, keep="area"), ["small.gram", "full.gram"]
+    for name, text in {
+        "text": both,
+        "latex": both.to_latex(),
+        "markdown": both.to_markdown(),
+    }.items():
+        assert run("show", *files, "--keep", "area", "--format", name) == f"{text}\n"
+    frame = pd.read_csv(io.StringIO(run("show", *files, "--format", "csv")), index_col=[0, 1])
+    assert frame.loc[("area", "std_err"), "full"] == pytest.approx(EXPECTED.bse["area"], rel=1e-12)
+    assert len(json.loads(run("show", *files, "--json"))) == 2
+
+
+def test_fit_takes_a_format(run):
+    frame = pd.read_csv(io.StringIO(run("fit", FORMULA, "houses.csv", "--format", "csv")))
+    np.testing.assert_allclose(frame["coef"], EXPECTED.params[frame["name"]], rtol=1e-12)
+    groups = run("fit", "price ~ area", "houses.csv", "--by", "district", "--format", "markdown")
+    assert groups.count("| north ") == 2
+    assert "not allowed" in run("fit", FORMULA, "--json", "--format", "csv", fails=True)

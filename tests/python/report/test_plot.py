@@ -1,13 +1,16 @@
 import io
+import pickle
+import re
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 import scipy.sparse
 import scipy.stats
+import statsmodels.formula.api as smf
 
 from econometrics import close, peer, wages
-from gramian import Regressor
+from gramian import Regressor, ols
 
 X, y, data = wages()
 
@@ -87,3 +90,41 @@ def test_a_target_is_picked_by_name():
     close(points(axes)[:, 1], y)
     with pytest.raises(ValueError, match='or one of "educ", "other"'):
         model.plot(X[["exper"]], both, target="wage")
+
+
+@pytest.mark.parametrize("terms", ["exper + I(exper**2)", "bs(exper, df=5)", "np.log(exper)"])
+def test_a_formula_in_one_variable_draws_its_curve(terms):
+    (axes,) = ols(f"lwage ~ {terms}", data).plot().axes
+    close(points(axes), data[["exper", "lwage"]])
+    line, lower, upper = axes.lines
+    theirs = smf.ols(f"lwage ~ {terms}", data).fit().get_prediction({"exper": line.get_xdata()})
+    close(line.get_ydata(), theirs.predicted_mean)
+    close(np.column_stack([lower.get_ydata(), upper.get_ydata()]), theirs.conf_int(obs=True))
+    assert axes.get_xlabel() == "exper"
+
+
+def test_controls_are_left_out_unless_asked_for():
+    model = ols("I(1e5 * wage) ~ educ + female + C(numdep)", data)
+
+    def labels(axes):
+        return [label.get_text() for label in axes.get_yticklabels()]
+
+    panel = model.plot().axes[3]
+    assert labels(panel) == ["educ", "female"]
+    assert all(re.fullmatch(r"-?\d+ ± \d+", text) for text in labels(panel.child_axes[0]))
+    (axes,) = pickle.loads(pickle.dumps(model)).plot(terms=["female", "numdep"]).axes
+    assert labels(axes) == ["female", *(f"C(numdep)[T.{k}]" for k in range(1, 7))]
+    assert labels(Regressor().fit(X, y).plot(terms="tenure").axes[0]) == ["tenure"]
+
+
+def test_an_i_term_draws_as_an_event_study():
+    data = wages()[2].query("numdep < 6")
+    model = ols("lwage ~ educ + i(numdep, female, ref=2) | smsa", data)
+    levels = [0, 1, 3, 4, 5]
+    columns = {f"d{k}": data.female * (data.numdep == k) for k in levels}
+    theirs = smf.ols(f"lwage ~ educ + smsa + {' + '.join(columns)}", data.assign(**columns)).fit()
+    for axes in (model.plot().axes[3], model.plot(terms="i(numdep, female)").axes[0]):
+        bars, estimates, reference = axes.collections
+        close(estimates.get_offsets(), np.column_stack([levels, theirs.params[3:]]))
+        close(np.array(bars.get_segments())[:, :, 1], theirs.conf_int()[3:])
+        assert reference.get_offsets().tolist() == [[2, 0]]
