@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 
     from gramian._inference.diagnostics import Diagnostics
     from gramian._inference.moments import Moments
-    from gramian._models.regressor import Regressor
     from gramian._models.subsets import SubsetFits
 
 # A model with more coefficients prints as its parameters, since its table would be long and slow.
@@ -62,19 +61,6 @@ class ArrayModel(base.Model, Publishable, Estimator):
         from gramian._fitting.storage import write
 
         write(path, self._fitted())
-
-    def select(self, features: Any) -> Regressor:
-        """A new model of these features and the same rows and parameters, from the sums alone.
-
-        `features` are numbers or names in any order, a boolean mask or a slice.
-        """
-        from gramian._models.regressor import Regressor
-        from gramian._models.subsets import selected
-
-        fit = selected(self._fitted(), features)
-        model = Regressor(**fit.settings._asdict())
-        model._fit = fit
-        return model
 
     def moments(self) -> Moments:
         """The features' `mean`, `covariance` and `correlation`, from the sums alone."""

@@ -95,6 +95,18 @@ class Regressor(ArrayModel):
             self._fit = rows
         return self
 
+    def select(self, features: Any) -> Regressor:
+        """A new model of these features and the same rows and parameters, from the sums alone.
+
+        `features` are numbers or names in any order, a boolean mask or a slice.
+        """
+        from gramian._models.subsets import selected
+
+        fit = selected(self._fitted(), features)
+        model = Regressor(**fit.settings._asdict())
+        model._fit = fit
+        return model
+
     def decay(self, factor: float) -> Regressor:
         """Multiplies the weights of all rows so far by `factor`, which is above 0 and at most 1."""
         if not isinstance(factor, Real) or isinstance(factor, bool) or not 0 < float(factor) <= 1:

@@ -14,6 +14,7 @@ from gramian._fitting.settings import checked, flag
 from gramian._fitting.validation import Validation
 from gramian._models.array_model import ArrayModel
 from gramian._models.estimator import penalty_name
+from gramian._models.regressor import Regressor
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -89,6 +90,10 @@ class RegressorCV(ArrayModel):
         search.warn_at_edges()
         self._search, self._fit = search, search.fit
         return self
+
+    def select(self, features: Any) -> Regressor:
+        """As `Regressor.select`, with the penalties that were chosen for all the features."""
+        return Regressor(**self._fitted().settings._asdict()).merge(self).select(features)
 
     def plot(self, X: Any = None, y: Any = None, sample_weight: Any = None, **which: Any) -> Figure:
         """With rows or `terms`, as `Regressor.plot`; without, `plot_path`."""
