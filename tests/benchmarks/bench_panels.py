@@ -109,4 +109,4 @@ def run(options):
                 panel(rng, kind, rows, 10).to_parquet(path := Path(folder, "panel.parquet"))
                 command = [sys.executable, "-c", FROM_FILE, formula(10, THREE), path]
                 seconds, kilobytes = map(float, subprocess.check_output(command).split())
-                row(kind, f"{rows:,}", duration(seconds), f"{kilobytes / 1024:.0f} MB")
+                row(kind, f"{rows:,}", duration(seconds), f"{kilobytes * 1024 / 1e6:.0f} MB")

@@ -10,6 +10,7 @@ from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from gramian import _core
 from gramian._data.batches import Batch
@@ -30,6 +31,8 @@ from gramian._readers.source import Source
 # Values that are demeaned at a time: more spread the cost of a call, fewer stay in the cache.
 _CHUNK_VALUES = 1 << 20
 _MIN_CHUNK_ROWS = 1 << 14
+# Sums are added up once they take this many times their table's room. More saves time.
+_WAITING = 1.3
 
 
 class _Census(NamedTuple):
@@ -106,10 +109,10 @@ class _LevelSums(NamedTuple):
         return _LevelSums(sizes, [[share] for share in zip(places, sums, strict=True)], *rest)
 
     def merged(self, other: _LevelSums) -> _LevelSums:
-        """Adding up copies an effect's whole table, so shares wait until they would fill two."""
+        """Adding up copies an effect's whole table, so shares wait until they outgrow it."""
         shares = [[*a, *b] for a, b in zip(self.shares, other.shares, strict=True)]
         for k, size in enumerate(self.sizes):
-            if sum(len(sums) for _, sums in shares[k]) >= 2 * size:
+            if sum(len(sums) for _, sums in shares[k]) >= _WAITING * size:
                 shares[k] = [(slice(None), _total(size, shares[k]))]
         rounding = np.maximum(self.rounding, other.rounding)
         return _LevelSums(self.sizes, shares, self.squares + other.squares, rounding)
@@ -179,6 +182,8 @@ def _first_pass(
     if not census.used:
         sum_source(recipe, source).check_rows()  # It names the columns at fault.
     check_bare_levels(census.levels, census.used, source)
+    if not source.in_memory:
+        pa.default_memory_pool().release_unused()  # What the reader freed would add to the peak.
     labels, census = LabelRows.joined(census.parts), census._replace(parts=())
     levels, codes = EffectLevels.of(recipe, labels)
     graph = labels.graph(codes, levels.sizes, source.threads)
