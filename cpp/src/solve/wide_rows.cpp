@@ -6,6 +6,7 @@
 #include <string>
 
 #include "linalg/matrix.hpp"
+#include "rows/panel_block.hpp"
 #include "rows/pass.hpp"
 
 namespace gramian::detail {
@@ -29,7 +30,8 @@ bool all_dense(const Columns& x) {
 class RowTiles {
  public:
   explicit RowTiles(Index size)
-      : stride_(round_up(size, 2 * max_lanes) + max_lanes),
+      : tiles_(by_winograd(size) ? kernels().winograd_tiles : kernels().panel_tiles),
+        stride_(round_up(size, 2 * max_lanes) + max_lanes),
         sums_(stride_ * round_up(size, max_lanes)) {}
 
   void clear(Patch patch) const {
@@ -39,7 +41,7 @@ class RowTiles {
   }
   void add(const double* panels, Index depth, Patch patch) const {
     Lookahead none{};
-    kernels().panel_tiles(panels, depth, patch, sums_.data(), stride_, none);
+    tiles_(panels, depth, patch, sums_.data(), stride_, none);
   }
   [[nodiscard]] std::vector<double> triangle(Index size) const {
     std::vector<double> values = zeros(row_start(size));
@@ -50,6 +52,7 @@ class RowTiles {
  private:
   [[nodiscard]] double* row(Index i) const { return sums_.data() + i * stride_; }
 
+  decltype(Kernels::panel_tiles) tiles_;
   Index stride_;
   Buffer sums_;
 };
@@ -119,6 +122,8 @@ void WideRows::center_block(Index first, Index count, double* block) {
     squares[columns.dense[first + k]] = sums[k];
   }
   kernels().to_panels(block, count, rows());
+  Lookahead none{};
+  if (by_winograd(rows())) kernels().balance(block, count, rows(), none);
 }
 
 void WideRows::read_centered(Index first, Index count, double* high, double* low) const {
