@@ -8,6 +8,8 @@ from math import floor, isfinite, log10
 from typing import NamedTuple
 
 TextTable = Sequence[Sequence[str]]
+_Cell = tuple[str, int | None]
+"""With the blanks that must follow it, or None if it is not a number."""
 
 # Control characters, line separators, marks that reorder text or cannot be seen, and surrogates.
 _UNPRINTABLE = (
@@ -212,19 +214,18 @@ class Table(NamedTuple):
             ]
         return "\n".join(filter(None, [*lines, *map(across, self.notes), r"\end{tabular}"]))
 
-    def _aligned(self) -> list[list[list[tuple[str, int | None]]]]:
-        """Each cell with the blanks that must follow it, or None if it is not a number."""
-
+    def _aligned(self) -> list[list[list[_Cell]]]:
         def tail(j: int, cell: str) -> int | None:
             found = j and re.fullmatch(_NUMBER, cell)
             return len(found[1]) if found else None
 
-        def aligned(j: int, cell: str) -> tuple[str, int | None]:
+        def aligned(j: int, cell: str) -> _Cell:
             return cell, None if (own := tail(j, cell)) is None else longest[j] - own
 
         header, body, *below = self.parts
         columns = enumerate(zip(*body, strict=True))
         longest = [max(tail(j, cell) or 0 for cell in column) for j, column in columns]
+        parts: list[list[list[_Cell]]]
         parts = [[[(cell, None) for cell in row] for row in part] for part in (header, *below)]
         numbers = [list(map(aligned, range(len(row)), row)) for row in body]
         return [part for part in (parts[0], numbers, *parts[1:]) if part]

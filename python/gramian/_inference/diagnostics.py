@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ import numpy as np
 from gramian import _core
 from gramian._data.batches import Batch, Batches
 from gramian._data.design import Floats
-from gramian._engines.engine import Pass
+from gramian._engines.engine import Pass, end_to_end
 from gramian._fitting.migrations import restorable
 from gramian._fitting.settings import choice
 from gramian._fitting.state import Fit
@@ -41,9 +42,13 @@ class Diagnostics(NamedTuple):
     """Tests that the residuals have the skewness and kurtosis of a normal distribution."""
 
 
-def residuals(fit: Fit, rows: Batches) -> Any:
+def residuals(fit: Fit, rows: Batches, lazily: bool = True) -> Any:
+    """An engine maps one input lazily, such as a frame, but not X beside y."""
     shape = fit.schema.target_shape
-    return Pass.map(rows, partial(_residuals, fit.for_pass(rows), shape), shape)
+    of_batch = partial(_residuals, fit.for_pass(rows), shape)
+    if lazily:
+        return Pass.map(rows, of_batch, shape)
+    return end_to_end(Pass.reduce(rows, lambda batch: [of_batch(batch)], operator.add), shape)
 
 
 def _residuals(fit: Fit, shape: tuple[int, ...], batch: Batch) -> Floats:

@@ -47,10 +47,10 @@ class ArrayModel(base.Model, Publishable, Estimator):
         return base.predict(fit, new_rows(schema, type(self).__name__, X))
 
     def residuals(self, X: Any, y: Any) -> Any:
-        """y less the predictions, in y's shape and lazy if X is. An incomplete row gets NaN."""
+        """y less the predictions, as an array of y's shape. An incomplete row gets NaN."""
         from gramian._inference.diagnostics import residuals
 
-        return residuals(self._fitted(), self._rows(X, y, None))
+        return residuals(self._fitted(), self._rows(X, y, None), lazily=False)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² of the predictions for X, as scikit-learn defines it."""

@@ -85,7 +85,7 @@ class Coefficients:
         axes.hlines(places, lower, upper, color=POINTS)
         axes.scatter(coef, places, s=20, color=POINTS, zorder=3)
         axes.set_yticks(places, [short(summary.names[j]) for j in shown])
-        axes.set_ylim(len(shown) - 0.5, -0.5)
+        axes.set_ylim(max(len(shown), 1) - 0.5, -0.5)
         axes.locator_params("x", nbins=5)
         # Columns have their own units, so a small coefficient can only be read as a number.
         axes.secondary_yaxis("right").set_ticks(places, list(map(_label, coef, upper - coef)))

@@ -164,7 +164,9 @@ class Comparison(Tabular):
         value, beneath = in_decimals([coef, error], decimals)
         if isnan(error):
             return value, "" if summary.cov_type == "none" else "(n/a)"
-        return value + "*" * sum(summary.p_value[j] < p for p in _STARS), f"({beneath})"
+        # In an exact fit, even a coefficient that is only rounding has a p-value of 0.
+        stars = sum(summary.p_value[j] < p for p in _STARS) if error else 0
+        return value + "*" * stars, f"({beneath})"
 
 
 def _method(summary: Summary) -> str:

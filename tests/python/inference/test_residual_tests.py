@@ -1,3 +1,4 @@
+import dask.array as da
 import numpy as np
 import pytest
 import statsmodels.api as sm
@@ -49,3 +50,8 @@ def test_each_target_has_its_own_and_an_exact_fit_none():
     close(found.breusch_pagan[0].statistic, expected(X, y)[0])
     assert "exact" in found.jarque_bera[1].reason
     np.testing.assert_allclose(model.residuals(X, both)[:, 0], peer(X, y).resid, atol=1e-13)
+
+
+def test_residuals_of_dask_arrays():
+    found = Regressor().fit(X, y).residuals(da.from_array(X, 200), da.from_array(y, 150))
+    np.testing.assert_allclose(found, peer(X, y).resid, atol=1e-13)
