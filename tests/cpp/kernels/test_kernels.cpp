@@ -122,7 +122,10 @@ TEST_CASE("dot tiles on ragged sizes") {
 }
 
 TEST_CASE("panel tiles on ragged sizes") {
-  for (const Index p : {45, 46, 47, 62, 63, 64, 126, 127, 129, 131, 133, 250, 256}) {
+  const std::string name = kernel();
+  SUBCASE("plain") { use_kernel(name + "-plain"); }
+  SUBCASE("Winograd's") { use_kernel(name + "-winograd"); }
+  for (const Index p : {36, 45, 46, 47, 62, 63, 64, 126, 127, 129, 131, 133, 146, 256}) {
     const Rows rows(3 * p + 402, p);
     const std::vector<float> narrow(rows.x.begin(), rows.x.end());
     const std::vector<std::int16_t> whole(rows.x.begin(), rows.x.end());
@@ -134,6 +137,7 @@ TEST_CASE("panel tiles on ragged sizes") {
       check_sums(summed(x, rows), rows);
     }
   }
+  use_kernel(name);
 }
 
 TEST_CASE("threads sharing one matrix") {

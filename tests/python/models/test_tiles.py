@@ -63,6 +63,17 @@ def test_the_promise(tiles, kind, noise):
         assert exact.digits(model._fit.solution.rss[0], reference.rss) >= 11
 
 
+@pytest.mark.parametrize("kind", DESIGNS)
+def test_these_designs_reach_the_tiles(kernel, kind):
+    """Were they compensated instead, the choice of tiles would change no bit."""
+    X, y, weights, _ = problem(kind, 3)
+    sums = []
+    for choice in ("plain", "winograd"):
+        _core.use_kernel(f"{kernel}-{choice}")
+        sums.append(Regressor().fit(X, y, weights)._fit.sums.state()["high"])
+    assert not np.array_equal(*sums)
+
+
 def test_a_constant_column_stays_exactly_constant(tiles, rng):
     X = rng.standard_normal((ROWS, COLS))
     X[:, 7], X[:, 20] = 0.1, 0
