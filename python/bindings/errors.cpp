@@ -1,8 +1,11 @@
 #include "gramian/errors.hpp"
 
+#include <pybind11/stl.h>
+
 #include <array>
 #include <exception>
 
+#include "gramian/instruments.hpp"
 #include "gramian/serial.hpp"
 #include "topics.hpp"
 
@@ -15,6 +18,8 @@ void bind_errors(py::module_& module) {
   static const py::handle bad_value = py::exception<BadValue>(module, "BadValue", PyExc_ValueError);
   static const py::handle repeated =
       py::exception<RepeatedTime>(module, "RepeatedTime", PyExc_ValueError);
+  static const py::handle unidentified =
+      py::exception<Unidentified>(module, "Unidentified", PyExc_ValueError);
   // NOLINTNEXTLINE(performance-unnecessary-value-param): pybind11 fixes the signature.
   py::register_local_exception_translator([](std::exception_ptr thrown) {
     constexpr std::array faults{"missing", "infinite", "negative", "too_large", "too_small"};
@@ -30,6 +35,8 @@ void bind_errors(py::module_& module) {
       py::set_error(bad_value, error);
     } catch (const RepeatedTime& twice) {
       py::set_error(repeated, repeated(twice.time, twice.unit));
+    } catch (const Unidentified& open) {
+      py::set_error(unidentified, unidentified(open.instrumented, open.redundant));
     }
   });
 }

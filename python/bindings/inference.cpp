@@ -6,6 +6,7 @@
 
 #include "arrays.hpp"
 #include "execution.hpp"
+#include "second_pass.hpp"
 #include "topics.hpp"
 
 namespace gramian::python {
@@ -16,10 +17,6 @@ using namespace pybind11::literals;
 py::object name_of(Gap gap) {
   constexpr std::array names{"", "aliased", "no_freedom", "unit_leverage", "no_variance"};
   return py::str(names.at(static_cast<std::size_t>(gap)));
-}
-
-py::tuple fields_of(const FTest& test) {
-  return py::make_tuple(test.statistic, test.restrictions, test.df, name_of(test.gap));
 }
 
 Inference infer(const Accumulator& sums, const Solution& fit, bool fit_intercept, bool min_norm,
@@ -91,6 +88,10 @@ Covariance from_state(const py::tuple& state) {
 }
 
 }  // namespace
+
+py::tuple fields_of(const FTest& test) {
+  return py::make_tuple(test.statistic, test.restrictions, test.df, name_of(test.gap));
+}
 
 void bind_inference(py::module_& module) {
   py::class_<Covariance>(module, "Covariance")

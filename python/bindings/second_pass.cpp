@@ -140,6 +140,7 @@ void bind_second_pass(py::module_& module) {
       .def_property_readonly("nbytes", &bytes_of)
       .def("finish", &finish);
   bind_serial(module);
+  bind_instruments(module);
   py::class_<Influence>(module, "Influence")
       .def(py::init<>())
       .def("add", &add_influence)

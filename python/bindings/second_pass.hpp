@@ -23,8 +23,12 @@ const T* data_of(const std::optional<Contiguous<T>>& column, Index rows) {
   return column ? column->data() : nullptr;
 }
 
-inline Estimator estimator_of(py::handle fit) { return fit.cast<const Inference&>(); }
+/// Of an Inference or a TwoStage.
+Estimator estimator_of(py::handle fit);
 
+py::tuple fields_of(const FTest& test);
+
+void bind_instruments(py::module_& module);
 void bind_serial(py::module_& module);
 
 }  // namespace gramian::python

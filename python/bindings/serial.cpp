@@ -8,7 +8,7 @@ namespace {
 
 using Lags = std::optional<std::int64_t>;
 
-py::tuple fields_of(const SerialErrors& found) {
+py::tuple tuple_of(const SerialErrors& found) {
   return py::make_tuple(found.covariances, found.lags, found.period, found.gaps);
 }
 
@@ -31,7 +31,7 @@ py::tuple of_series(py::handle fitted, py::handle x, py::handle y, py::handle we
   const Estimator fit = estimator_of(fitted);
   const Columns targets = columns_of(y);
   const Columns columns = columns_of(x);
-  return fields_of(read_rows(
+  return tuple_of(read_rows(
       work_of(columns), weights, drop, threads,
       [&](const AddOptions& options) { return newey_west(fit, columns, targets, lags, options); }));
 }
@@ -39,7 +39,7 @@ py::tuple of_series(py::handle fitted, py::handle x, py::handle y, py::handle we
 py::tuple finish(const SerialSums& sums, py::handle fitted, Lags lags, std::int64_t day,
                  int threads) {
   const Estimator fit = estimator_of(fitted);
-  return fields_of(run(min_work_to_release, threads, [&](const Execution& execution) {
+  return tuple_of(run(min_work_to_release, threads, [&](const Execution& execution) {
     return sums.finish(fit, {lags, day, execution});
   }));
 }

@@ -5,8 +5,8 @@
 //   score  s = w e x      meat  M = sum of s s', over rows or over clusters
 //   bread  B = inv(Q'WQ) C'      covariance of the coefficients on Q = B M B'
 //
-// Least squares takes the design itself, made orthogonal, for Q. Two-stage least squares would take
-// the first stage's fit, and absorbed effects would count among the parameters.
+// Least squares takes the design itself, made orthogonal, for Q. Two-stage least squares takes
+// its first stage's design, and absorbed effects count among the parameters.
 #pragma once
 
 #include <cmath>
@@ -53,8 +53,12 @@ struct Equations {
   [[nodiscard]] Index targets() const { return static_cast<Index>(residuals.size()); }
   /// The y in a residual. Equations beyond the targets of the sums are first stages, and use none.
   [[nodiscard]] Index y_of(Index target) const { return target < sums.targets ? target : 0; }
+  [[nodiscard]] DegreesOfFreedom df_of(Index target) const {
+    return {df.n, target < sums.targets ? df.parameters : first_stage_parameters, df.nested};
+  }
   [[nodiscard]] double sigma(Index target) const {
-    return df.residual() > 0 ? std::sqrt(rss[target] / df.residual()) : not_a_number;
+    const double residual = df_of(target).residual();
+    return residual > 0 ? std::sqrt(rss[target] / residual) : not_a_number;
   }
   /// Scores are taken over sigma, which keeps their sums at the scale of the fit's own.
   [[nodiscard]] double score_scale(Index t) const { return sigma(t) > 0 ? 1 / sigma(t) : 0; }
@@ -65,6 +69,7 @@ struct Equations {
   std::vector<double> rss;
   DegreesOfFreedom df;
   bool frequency;  ///< Whether a weight repeats its row.
+  double first_stage_parameters = 0;
 
   /// The batches of one stream have the same sparse columns, and so share the work for leverage.
   mutable std::shared_ptr<const Leverage> last_leverage = {};

@@ -28,7 +28,7 @@ struct Meat {
   /// Adds the scores of `count` clusters, and returns their small-sample factor.
   double add(const Scores& scores, Index count, double sign) {
     const auto g = static_cast<double>(count);
-    const double df = fit.df.residual() + fit.df.nested;
+    const double df = fit.df_of(target).residual() + fit.df.nested;
     const double factor = count > 1 ? sign * g / (g - 1) * (fit.df.n - 1) / df : 0;
     add(outer_products(scores, fit.sums, target, execution), factor);
     return factor;
@@ -70,7 +70,7 @@ struct Independent {
   }
   Counts add_to(std::vector<Meat>& meats, const RobustState& state) const {
     for (Meat& meat : meats) {
-      const DegreesOfFreedom& df = meat.fit.df;
+      const DegreesOfFreedom df = meat.fit.df_of(meat.target);
       meat.add(state.products.at(meat.target).state(), corrected ? df.n / df.residual() : 1);
     }
     return {};
@@ -204,8 +204,8 @@ std::vector<Covariance> RobustSums::finish(Estimator estimator, const Execution&
     unit_leverage.sandwich(shared.pinned_high, shared.pinned_low);
   }
   std::vector<Covariance> covariances(meats.size(), shared);
-  for (std::size_t t = 0; t < meats.size() && fit.df.residual() > 0; ++t) {
-    meats[t].sandwich(covariances[t].high, covariances[t].low);
+  for (Index t = 0; t < fit.targets(); ++t) {
+    if (fit.df_of(t).residual() > 0) meats[t].sandwich(covariances[t].high, covariances[t].low);
   }
   return covariances;
 }

@@ -106,6 +106,9 @@ SecondPass::SecondPass(const Equations& fit, const Batch& batch, bool leverage, 
       absorbed_leverage_(absorbed_leverage),
       checksum_(evaluator_.add(checksum_of(fit), std::sqrt(fit.size()))) {
   if (batch.targets == 0) throw std::invalid_argument("y has no columns");
+  if (leverage && fit.targets() > fit.sums.targets) {
+    throw std::invalid_argument("HC2 and HC3 rest on leverage, which instruments leave undefined");
+  }
   for (Index t = 0; t < fit.targets(); ++t)
     evaluator_.add(fit.residuals[t], residual_length(fit, t), fit.y_of(t));
   if (leverage) leverage_ = Leverage::prepare(fit, batch, evaluator_, execution);

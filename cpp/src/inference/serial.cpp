@@ -92,11 +92,12 @@ std::vector<Covariance> covariances_of(const Equations& fit, const WindowProduct
   }
   const Bread& bread = scores_in_basis(fit) ? units : fit.bread;
   const auto count = static_cast<double>(periods);
-  const double factor = periods > 1 ? count / (count - 1) * (fit.df.n - 1) / fit.df.residual() : 0;
   std::vector<Covariance> found(products.size());
   for (std::size_t t = 0; t < found.size(); ++t) {
     found[t].periods = periods;
-    if (fit.df.residual() <= 0) continue;
+    const DegreesOfFreedom df = fit.df_of(static_cast<Index>(t));
+    if (df.residual() <= 0) continue;
+    const double factor = periods > 1 ? count / (count - 1) * (df.n - 1) / df.residual() : 0;
     const Index size = products[t].features();
     const State gram = shifted(products[t].state(), std::vector<double>(size + 2));
     DDVector meat(row_start(size));
