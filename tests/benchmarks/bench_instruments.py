@@ -19,7 +19,7 @@ def panel(rng, rows, regressors):
     unit, year = np.divmod(np.arange(rows), 10)
     d = z1 + z2 + columns["x0"] + shock + np.sin(unit)
     y = d + columns["x0"] + shock + noise
-    return pd.DataFrame(columns | dict(z1=z1, z2=z2, d=d, y=y, unit=unit, year=year))
+    return pd.DataFrame(columns).assign(z1=z1, z2=z2, d=d, y=y, unit=unit, year=year)
 
 
 def instruments(sizes, rng):
@@ -34,7 +34,11 @@ def instruments(sizes, rng):
         for effects in ("", "| unit + year"):
             formula = f"y ~ {' + '.join(frame.columns[:regressors])} {effects} | d ~ z1 + z2"
             cells = []
-            for own, vcov in [({}, "iid"), ({"cov": "HC1"}, "HC1"), ({"cluster": "unit"}, {"CRV1": "unit"})]:
+            for own, vcov in [
+                ({}, "iid"),
+                ({"cov": "HC1"}, "HC1"),
+                ({"cluster": "unit"}, {"CRV1": "unit"}),
+            ]:
                 fit = partial(gramian.ols, formula, frame, progress=False, **own)
                 peer = partial(fereg.feols, formula, frame, vcov=vcov)
                 np.testing.assert_allclose(fit().summary().std_err[-1], peer().se()["d"], 1e-7)
@@ -55,7 +59,9 @@ def series(shapes, seed):
         shuffled = frame.sample(frac=1, random_state=seed)
         of_arrays = partial(gramian.Regressor().fit(X, y).summary, X, y)
         keywords = {"maxlags": 1, "use_correction": True}
-        theirs = OLS(y[:5000], np.c_[np.ones(rows), X][:5000]).fit(cov_type="HAC", cov_kwds=keywords)
+        theirs = OLS(y[:5000], np.c_[np.ones(rows), X][:5000]).fit(
+            cov_type="HAC", cov_kwds=keywords
+        )
         found = fit(frame[:5000], cov="HAC", time="t", lags=1).summary()
         np.testing.assert_allclose(found.std_err, theirs.bse, 1e-9)
         for name, call, time in [

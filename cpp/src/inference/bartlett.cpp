@@ -5,13 +5,17 @@
 #include <cmath>
 #include <functional>
 
-#include "inference/scores.hpp"
+#include "inference/basis.hpp"
+#include "prefetch.hpp"
 #include "rows/pass.hpp"
+#include "sums/exact_pass.hpp"
+#include "sums/plain_pass.hpp"
+#include "sums/sum_batch.hpp"
 
 namespace gramian::detail {
 namespace {
 
-/// Windows that are multiplied at once. More leave the cache; fewer pay an accumulator's fixed cost
+/// Windows that are multiplied at once. More leave the cache; fewer pay a sum's fixed cost
 /// more often.
 constexpr Index chunk_rows = 1 << 13;
 /// Keeps the columns of a chunk out of each other's cache sets.
@@ -19,21 +23,56 @@ constexpr Index chunk_stride = chunk_rows + 8;
 /// A segment of held scores sums its first window afresh, so segments are few.
 constexpr Index segment_count = 8;
 constexpr Index least_segment = 1 << 15;
+/// Scores that came out of order lie anywhere, so so many are fetched before they are needed.
+constexpr Index fetched_ahead = 24;
+/// Where other columns leave this share of one, plain products give 10 digits in that direction.
+constexpr double weak_share = 1e-3;
 
 Segments segments_of(Index rows, double cycles_per_row, Index width) {
   return Segments::of_length(rows, cycles_per_row + static_cast<double>(row_start(width)) / 8,
                              std::max(rows / segment_count, least_segment));
 }
 
+WindowProducts no_windows(const Equations& fit) {
+  return {static_cast<std::size_t>(fit.targets()), zero_state(score_size(fit) - 1, 1)};
+}
+
 /// Adds windows whose entry j lies at `chunk[row * row_step + j * column_step]`.
 void add_windows(WindowProducts& products, const double* chunk, Index rows, Index row_step,
-                 Index column_step) {
-  for (Accumulator& own : products) {
-    const Index size = own.features();
-    own.merge(products_of(view(chunk, rows, size, row_step, column_step),
-                          {{}, Missing::raise, Execution{1}, true}));
-    chunk += size * column_step;
+                 Index column_step, bool exact) {
+  for (std::size_t t = 0; t < products.size() && rows > 0; ++t) {
+    const Index last = products[t].features;
+    Columns x(rows);
+    if (last > 0) x.append(view(chunk, rows, last, row_step, column_step));
+    const Columns y(view(chunk + last * column_step, rows, 1, row_step, column_step));
+    const Batch batch(x, &y, {}, Missing::raise);
+    State sums = exact ? sum_exactly(batch, Execution{1})
+                       : sum_plainly(batch, sample_shift(batch), {}, Execution{1}).state;
+    describe_columns(batch, sums);
+    merge_states(products[t], sums);
+    chunk += (last + 1) * column_step;
   }
+}
+
+void merge_windows(WindowProducts& total, const WindowProducts& part) {
+  for (std::size_t t = 0; t < total.size(); ++t) merge_states(total[t], part[t]);
+}
+
+/// sum(exact) with plain products, and again with exact ones if the result is nearly singular.
+template <class Sum>
+WindowProducts accurately(const Sum& sum, const Execution& execution) {
+  WindowProducts products = sum(false);
+  for (const State& state : products) {
+    const DDVector meat = meat_of(state);
+    std::vector<double> resolution;
+    for (Index j = 0; j <= state.features; ++j) {
+      resolution.push_back(weak_share * std::sqrt(std::abs(meat.high[packed(j, j)])));
+    }
+    if (!Ldlt(meat.from(), state.features + 1, 0, resolution, execution).aliased().empty()) {
+      return sum(true);
+    }
+  }
+  return products;
 }
 
 /// The scores that enter or leave in a block of periods, for one target.
@@ -71,9 +110,9 @@ struct SeriesPart {
     add_tally(tally, next.tally);
     const double* before = last.data();
     for (std::size_t t = 0; t < products.size(); ++t) {
-      State state = next.products[t].state();
-      for (Index j = 1; j <= state.features; ++j) state.shift[j] += *before++;
-      products[t].merge(Accumulator(std::move(state)));
+      State state = next.products[t];
+      for (Index j = 1; j < size_of(state); ++j) state.shift[j] += *before++;
+      merge_states(products[t], state);
     }
     std::transform(last.begin(), last.end(), next.last.begin(), last.begin(), std::plus<>());
   }
@@ -85,15 +124,25 @@ struct SeriesPart {
 
 }  // namespace
 
+DDVector meat_of(const State& windows) {
+  const State gram = shifted(windows, std::vector<double>(size_of(windows)));
+  DDVector meat(row_start(size_of(gram) - 1));
+  for (Index i = 1; i < size_of(gram); ++i) {
+    kernels().add(meat.to(row_start(i - 1)), gram_from(gram, row_start(i) + 1), i);
+  }
+  return meat;
+}
+
 WindowProducts products_of_held(const Equations& fit, const std::vector<ScoreAt>& held, Index span,
                                 const Execution& execution) {
   const Index size = score_size(fit);
   const Index width = size * fit.targets();
   const auto count = static_cast<Index>(held.size());
   const auto time = [&](Index i) { return i < count ? held[i].time : held.back().time + span; };
+  bool exact = false;
   // The windows from the time of score `head` up to that of score `last`.
   const auto sum = [&](const Buffer& chunk, Index head, Index last) {
-    WindowProducts products(fit.targets(), Accumulator(size));
+    WindowProducts products = no_windows(fit);
     std::vector<double> window(width);
     const auto add = [&](Index i, double sign) {
       const double* scores = held[i].scores;
@@ -106,20 +155,29 @@ WindowProducts products_of_held(const Equations& fit, const std::vector<ScoreAt>
       if (tail < head && time(tail) + span == now) add(tail++, -1);
       if (tail == head) std::fill(window.begin(), window.end(), 0.0);
       if (time(head) == now) add(head++, 1);
+      for (const Index ahead : {head + fetched_ahead, tail + fetched_ahead}) {
+        for (Index j = 0; j < width + 7 && ahead < count; j += 8) {
+          prefetch_line(held[ahead].scores + std::min(j, width - 1));
+        }
+      }
       next = tail < head ? std::min(time(head), time(tail) + span) : time(head);
       if (tail == head) continue;
       // The window stays the same until a score enters or leaves.
       const double root = next - now == 1 ? 1 : std::sqrt(static_cast<double>(next - now));
       for (Index j = 0; j < width; ++j) chunk.data()[rows * width + j] = root * window[j];
       if (++rows == chunk_rows)
-        add_windows(products, chunk.data(), std::exchange(rows, 0), width, 1);
+        add_windows(products, chunk.data(), std::exchange(rows, 0), width, 1, exact);
     }
-    add_windows(products, chunk.data(), rows, width, 1);
+    add_windows(products, chunk.data(), rows, width, 1, exact);
     return products;
   };
-  return sum_segments(
-      segments_of(count, static_cast<double>(20 + 3 * width), width), execution,
-      [&] { return Buffer(std::min(2 * count, chunk_rows) * width); }, sum, merge_each);
+  const auto pass = [&](bool exactly) {
+    exact = exactly;
+    return sum_segments(
+        segments_of(count, static_cast<double>(20 + 3 * width), width), execution,
+        [&] { return Buffer(std::min(2 * count, chunk_rows) * width); }, sum, merge_windows);
+  };
+  return accurately(pass, execution);
 }
 
 WindowProducts products_of_series(const Equations& fit, const Batch& batch, Index span,
@@ -135,8 +193,9 @@ WindowProducts products_of_series(const Equations& fit, const Batch& batch, Inde
     ScoreReader::Rows out;
     Buffer chunk;
   };
+  bool exact = false;
   const auto sum = [&](Scratch& own, Index now, Index last) {
-    SeriesPart part{WindowProducts(fit.targets(), Accumulator(size)), std::vector<double>(width)};
+    SeriesPart part{no_windows(fit), std::vector<double>(width)};
     for (Index filled = 0; now < last;) {
       const bool enters = now < batch.rows;
       const bool leaves = now >= span;
@@ -159,16 +218,21 @@ WindowProducts products_of_series(const Equations& fit, const Batch& batch, Inde
       now += rows;
       filled += rows;
       if (filled < chunk_rows && now < last) continue;
-      add_windows(part.products, own.chunk.data(), std::exchange(filled, 0), 1, chunk_stride);
+      add_windows(part.products, own.chunk.data(), std::exchange(filled, 0), 1, chunk_stride,
+                  exact);
     }
     return part;
   };
-  SeriesPart total = sum_segments(
-      segments_of(batch.rows + span - 1, 2 * reader.cycles_per_row(), width), execution,
-      [&] { return Scratch{reader.rows(), reader.rows(), Buffer(width * chunk_stride)}; }, sum,
-      std::mem_fn(&SeriesPart::append));
-  add_tally(tally, total.tally);
-  return std::move(total.products);
+  const auto pass = [&](bool exactly) {
+    exact = exactly;
+    SeriesPart total = sum_segments(
+        segments_of(batch.rows + span - 1, 2 * reader.cycles_per_row(), width), execution,
+        [&] { return Scratch{reader.rows(), reader.rows(), Buffer(width * chunk_stride)}; }, sum,
+        std::mem_fn(&SeriesPart::append));
+    tally = std::move(total.tally);
+    return std::move(total.products);
+  };
+  return accurately(pass, execution);
 }
 
 }  // namespace gramian::detail

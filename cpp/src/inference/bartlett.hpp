@@ -14,8 +14,11 @@
 
 namespace gramian::detail {
 
-/// For each target, the sum of m m' as the Gram matrix of an accumulator's features.
-using WindowProducts = std::vector<Accumulator>;
+/// For each target, the Gram matrix of [1, m] with a shift.
+using WindowProducts = std::vector<State>;
+
+/// The sum of m m', packed.
+DDVector meat_of(const State& windows);
 
 /// The scores of all targets, side by side, at a time.
 struct ScoreAt {
@@ -28,7 +31,7 @@ struct ScoreAt {
 WindowProducts products_of_held(const Equations& fit, const std::vector<ScoreAt>& held, Index span,
                                 const Execution& execution);
 
-/// Of a batch whose rows are the periods. Each is read twice, and added to `tally` once.
+/// Of a batch whose rows are the periods. It writes their `tally`.
 WindowProducts products_of_series(const Equations& fit, const Batch& batch, Index span,
                                   Tally& tally, const Execution& execution);
 

@@ -79,6 +79,13 @@ struct Problem {
                                                    : std::sqrt(raw_squares(whole, place)));
       options.absorbed.errors.push_back(absorbing ? before.errors.at(place - 1) : 0);
     }
+    for (Index i = 1; i < size_of(state); ++i) {
+      const double noise =
+          arithmetic_noise * arithmetic_noise * raw_squares(whole, design[i].place);
+      if (design[i].coefs.size() == 0 || raw_squares(state, i) > noise) continue;
+      state.shift[i] = 0;  // Nothing predicts this column, and its fit is rounding alone.
+      for (Index j = 0; j < size_of(state); ++j) set_entry(state, i, j, {0, 0});
+    }
     set_targets(state, targets);
   }
 

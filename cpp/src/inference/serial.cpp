@@ -98,13 +98,10 @@ std::vector<Covariance> covariances_of(const Equations& fit, const WindowProduct
     const DegreesOfFreedom df = fit.df_of(static_cast<Index>(t));
     if (df.residual() <= 0) continue;
     const double factor = periods > 1 ? count / (count - 1) * (df.n - 1) / df.residual() : 0;
-    const Index size = products[t].features();
-    const State gram = shifted(products[t].state(), std::vector<double>(size + 2));
-    DDVector meat(row_start(size));
-    for (Index i = 0; i < size; ++i) {
-      kernels().add_scaled(meat.to(row_start(i)), {factor / static_cast<double>(span), 0},
-                           gram_from(gram, row_start(1 + i) + 1), i + 1);
-    }
+    const DDVector windows = meat_of(products[t]);
+    DDVector meat(windows.size());
+    kernels().add_scaled(meat.to(), {factor / static_cast<double>(span), 0}, windows.from(),
+                         meat.size());
     DDVector product = sandwich(bread, meat, execution);
     found[t].high = std::move(product.high);
     found[t].low = std::move(product.low);

@@ -26,6 +26,7 @@ _UPGRADES: dict[int, Callable[[Stored], Stored]] = {
 VERSION = 1 + len(_UPGRADES)
 
 _PLACES = {
+    "ChiSquareTest": "_inference.hypotheses:ChiSquareTest",
     "Covariance": "_core:Covariance.from_state",
     "Diagnostics": "_inference.diagnostics:Diagnostics",
     "Explanation": "_report.explain:Explanation",

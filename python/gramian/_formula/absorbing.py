@@ -228,12 +228,11 @@ def absorb(recipe: Recipe, source: Source, settings: Settings) -> Estimate:
             _core.require_converged(fit.absorbed)
         elif fit.schema.call(_core.accurate, fit.sums, fit.absorbed, threads):
             break
-    fit.solve()
 
     pairs = ((pair, *graph.components(*pair)) for pair in combinations(every, 2))
     splits = [Split(pair, count, (a, b)) for pair, count, a, b in pairs if count > 1]
     tables = [[_chosen(table, positions) for table in layer] for layer in layers]
-    return Estimate(sums, fit, effects=Effects(effects, tables, splits, graph.singletons))
+    return Estimate(sums, fit, effects=Effects(effects, tables, splits, graph.singletons)).solved()
 
 
 def _rank(sums: Sums, absorbed: dict[str, object], settings: Settings, levels: Levels) -> int:

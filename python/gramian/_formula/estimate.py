@@ -17,8 +17,10 @@ from gramian._formula.effects import Effects
 from gramian._formula.levels import Levels
 from gramian._formula.recipe import Evaluated, Recipe
 from gramian._formula.sums import Sums
+from gramian._formula.two_stage import check_errors, second_stage
 from gramian._inference.choice import ErrorChoice, Errors
 from gramian._inference.covariances import errors_of
+from gramian._inference.instruments import Instrumented
 from gramian._inference.summary import Summary
 from gramian._readers.records import Records
 from gramian._readers.source import Source
@@ -35,14 +37,30 @@ class Estimate:
     lost_errors: str | None = None
     """The `cov_type` that the model, or one merged into it, had before it gained rows."""
     effects: Effects | None = None
+    first_stage: tuple[Estimate, Instrumented] | None = None
+    """If this is a second stage, the estimate that has the instruments too, and its stages."""
+
+    @property
+    def whole(self) -> Estimate:
+        """What is merged and saved."""
+        return self.first_stage[0] if self.first_stage else self
+
+    def reported(self) -> Estimate:
+        """What results come from, given a whole estimate."""
+        return second_stage(self) if self.sums.levels.recipe.formula.instruments else self
+
+    def solved(self) -> Estimate:
+        """The same, with a warning of any aliased columns."""
+        estimate = self.reported()
+        estimate.fit.solve()
+        return estimate
 
     @staticmethod
     def of(sums: Sums, settings: Settings, origins: tuple[str, ...] = ()) -> Estimate:
         sums.check_rows()
         sums = sums.without_aliased_bases(settings)
         fit = Fit(sums.columns(sums.levels.fitted), sums.levels.schema, settings, origins=origins)
-        fit.solve()
-        return Estimate(sums, fit)
+        return Estimate(sums, fit).solved()
 
     def check_extensible(self) -> None:
         if self.effects:
@@ -58,12 +76,22 @@ class Estimate:
                 " the effects as terms, as in y ~ x + C(firm)"
             )
 
+    def check_least_squares(self, method: str) -> None:
+        if self.first_stage:
+            raise ValueError(f"{method} is for least squares, and this model has instruments")
+
     def with_errors(self, source: Source, recipe: Recipe, choice: ErrorChoice) -> Estimate:
         """From another pass over the fitted rows. The keys of `recipe` are those of the choice."""
-        fit = self.fit
-        if self.effects and choice.cluster:
-            fit = self.effects.clustered(fit, recipe, source, choice.cluster)
-        rows = self.rows(source, recipe, leverage=choice.cov in ("HC2", "HC3"))
+        whole = self.whole
+        check_errors(recipe.formula, choice)
+        fit = whole.fit
+        if whole.effects and choice.cluster:
+            fit = whole.effects.clustered(fit, recipe, source, choice.cluster)
+        rows = whole.rows(source, recipe, leverage=choice.cov in ("HC2", "HC3"))
+        if self.first_stage:
+            stages = self.first_stage[1]
+            stages = stages if fit is whole.fit else replace(stages, fit=fit)
+            return replace(whole, errors=stages.errors(rows, choice)).reported()
         return replace(self, errors=errors_of(fit, rows, choice))
 
     def rows(
@@ -143,6 +171,11 @@ def summary_of(estimate: Estimate, level: float) -> Summary:
             f"The {'clustered' if lost == 'cluster' else lost} errors were lost when rows were "
             "added or merged, so these are classical. Fit all the rows at once to get them."
         )
+    tests = None
+    if estimate.first_stage:
+        whole, stages = estimate.first_stage
+        tests = stages.tests(whole.errors)
+        remarks += stages.remarks(errors.choice)
     return Summary(
         estimate.fit,
         0,
@@ -153,6 +186,7 @@ def summary_of(estimate: Estimate, level: float) -> Summary:
         choice=errors.choice,
         weights_name=levels.recipe.weights,
         terms=levels.terms,
+        instruments=tests,
         absorbed=estimate.effects.counts if estimate.effects else None,
         singletons=estimate.effects.singletons if estimate.effects else 0,
     )

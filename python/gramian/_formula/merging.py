@@ -13,6 +13,8 @@ from gramian._formula.sums import Sums
 def _terms(recipe: Recipe) -> set[str]:
     formula = recipe.formula
     names = set(map(name_of, formula.terms))
+    names |= {f"{name_of(term)} as instrumented" for term in formula.instrumented}
+    names |= {f"{name_of(term)} as an instrument" for term in formula.instruments}
     return names | {"Intercept"} if formula.intercept else names
 
 

@@ -53,7 +53,7 @@ class FormulaModel(base.Model, Publishable):
         return self.summary()._repr_html_()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        estimate = self._estimate
+        estimate = self._estimate.whole
         state = state_of(estimate.fit) | {"formula": saving.describe(estimate)}
         return pickled_as("FormulaModel", state)
 
@@ -98,7 +98,7 @@ class FormulaModel(base.Model, Publishable):
             if choice.option:
                 with self._rows(data, csv, "summary", fitted=True) as rows:
                     return summary_of(rereading.with_errors(estimate, *rows, choice), level)
-            estimate = replace(estimate, errors=Errors())
+            estimate = replace(estimate.whole, errors=Errors()).reported()
         if data is not None or csv:
             with self._rows(data, csv, "summary", fitted=True) as rows:
                 rereading.check_rows(estimate, *rows)
@@ -106,6 +106,7 @@ class FormulaModel(base.Model, Publishable):
 
     def explain(self) -> Explanation:
         """The normal equation, step by step. It has `xtx`, `xty`, `xtx_inv` and `theta`."""
+        self._estimate.check_least_squares("explain")
         if self._estimate.effects:
             raise ValueError(
                 "absorbed effects have no columns in the normal equation; to see its steps, write"
@@ -163,6 +164,7 @@ class FormulaModel(base.Model, Publishable):
     @printable_errors
     def diagnostics(self, data: Any = None, **csv: Any) -> Diagnostics:
         """The influence of each fitted row, the VIFs, and tests of the residuals."""
+        self._estimate.check_least_squares("diagnostics")
         with self._rows(data, csv, "diagnostics", fitted=True) as rows:
             return base.diagnostics(self._fitted(), self._estimate.rows(*rows, leverage=True))
 
@@ -180,7 +182,7 @@ class FormulaModel(base.Model, Publishable):
     @printable_errors
     def partial_fit(self, data: Any, *, progress: bool | None = None, **csv: Any) -> FormulaModel:
         """Adds rows, which may bring new levels. Centres and knots stay as they were learned."""
-        estimate = self._estimate
+        estimate = self._estimate.whole
         estimate.check_extensible()
         source = open_source(data, csv, progress, estimate.fit.settings.threads)
         return self._extend(sum_source(estimate.sums.levels.recipe.without_keys(), source))
@@ -193,7 +195,7 @@ class FormulaModel(base.Model, Publishable):
         """
         if not isinstance(other, FormulaModel):
             raise TypeError(f"can only merge another formula model, not a {type(other).__name__}")
-        ours, theirs = self._estimate, other._estimate
+        ours, theirs = self._estimate.whole, other._estimate.whole
         ours.check_extensible()
         theirs.check_extensible()
         theirs.fit.check_weight_kind(ours.fit.settings)
@@ -201,7 +203,7 @@ class FormulaModel(base.Model, Publishable):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the formula, its levels and the sums, not the rows, for `gramian.load`."""
-        estimate = self._estimate
+        estimate = self._estimate.whole
         storage.write(path, estimate.fit, saving.describe(estimate))
 
     def _extend(
@@ -209,7 +211,8 @@ class FormulaModel(base.Model, Publishable):
     ) -> FormulaModel:
         """Adds the sums of new rows, or of the `other` model."""
         with base.merging:
-            earlier, fit = self._estimate, self._estimate.fit
+            earlier = self._estimate.whole
+            fit = earlier.fit
             origins = fit.origins_with(other.fit, allow_repeats) if other else fit.origins
             parts = [earlier, other or earlier]
             robust = [part.errors.choice.cov for part in parts if part.errors.covariances]
@@ -217,7 +220,7 @@ class FormulaModel(base.Model, Publishable):
                 warn("robust errors need all rows at once, so this model now has classical ones")
             lost = next(filter(None, [*robust, *(part.lost_errors for part in parts)]), None)
             merged = Estimate.of(earlier.sums.merged(sums), fit.settings, origins)
-            self._estimate = replace(merged, lost_errors=lost)
+            self._estimate = replace(merged.whole, lost_errors=lost).reported()
             self._source = None
         return self
 
@@ -229,7 +232,8 @@ class FormulaModel(base.Model, Publishable):
         self, data: Any, csv: dict[str, Any], method: str, fitted: bool = False
     ) -> Iterator[tuple[Source, Recipe]]:
         """Rows with their response. If they must be the `fitted` ones, with its keys too."""
-        source, recipe = self._open(data, csv, method), self._estimate.sums.levels.recipe
+        estimate = self._estimate.whole if fitted or data is None else self._estimate
+        source, recipe = self._open(data, csv, method), estimate.sums.levels.recipe
         if data is None:
             with rereading.blaming_a_change():
                 yield source, recipe

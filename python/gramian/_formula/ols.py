@@ -66,6 +66,7 @@ def ols(
     from gramian._formula.planning import plan
     from gramian._formula.refusals import check_bare_levels
     from gramian._formula.sums import sum_source
+    from gramian._formula.two_stage import check_errors
     from gramian._inference.choice import ErrorChoice, column_name, column_names
     from gramian._inference.factoring import penalty_of
     from gramian._readers.held import held
@@ -92,9 +93,13 @@ def ols(
             f"a fit with absorbed effects cannot take {penalty or 'by'}; write them as terms, as in"
             " y ~ x + C(firm)"
         )
+    if recipe.formula.instruments and (groups or penalty):
+        raise ValueError(f"a fit with instruments cannot take {penalty or 'by'}")
+    check_errors(recipe.formula, choice)
     if groups:
         return fit_by(recipe, source, settings)
 
+    # Instruments are summed as further columns, and both stages are solved from those sums.
     rows = source
     if recipe.formula.effects:
         # Passes find the effects, and then sum the rows less their effects.

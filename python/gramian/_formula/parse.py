@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import NamedTuple, TypeAlias
 
-from gramian._formula.coding import MAX_COLUMNS, TOO_WIDE, Subterm, Term, subterms
+from gramian._formula.coding import MAX_COLUMNS, TOO_WIDE, Subterm, Term, name_of, subterms
 from gramian._formula.expression import GRAMMAR, Expand, Factor, Grammar, Node, walk
 from gramian._formula.factors import read_factor
 from gramian._formula.syntax import BACKTICKS, Call, Name, Tree, is_name, read, spell, tokenize
@@ -35,7 +35,7 @@ class Formula:
     effects: tuple[Term, ...] = ()
     """The absorbed effects, each a factor or a combination of them. All are categorical."""
     instrumented: tuple[Term, ...] = ()
-    """The d of `d ~ z`. Neither these nor the `instruments` are among the `terms`."""
+    """The d of `d ~ z`. The `terms` end with these, and then with the `instruments`."""
     instruments: tuple[Term, ...] = ()
 
     @property
@@ -75,7 +75,25 @@ class Formula:
     def subterms(self, kinds: Mapping[str, Kind]) -> tuple[Subterm, ...]:
         """The terms, with just the base levels left out that would make them collinear."""
         categorical = {f.name for f in self.factors if f.kind(kinds) in ("label", "boolean")}
-        return subterms(self.terms, categorical, self.intercept)
+        if not self.instruments:
+            return subterms(self.terms, categorical, self.intercept)
+        # Each stage is coded by itself, after the terms that both have.
+        first, second = (
+            subterms(
+                [t for t in self.terms if name_of(t) not in left_out], categorical, self.intercept
+            )
+            for left_out in (
+                set(map(name_of, side)) for side in (self.instrumented, self.instruments)
+            )
+        )
+        instruments = set(map(name_of, self.instruments))
+        own = tuple(subterm for subterm in first if subterm.term in instruments)
+        if shared := {s.names for s in own} & {s.names for s in second}:
+            name = ":".join(min(shared))
+            raise ValueError(
+                f"both sides of d ~ z bring the columns of {name}; add it as a regressor"
+            )
+        return second + own
 
 
 def _is_factor(tree: Tree) -> bool:
@@ -325,6 +343,20 @@ def other_columns(text: str, header: Sequence[str], taken: Sequence[str]) -> tup
     return tuple(name for name in names if name not in [*outside, *taken])
 
 
+def _check_roles(*parts: tuple[Term, ...]) -> None:
+    """The regressors, the instrumented terms and the instruments."""
+    if not all(parts[1:]):
+        raise ValueError("a first stage needs a term on each side of its ~, as in d ~ z")
+    roles: dict[frozenset[str], str] = {}
+    for role, terms in zip(("a regressor", "instrumented", "an instrument"), parts, strict=True):
+        for term in terms:
+            if (earlier := roles.setdefault(frozenset(f.name for f in term), role)) != role:
+                raise ValueError(
+                    f"{name_of(term)} is both {earlier} and {role}; write it once, as in"
+                    " y ~ x | d ~ z, where x is an instrument already"
+                )
+
+
 def formula_of(text: str, tokens: Sequence[str], dot: tuple[str, ...], grammar: Grammar) -> Formula:
     algebra = _Algebra(dot, grammar)
     with _explaining(text):
@@ -338,6 +370,9 @@ def formula_of(text: str, tokens: Sequence[str], dot: tuple[str, ...], grammar: 
     alone = [t[0].name for t in (*terms, *effects, *stage[0], *stage[1]) if len(t) == 1]
     if response.name in alone:
         raise ValueError(f"{response.name} stands on both sides of the formula")
+    if first_stages:
+        _check_roles(terms, *stage)
+        terms += stage[0] + stage[1]
     # Effects span a constant, so categories lose their base levels as they do beside an intercept.
     intercept |= bool(effects)
     return Formula(text, dot, response, terms, intercept, grammar.version, effects, *stage)
@@ -346,8 +381,6 @@ def formula_of(text: str, tokens: Sequence[str], dot: tuple[str, ...], grammar: 
 @lru_cache(maxsize=64)
 def parse(text: str, dot: tuple[str, ...] = ()) -> Formula:
     formula = formula_of(text, tokenize(text), dot, GRAMMAR)
-    if formula.instruments or formula.instrumented:
-        raise ValueError("a formula cannot have instruments")
     if not (formula.terms or formula.intercept):
         raise ValueError(f"the formula {text!r} has no term to fit")
     return formula

@@ -46,6 +46,7 @@ def describe(estimate: Estimate) -> dict[str, Any]:
         "skipped": estimate.sums.skipped,
         "cov_type": choice.cov,
         "covariance": covariances[0].state() if covariances else None,
+        "first_stages": [covariance.state() for covariance in covariances[1:]],
         "cluster_names": choice.cluster,
         "serial": [choice.time, choice.unit, choice.lags],
         "remarks": remarks,
@@ -85,13 +86,14 @@ def restore(fit: Fit, described: Mapping[str, Any]) -> Estimate:
     estimate = Estimate(sums, fit, _errors(described), described.get("lost_errors"), effects)
     _check_recipe(recipe)
     _check_agreement(estimate)
-    return estimate
+    return estimate.reported()
 
 
 def _errors(described: Mapping[str, Any]) -> Errors:
     names = tuple(map(str, described.get("cluster_names", ())))
     choice = ErrorChoice(described["cov_type"], names, *described.get("serial", ()))
     states = [] if described["covariance"] is None else [tuple(described["covariance"])]
+    states += map(tuple, described.get("first_stages", ()))
     if bool(states) != bool(choice.option) or (choice.lags is None) == (choice.cov in SERIAL):
         raise ValueError(f"its covariance is not that of {choice.cov!r} errors")
     if not all(np.isfinite(part).all() for state in states for part in state):
@@ -124,4 +126,4 @@ def _check_agreement(estimate: Estimate) -> None:
     if (sums.rows, sums.targets) != (fit.sums.rows, fit.sums.targets):
         raise ValueError("its two sets of sums are of different rows")
     if estimate.errors.covariances:
-        summary_of(estimate, 0.95)  # The core refuses a covariance of another size.
+        summary_of(estimate.reported(), 0.95)  # The core refuses a covariance of another size.

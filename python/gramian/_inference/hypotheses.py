@@ -47,6 +47,7 @@ class FTest(NamedTuple):
         return _outcome(test, self.statistic, self.p_value, self.reason)
 
 
+@restorable
 class ChiSquareTest(NamedTuple):
     statistic: float
     p_value: float

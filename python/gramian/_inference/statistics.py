@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from math import nan
 from types import MappingProxyType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -23,7 +23,17 @@ from gramian._inference.factoring import (
     penalty_of,
     t_multiplier,
 )
-from gramian._inference.hypotheses import Combination, FTest, Hypotheses, f_test_of, whole
+from gramian._inference.hypotheses import (
+    ChiSquareTest,
+    Combination,
+    FTest,
+    Hypotheses,
+    f_test_of,
+    whole,
+)
+
+if TYPE_CHECKING:
+    from gramian._inference.instruments import InstrumentTests
 
 
 class Statistics:
@@ -31,6 +41,12 @@ class Statistics:
 
     lags: int | None = None
     """Those of serial errors."""
+    first_stage: dict[str, FTest] | None = None
+    """For each instrumented column, the test that its instruments do not matter."""
+    endogeneity: FTest | None = None
+    """Wu–Hausman: that the instrumented columns need no instruments."""
+    overidentification: ChiSquareTest | None = None
+    """Sargan: that the instruments agree. It needs more of them than instrumented columns."""
     absorbed: Mapping[str, int] = MappingProxyType({})
     """The number of levels of each absorbed effect."""
     n_singletons = 0
@@ -49,6 +65,7 @@ class Statistics:
         choice: ErrorChoice | None = None,
         weights_name: str | None = None,
         terms: Sequence[str] | None = None,
+        instruments: InstrumentTests | None = None,
         absorbed: Mapping[str, int] | None = None,
         singletons: int = 0,
     ) -> None:
@@ -75,6 +92,9 @@ class Statistics:
         self.aliased = [self.names[j] for j in self._aliased]
 
         found = self._penalised() if self._penalty else self._inference().summary(*self._errors())
+        if instruments:
+            goodness, self.first_stage, self.endogeneity, self.overidentification = instruments
+            found |= goodness
         self.coef: Floats = found["coef"]
         if self.aliased and fit.settings.collinear == "drop" and not self._penalty:
             self.coef[self._aliased] = nan
@@ -127,7 +147,7 @@ class Statistics:
             index=list(tests),
             columns=["df", "f_value", "p_value"],
         )
-        if self.cov_type == "classical":
+        if self.cov_type == "classical" and not self.first_stage:
             frame.insert(1, "sum_sq", frame["f_value"] * frame["df"] * self.sigma**2)
         return frame
 

@@ -122,7 +122,8 @@ class Summary(Statistics, Tabular, Publishable):
         if self.clusters:
             errors = f"errors clustered in {' and '.join(map(count, self.clusters))} groups"
             errors += f" by {' and '.join(self.cluster_names)}" * bool(self.cluster_names)
-        return printable(f"Least squares: {rows}, {errors}")
+        method = "Two-stage least squares" if self.first_stage else "Least squares"
+        return printable(f"{method}: {rows}, {errors}")
 
     def _rows(self) -> list[list[str]]:
         if self._penalty:
@@ -149,9 +150,18 @@ class Summary(Statistics, Tabular, Publishable):
             f"{r2}, adjusted {share(self.adj_r2)}; "
             f"sigma = {number(self.sigma)} on {count(self.df_resid)} degrees of freedom",
             *[repr(self._overall)] * (not isnan(self.f_value)),
-            f"log-likelihood = {self.log_likelihood:.2f}, "
-            f"AIC = {self.aic:.2f}, BIC = {self.bic:.2f}",
+            *self._last_statistics(),
         ]
+
+    def _last_statistics(self) -> list[str]:
+        if not self.first_stage:
+            return [
+                f"log-likelihood = {self.log_likelihood:.2f}, "
+                f"AIC = {self.aic:.2f}, BIC = {self.bic:.2f}",
+            ]
+        tests: dict[str, object] = {f"first stage of {d}": f for d, f in self.first_stage.items()}
+        tests |= {"Wu–Hausman": self.endogeneity, "Sargan": self.overidentification}
+        return [printable(f"{name}: {test!r}") for name, test in tests.items() if test]
 
 
 @restorable

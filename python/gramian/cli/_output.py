@@ -30,6 +30,7 @@ _STATISTICS = (
     *("df_resid", "sigma", "r2"),
     *("adj_r2", "f_value", "f_p_value", "log_likelihood", "aic", "bic", "aliased", "notes"),
     *("absorbed", "n_singletons", "within_r2"),
+    *("first_stage", "endogeneity", "overidentification"),
     *("names", "coef", "std_err", "t", "p_value"),
 )
 # How matplotlib's files begin: PNG, SVG, PDF, PostScript, PGF, JPEG, TIFF, WebP and GIF.
@@ -58,6 +59,7 @@ def check_picture(path: Path) -> None:
 def _plain(value: Any) -> Any:
     """As JSON can hold it: with null for what is not finite."""
     value = value.tolist() if hasattr(value, "tolist") else value
+    value = value._asdict() if hasattr(value, "_asdict") else value
     if isinstance(value, dict):
         return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

@@ -39,8 +39,10 @@ TEST_CASE("two stages give the textbook's coefficients, errors and tests") {
   check(fit.first_stage(0).statistic, (without - left) / 2 / (left / (rows - 4)));
 
   RobustSums second(Robust::hc0);
-  const auto robust = fit.covariances(second.add(fit, view(table.leftCols(4)), view(y)).finish(fit));
+  const auto robust =
+      fit.covariances(second.add(fit, view(table.leftCols(4)), view(y)).finish(fit));
   check(fit.summary(robust[0]).std_err[2], pulls.col(2).cwiseProduct(e).norm());
-  CHECK_THROWS_AS(RobustSums(Robust::hc3).add(fit, view(table.leftCols(4)), view(y)), std::invalid_argument);
+  CHECK_THROWS_AS(RobustSums(Robust::hc3).add(fit, view(table.leftCols(4)), view(y)),
+                  std::invalid_argument);
   CHECK_THROWS_AS(TwoStage(sums.select({0, 1, 0}), 1, 1), Unidentified);
 }

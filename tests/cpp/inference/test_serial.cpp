@@ -25,11 +25,13 @@ TEST_CASE("serial errors weigh each pair of rows by how far apart they are") {
     double variance = 0;
     for (Index i = 0; i < rows; ++i) {
       for (Index j = 0; j < rows; ++j) {
-        const std::int64_t shared = std::max<std::int64_t>(0, lags + 1 - std::abs(time[i] - time[j]));
+        const std::int64_t shared =
+            std::max<std::int64_t>(0, lags + 1 - std::abs(time[i] - time[j]));
         if (unit[i] == unit[j]) variance += scores[i] * scores[j] * static_cast<double>(shared);
       }
     }
-    const double error = std::sqrt(variance / (lags + 1) * periods / (periods - 1) * (rows - 1) / (rows - 3));
+    const double error =
+        std::sqrt(variance / (lags + 1) * periods / (periods - 1) * (rows - 1) / (rows - 3));
     const Summary summary = fit.summary(0, found.covariances[0]);
     CHECK(fixtures::near(summary.std_err[1], error, 1e-12 * error));
     CHECK(summary.df == periods - 1);

@@ -50,7 +50,9 @@ def test_the_return_to_schooling():
 def test_classical_results_and_tests(panel, intercept):
     summary = gramian.ols(f"y ~ {intercept} + x | d1 + d2 ~ z1 + z2 + z3", panel).summary()
     frame = panel.assign(one=1.0)
-    X, Z = (frame[["one"] * intercept + own] for own in (["x", "d1", "d2"], ["x", "z1", "z2", "z3"]))
+    X, Z = (
+        frame[["one"] * intercept + own] for own in (["x", "d1", "d2"], ["x", "z1", "z2", "z3"])
+    )
     theirs = IV2SLS(frame.y, X, Z).fit()
     close(summary.coef, theirs.params)
     close(summary.cov, theirs.cov_params())
@@ -100,7 +102,10 @@ def test_each_covariance_is_that_of_the_fitted_columns(panel, errors, effects):
 
 def test_offsets_cost_no_digits(panel):
     frame = panel[:60].assign(x=panel.x + 1e8, z1=panel.z1 + 1e7, d1=panel.d1 - 1e9, one=1.0)
-    X, Z, y = (exact.fractions(frame[c].to_numpy()) for c in (["one", "x", "d1"], ["one", "x", "z1", "z2"], "y"))
+    X, Z, y = (
+        exact.fractions(frame[c].to_numpy())
+        for c in (["one", "x", "d1"], ["one", "x", "z1", "z2"], "y")
+    )
     fitted = Z @ exact.solve(Z.T @ Z, Z.T @ X)
     pulls = exact.solve(fitted.T @ fitted, fitted.T)
     variances = ((pulls * (y - X @ (pulls @ y))) ** 2).sum(axis=1)
@@ -121,7 +126,9 @@ def test_frequency_weights_repeat_rows(panel):
 def test_first_stage_residuals_may_depend_on_each_other():
     """Experience is age less schooling."""
     summary = gramian.ols("lwage ~ black | educ + exper ~ nearc4 + age", CARD).summary()
-    X, Z = (CARD.assign(one=1)[["one", "black", *c]] for c in (["educ", "exper"], ["nearc4", "age"]))
+    X, Z = (
+        CARD.assign(one=1)[["one", "black", *c]] for c in (["educ", "exper"], ["nearc4", "age"])
+    )
     close(summary.std_err, IV2SLS(CARD.lwage, X, Z).fit().bse)
     assert summary.endogeneity.df == (1, len(CARD) - 5)
 
@@ -154,21 +161,25 @@ def test_intervals_and_plots(panel):
 def test_fits_merge(panel):
     formula = "y ~ x | d1 ~ z1 + g"
     model = gramian.ols(formula, panel[:100]).merge(gramian.ols(formula, panel[100:200]))
-    assert str(model.partial_fit(panel[200:]).summary()) == str(gramian.ols(formula, panel).summary())
+    assert str(model.partial_fit(panel[200:]).summary()) == str(
+        gramian.ols(formula, panel).summary()
+    )
     with pytest.raises(ValueError, match="only one of them"):
         model.merge(gramian.ols("y ~ z1 | d1 ~ x + g", panel))
 
 
 def test_an_aliased_regressor_is_dropped(panel):
     with pytest.warns(gramian.CollinearWarning, match="x2"):
-        ours = gramian.ols("y ~ x + x2 | d1 ~ z1", panel.assign(x2=2 * panel.x), cov="HC1").summary()
+        ours = gramian.ols(
+            "y ~ x + x2 | d1 ~ z1", panel.assign(x2=2 * panel.x), cov="HC1"
+        ).summary()
     close(ours.std_err[-1], gramian.ols("y ~ x | d1 ~ z1", panel, cov="HC1").summary().std_err[-1])
 
 
 @pytest.mark.parametrize(
     ("formula", "options", "message"),
     [
-        ("y ~ x | d1 + d2 ~ z1", {}, "too few instruments: 1 .'?z1'?. for 2 .*d2"),
+        ("y ~ x | d1 + d2 ~ z1", {}, "too few instruments: 1 ..z1.. for 2 .*d2"),
         ("y ~ x | g ~ z1", {}, r"too few instruments.*g\[T.c\]"),
         ("y ~ x | d1 ~ z1 + I(2 * z1)", {}, r"instrument .?I\(2 \* z1\).? is collinear"),
         ("y ~ x | d1 ~ I(x + 1)", {}, r"instrument .?I\(x \+ 1\).? is collinear"),
@@ -198,6 +209,9 @@ def test_what_is_for_least_squares_alone(panel, method):
 def test_the_command_line(panel, tmp_path, capsys):
     panel.to_csv(path := tmp_path / "p.csv", index=False)
     main(["fit", "y ~ x | d1 ~ z1 + z2", str(path), "--json"])
-    found, summary = json.loads(capsys.readouterr().out), gramian.ols("y ~ x | d1 ~ z1 + z2", panel).summary()
+    found, summary = (
+        json.loads(capsys.readouterr().out),
+        gramian.ols("y ~ x | d1 ~ z1 + z2", panel).summary(),
+    )
     close(found["first_stage"]["d1"]["statistic"], summary.first_stage["d1"].statistic)
     close(found["overidentification"]["p_value"], summary.overidentification.p_value)

@@ -1,0 +1,68 @@
+"""A formula with instruments. They are summed, absorbed, merged and saved as further columns of the
+*whole* estimate. Results come from the second stage, an estimate that has no such columns."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from gramian import _core
+from gramian._formula.coding import Term, name_of
+from gramian._formula.levels import Levels
+from gramian._formula.parse import Formula
+from gramian._formula.sums import Sums
+from gramian._inference.choice import ErrorChoice
+from gramian._inference.instruments import Instrumented
+
+if TYPE_CHECKING:
+    from gramian._fitting.state import Fit
+    from gramian._formula.estimate import Estimate
+
+
+def check_errors(formula: Formula, choice: ErrorChoice) -> None:
+    if formula.instruments and choice.cov in ("HC2", "HC3"):
+        raise ValueError(
+            f'{choice.cov} rests on leverage, which instruments leave undefined; use cov="HC1"'
+        )
+
+
+def instrumented(levels: Levels, fit: Fit) -> Instrumented:
+    """Of the whole estimate's levels and fit."""
+
+    def columns(terms: tuple[Term, ...]) -> list[tuple[str, str]]:
+        wanted = set(map(name_of, terms))
+        return [pair for pair in zip(levels.names, levels.terms, strict=True) if pair[1] in wanted]
+
+    formula = levels.recipe.formula
+    names = [name for name, _ in columns(formula.instrumented)]
+    return Instrumented(fit, names, [term for _, term in columns(formula.instruments)])
+
+
+def second_stage(whole: Estimate) -> Estimate:
+    levels, fit, effects = whole.sums.levels, whole.fit, whole.effects
+    stages = instrumented(levels, fit)
+    second = stages.second_stage()
+    if fit.solved is None:  # Passes share it, but instruments may well explain other columns.
+        settings = fit.settings
+        fit.solved = _core.solve(
+            fit.sums, settings.fit_intercept, 0.0, False, settings.threads, absorbed=fit.absorbed
+        )
+    formula = levels.recipe.formula
+    formula = replace(formula, terms=formula.terms[: -len(formula.instruments)], instruments=())
+    recipe = replace(levels.recipe, formula=formula)
+    kept = len(recipe.subterms)
+    contrasted = frozenset(place for place in levels.contrasted if place[0] < kept)
+    levels = replace(levels, recipe=recipe, cells=levels.cells[:kept], contrasted=contrasted)
+    if effects:
+        columns = [*range(second.schema.features), -1]
+        layers = [[table.take(columns, axis=1) for table in layer] for layer in effects.layers]
+        effects = replace(effects, layers=layers)
+    accumulator = whole.sums.accumulator.select(list(range(len(levels.keys))))
+    return replace(
+        whole,
+        sums=Sums(levels, accumulator, whole.sums.skipped),
+        fit=second,
+        errors=whole.errors._replace(covariances=whole.errors.covariances[:1]),
+        effects=effects,
+        first_stage=(whole, stages),
+    )
