@@ -386,6 +386,31 @@ def newey_west(
     /,
 ) -> tuple[list[Covariance], int, float, float]: ...
 
+class Unidentified(ValueError):
+    """Its arguments are the instrumented features at fault, and the redundant instruments."""
+
+class TwoStage:
+    """Immutable. A second pass takes it in place of an Inference."""
+
+    def __init__(
+        self,
+        sums: Accumulator,
+        instrumented: int,
+        instruments: int,
+        fit_intercept: bool,
+        frequency: bool,
+        threads: int,
+        absorbed: Absorbed | None,
+        /,
+    ) -> None: ...
+    def second_stage(self) -> tuple[Accumulator, Solution, Absorbed]: ...
+    def redundant(self) -> list[int]: ...
+    def covariances(self, of_pass: list[Covariance], /) -> list[Covariance]: ...
+    def tests(
+        self, first_stages: list[Covariance], /
+    ) -> tuple[tuple[float, float, float], list[Any], Any, tuple[float, int]]:
+        """R², adjusted and within; each first stage's F; Wu–Hausman's; and Sargan's with its df."""
+
 class Influence:
     """Changed in place."""
 

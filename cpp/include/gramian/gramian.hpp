@@ -11,6 +11,7 @@
 #include "gramian/fits.hpp"
 #include "gramian/groups.hpp"
 #include "gramian/inference.hpp"
+#include "gramian/instruments.hpp"
 #include "gramian/keys.hpp"
 #include "gramian/leave_one_out.hpp"
 #include "gramian/moments.hpp"

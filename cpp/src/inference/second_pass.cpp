@@ -2,6 +2,7 @@
 // each target's residual. The fit's sums give the same products, so other rows show in them.
 #include "inference/second_pass.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <stdexcept>
 #include <string>
@@ -108,6 +109,12 @@ SecondPass::SecondPass(const Equations& fit, const Batch& batch, bool leverage, 
   if (batch.targets == 0) throw std::invalid_argument("y has no columns");
   if (leverage && fit.targets() > fit.sums.targets) {
     throw std::invalid_argument("HC2 and HC3 rest on leverage, which instruments leave undefined");
+  }
+  const std::vector<double>& kept = fit.bread.inverse_squares.high;
+  const auto columns = std::count_if(kept.begin(), kept.end(), [](double one) { return one != 0; });
+  if (leverage && absorbed_leverage == nullptr &&
+      fit.df.parameters > static_cast<double>(columns)) {
+    throw std::invalid_argument("pass the absorbed effects' leverage, from EffectGraph::leverage");
   }
   for (Index t = 0; t < fit.targets(); ++t)
     evaluator_.add(fit.residuals[t], residual_length(fit, t), fit.y_of(t));

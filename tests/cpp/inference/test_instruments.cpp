@@ -2,7 +2,6 @@
 #include <Eigen/Dense>
 
 #include "fixtures.hpp"
-#include "gramian/instruments.hpp"
 
 using namespace gramian;
 
