@@ -47,7 +47,13 @@ class Estimate:
 
     def reported(self) -> Estimate:
         """What results come from, given a whole estimate."""
-        return second_stage(self) if self.sums.levels.recipe.formula.instruments else self
+        if not self.sums.levels.recipe.formula.instruments:
+            return self
+        sums, fit, effects, stages = second_stage(self.sums, self.fit, self.effects)
+        errors = self.errors._replace(covariances=self.errors.covariances[:1])
+        return replace(
+            self, sums=sums, fit=fit, errors=errors, effects=effects, first_stage=(self, stages)
+        )
 
     def solved(self) -> Estimate:
         """The same, with a warning of any aliased columns."""

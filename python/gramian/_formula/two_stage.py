@@ -4,19 +4,16 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from gramian import _core
+from gramian._fitting.state import Fit
 from gramian._formula.coding import Term, name_of
+from gramian._formula.effects import Effects
 from gramian._formula.levels import Levels
 from gramian._formula.parse import Formula
 from gramian._formula.sums import Sums
 from gramian._inference.choice import ErrorChoice
 from gramian._inference.instruments import Instrumented
-
-if TYPE_CHECKING:
-    from gramian._fitting.state import Fit
-    from gramian._formula.estimate import Estimate
 
 
 def check_errors(formula: Formula, choice: ErrorChoice) -> None:
@@ -38,8 +35,11 @@ def instrumented(levels: Levels, fit: Fit) -> Instrumented:
     return Instrumented(fit, names, [term for _, term in columns(formula.instruments)])
 
 
-def second_stage(whole: Estimate) -> Estimate:
-    levels, fit, effects = whole.sums.levels, whole.fit, whole.effects
+def second_stage(
+    sums: Sums, fit: Fit, effects: Effects | None
+) -> tuple[Sums, Fit, Effects | None, Instrumented]:
+    """These parts of the whole estimate without the instruments, and its stages."""
+    levels = sums.levels
     stages = instrumented(levels, fit)
     second = stages.second_stage()
     if fit.solved is None:  # Passes share it, but instruments may well explain other columns.
@@ -57,12 +57,5 @@ def second_stage(whole: Estimate) -> Estimate:
         columns = [*range(second.schema.features), -1]
         layers = [[table.take(columns, axis=1) for table in layer] for layer in effects.layers]
         effects = replace(effects, layers=layers)
-    accumulator = whole.sums.accumulator.select(list(range(len(levels.keys))))
-    return replace(
-        whole,
-        sums=Sums(levels, accumulator, whole.sums.skipped),
-        fit=second,
-        errors=whole.errors._replace(covariances=whole.errors.covariances[:1]),
-        effects=effects,
-        first_stage=(whole, stages),
-    )
+    accumulator = sums.accumulator.select(list(range(len(levels.keys))))
+    return Sums(levels, accumulator, sums.skipped), second, effects, stages
