@@ -33,7 +33,7 @@ class Batch(NamedTuple):
     leverage: Array | None = None
     """What absorbed effects add to each row's."""
     offset: Array | None = None
-    """What they add to its prediction. `by_row` adds it."""
+    """What they, and a formula's offsets, add to its prediction. `by_row` adds it."""
 
     def take(self, rows: RowIndex) -> Batch:
         origin = self.origin

@@ -125,7 +125,7 @@ class Estimate:
         scan = source.scan(kinds, every_row=recipe is None)
         absorb = self._absorbing(source, None if own_y else recipe, leverage)
         read = scan.read
-        convert = partial(_batch, levels, self.fit.schema, recipe, mean_weight, absorb)
+        convert = partial(_batch, levels, self.fit.schema, recipe, mean_weight, absorb, own_y)
         return Batches(scan.engine, lambda partition: map(convert, read(partition)))
 
     def _absorbing(self, source: Source, recipe: Recipe | None, leverage: bool) -> _Absorb | None:
@@ -144,6 +144,7 @@ def _batch(
     recipe: Recipe | None,
     mean_weight: float | None,
     absorb: _Absorb | None,
+    own_y: bool,
     records: Records,
 ) -> Batch:
     rows = (recipe or levels.recipe).rows(records, fitting=recipe is not None)
@@ -161,7 +162,12 @@ def _batch(
         records.place.start,
         None if rows.used.all() else ~rows.used,
     )
-    return batch if absorb is None else absorb(batch, rows)
+    batch = batch if absorb is None else absorb(batch, rows)
+    if rows.offset is None or not (recipe is None or own_y):
+        return batch
+    offset = rows.offset if batch.offset is None else rows.offset + batch.offset
+    y = batch.y if rows.y is None else Design([rows.y + rows.offset])
+    return batch._replace(y=y, offset=offset)
 
 
 def summary_of(estimate: Estimate, level: float) -> Summary:
@@ -170,6 +176,10 @@ def summary_of(estimate: Estimate, level: float) -> Summary:
     dates, factors = levels.recipe.dates, levels.ordered
     remarks = [f"{name} counts days (dates count from 1970-01-01)." for name in dates]
     remarks += [f"{n} is {v[0]!r} in every row." for n, v in factors.items() if len(v) == 1]
+    if where := levels.recipe.where:
+        remarks.append(f"Only the rows where {where}.")
+    if offsets := [offset.name for offset in levels.recipe.formula.offsets]:
+        remarks.append(f"R² and F are of the response less {' and '.join(offsets)}.")
     if skipped := estimate.sums.skipped:
         remarks.append(f"Skipped {skipped:,} line{'s' * (skipped > 1)} of notes or totals.")
     if lost := estimate.lost_errors:

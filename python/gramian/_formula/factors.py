@@ -69,11 +69,13 @@ def _contrasts(call: Call, grammar: Grammar) -> Factor:
     match [*call.arguments[1:], *(value for _, value in call.keywords)]:
         case [] | [Name("Treatment" | "contr.treatment")] | [Call("Treatment", (), ())]:
             return factor
+        case [Name("Sum" | "sum" | "contr.sum") | "contr.sum" | Call("Sum" | "contr.sum", (), ())]:
+            return replace(factor, sums_to_zero=True)
         case [Call("Treatment" | "contr.treatment") as contrast]:
             given = [*contrast.arguments, *(value for _, value in contrast.keywords)]
             if len(given) == 1:
                 return replace(factor, base=Labels.name(constant(given[0])))
-    raise ValueError("C takes only a base level, as in C(x, Treatment('b'))")
+    raise ValueError("C takes only a base level, as in C(x, Treatment('b')), or Sum")
 
 
 def _indicators(call: Call, grammar: Grammar) -> Factor:
@@ -86,6 +88,11 @@ def _indicators(call: Call, grammar: Grammar) -> Factor:
     return replace(factor, label=_label(call.arguments[0]), omitted=omitted, slope=slope)
 
 
+def _offset(call: Call, grammar: Grammar) -> Factor:
+    _options(call)
+    return Factor("", Apply(AS_NUMBER, (read_node(call.arguments[0], grammar),)), is_offset=True)
+
+
 def _label(tree: Tree) -> str:
     return tree.text if isinstance(tree, Name) else spell(tree)
 
@@ -96,4 +103,5 @@ _CALLS: dict[str, Callable[[Call, Grammar], Factor]] = {
     "as.factor": _factor,
     "relevel": _relevel,
     "i": _indicators,
+    "offset": _offset,
 }

@@ -12,19 +12,20 @@ import pyarrow as pa
 
 from gramian import _core
 from gramian._data.batches import Batch
-from gramian._data.design import Design
+from gramian._data.design import Array, Design
 from gramian._data.keys import sorted_keys
 from gramian._data.label_table import split, stacked
 from gramian._data.labels import Codes, Labels, Values, combinations, is_text, recoded, to_text
 from gramian._errors import warn
 from gramian._fitting.settings import Settings
+from gramian._formula.group_errors import Splitter, group_errors
 from gramian._formula.levels import Levels, SubtermCells
 from gramian._formula.recipe import Evaluated, Recipe
 from gramian._formula.refusals import check_bare_levels
 from gramian._formula.sums import sum_source
+from gramian._inference.choice import ErrorChoice
 from gramian._models.groups import GroupFits, fit_labelled
 from gramian._models.many import fit_options
-from gramian._readers.frames import FrameSource
 from gramian._readers.records import Records
 from gramian._readers.source import Source
 
@@ -70,10 +71,10 @@ class _Groups:
     keyless: int
 
     @staticmethod
-    def of(recipe: Recipe, threads: int, records: Records) -> _Groups:
+    def of(recipe: Recipe, by: Sequence[str], threads: int, records: Records) -> _Groups:
         """A batch is summed at once, unless its groups are so many that its rows take less room."""
         rows = recipe.rows(records)
-        codes, cells = combinations(_keys(recipe, records))
+        codes, cells = combinations(_keys(by, records))
         share = _Share(Levels.of(recipe, rows), cells, (rows, codes))
         counts = int(np.count_nonzero(rows.used)), int(np.count_nonzero(codes < 0))
         size = records.rows * (len(share.levels.keys) + 3)
@@ -117,8 +118,8 @@ class _Groups:
         return total
 
 
-def _keys(recipe: Recipe, records: Records) -> list[Labels]:
-    return [records.labels(name).used() for name in recipe.keys]
+def _keys(by: Sequence[str], records: Records) -> list[Labels]:
+    return [records.labels(name).used() for name in by]
 
 
 def _as_numbers(keys: Values) -> Values:
@@ -141,50 +142,68 @@ def _check_terms(recipe: Recipe) -> None:
             )
 
 
-def _check_rows(levels: Levels, rows: int, keyless: int, source: Source) -> None:
+def _check_rows(levels: Levels, by: Sequence[str], rows: int, keyless: int, source: Source) -> None:
     check_bare_levels(levels, rows, source)
     if not rows:
         if source.repeatable:  # A plain fit's pass finds the columns at fault.
             sum_source(levels.recipe, source).check_rows()
         raise ValueError("there are no rows to fit: each has a missing value or a weight of 0")
     if keyless:
-        keys = " or ".join(levels.recipe.keys)
+        keys = " or ".join(by)
         warn(f"{keyless:,} row{'s' * (keyless > 1)} without a value of {keys} fell in no group")
 
 
-def _fit_contrasts(levels: Levels, fit: Callable[[Levels], GroupFits]) -> GroupFits:
+def _contrasted(levels: Levels, fit: Callable[[Levels], GroupFits]) -> Levels:
     """All groups have the same columns, so a base level goes only if none of them needs it."""
-    return fit(levels.without_aliased_bases(lambda tried: int(fit(tried).rank.sum())))
+    return levels.without_aliased_bases(lambda tried: int(fit(tried).rank.sum()))
 
 
 def _fit_frame(
-    recipe: Recipe, source: FrameSource, settings: Settings, options: _core.FitOptions
+    recipe: Recipe,
+    by: tuple[str, ...],
+    source: Source,
+    settings: Settings,
+    options: _core.FitOptions,
 ) -> GroupFits:
     records = source.batch(recipe.kinds)
-    rows, keys = recipe.rows(records), _keys(recipe, records)
+    rows, keys = recipe.rows(records), _keys(by, records)
     levels = Levels.of(recipe, rows)
     keyless = np.logical_or.reduce([key.codes < 0 for key in keys])
-    _check_rows(levels, int(np.count_nonzero(rows.used)), int(np.count_nonzero(keyless)), source)
+    _check_rows(
+        levels, by, int(np.count_nonzero(rows.used)), int(np.count_nonzero(keyless)), source
+    )
     assert rows.y is not None
     y, weights = Design([rows.y]), None if rows.weights is None else Design([rows.weights])
 
     def fit(levels: Levels) -> GroupFits:
         batch = Batch(rows.design(recipe.subterms, levels.fitted), y, weights, levels.schema)
-        return fit_labelled(batch, keys, recipe.keys, settings, options)
+        return fit_labelled(batch, keys, by, settings, options)
 
-    return _fit_contrasts(levels, fit)
+    return fit(_contrasted(levels, fit))
 
 
-def fit_by(recipe: Recipe, source: Source, settings: Settings) -> GroupFits:
+def _with_errors(arrays: dict[str, Array], errors: Array, df: Array) -> dict[str, Array]:
+    """A coefficient that has no classical error gets no other."""
+    slopes, intercept = arrays["std_err"], arrays["intercept_std_err"]
+    first, rest = np.split(errors, [errors.shape[1] - slopes.shape[2]], axis=1)
+    if first.size:
+        intercept = np.where(np.isnan(intercept), np.nan, first)
+    slopes = np.where(np.isnan(slopes), np.nan, rest[:, None])
+    return arrays | {"std_err": slopes, "intercept_std_err": intercept, "df_errors": df}
+
+
+def fit_by(
+    recipe: Recipe, by: tuple[str, ...], source: Source, settings: Settings, choice: ErrorChoice
+) -> GroupFits:
     _check_terms(recipe)
     options = fit_options(settings, identified_only=True)
-    if isinstance(source, FrameSource):
-        return _fit_frame(recipe, source, settings, options)
+    if source.in_memory and not choice.option:
+        return _fit_frame(recipe, by, source, settings, options)
     threads = source.threads
     merge = partial(_Groups.merged, threads=threads)
-    groups = source.reduce(recipe.kinds, partial(_Groups.of, recipe, threads), merge)
+    groups = source.reduce(recipe.kinds, partial(_Groups.of, recipe, by, threads), merge)
     levels = groups.levels
-    _check_rows(levels, groups.rows, groups.keyless, source)
+    _check_rows(levels, by, groups.rows, groups.keyless, source)
     codes, cells = groups.grouped()
     keys, places = sorted_keys(list(map(_as_numbers, cells)) if source.has_text_files else cells)
     codes = codes if places is None else recoded(codes, places)
@@ -192,8 +211,14 @@ def fit_by(recipe: Recipe, source: Source, settings: Settings) -> GroupFits:
     def fit(levels: Levels) -> GroupFits:
         sums = groups.sums(codes, len(keys), levels.fitted, settings.threads)
         arrays = sums.fit(options, settings.threads)
-        return GroupFits(arrays, levels.schema, settings, keys, recipe.keys)
+        return GroupFits(arrays, levels.schema, settings, keys, by)
 
-    fits = _fit_contrasts(levels, fit)
+    fits = fit(levels := _contrasted(levels, fit))
     fits._report_lost_digits()
+    if choice.option:
+        ordered = cells if places is None else [own.take(np.argsort(places)) for own in cells]
+        errors = group_errors(
+            Splitter(levels, by, ordered, choice.cluster), source, settings, choice
+        )
+        fits = GroupFits(_with_errors(fits._arrays, *errors), levels.schema, settings, keys, by)
     return fits

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from gramian._errors import listed
 from gramian._formula.coding import name_of
 from gramian._formula.expression import Compare, Expand
@@ -12,7 +14,7 @@ from gramian._formula.sums import Sums
 
 def _terms(recipe: Recipe) -> set[str]:
     formula = recipe.formula
-    names = set(map(name_of, formula.terms))
+    names = {*map(name_of, formula.terms), *(offset.name for offset in formula.offsets)}
     names |= {f"{name_of(term)} as instrumented" for term in formula.instrumented}
     names |= {f"{name_of(term)} as an instrument" for term in formula.instruments}
     return names | {"Intercept"} if formula.intercept else names
@@ -52,6 +54,9 @@ def _difference(ours: Recipe, theirs: Recipe) -> str | None:
             )
         if isinstance(node, Compare) and _known(ours, node) != _known(theirs, node):
             return f"{node.key} has another time zone or order of levels in each; use partial_fit"
+    for factor in ours.formula.factors:
+        if factor.sums_to_zero and ours.learned[factor.name] != theirs.learned[factor.name]:
+            return f"{factor.name} has other levels in each; fit all the rows at once"
     if ours.bases != theirs.bases or (ours.bases and _codings(ours) != _codings(theirs)):
         return "one is too wide to change its base levels; add rows with partial_fit"
     return None
@@ -67,7 +72,12 @@ def aligned(sums: Sums, recipe: Recipe) -> Sums:
         zip((subterm.names for subterm in levels.recipe.subterms), levels.cells, strict=True)
     )
     ordered = [cells[subterm.names] for subterm in recipe.subterms]
-    moved = Levels(recipe, ordered, levels.orderings, spellings=levels.spellings)
+    moved = Levels(
+        replace(recipe, where=levels.recipe.where),
+        ordered,
+        levels.orderings,
+        spellings=levels.spellings,
+    )
     return Sums(
         moved, sums.accumulator.select(levels.positions(recipe, moved.summed)), sums.skipped
     )

@@ -13,6 +13,7 @@ from gramian._fitting import storage
 from gramian._fitting.migrations import pickled_as
 from gramian._fitting.state import Fit, state_of
 from gramian._formula import rereading, saving
+from gramian._formula.derived import NoMatchError, derived
 from gramian._formula.estimate import Estimate, summary_of
 from gramian._formula.merging import aligned
 from gramian._formula.recipe import Recipe
@@ -184,8 +185,14 @@ class FormulaModel(base.Model, Publishable):
         """Adds rows, which may bring new levels. Centres and knots stay as they were learned."""
         estimate = self._estimate.whole
         estimate.check_extensible()
+        recipe = estimate.sums.levels.recipe.without_keys()
         source = open_source(data, csv, progress, estimate.fit.settings.threads)
-        return self._extend(sum_source(estimate.sums.levels.recipe.without_keys(), source))
+        source = derived(source, recipe.formula.variables, recipe.where, recipe.weights)
+        try:
+            return self._extend(sum_source(recipe, source))
+        except NoMatchError:
+            warn(f"no rows were added: {recipe.where} holds in none")
+            return self
 
     @printable_errors
     def merge(self, other: FormulaModel, *, allow_repeats: bool = False) -> FormulaModel:
@@ -233,7 +240,7 @@ class FormulaModel(base.Model, Publishable):
     ) -> Iterator[tuple[Source, Recipe]]:
         """Rows with their response. If they must be the `fitted` ones, with its keys too."""
         estimate = self._estimate.whole if fitted or data is None else self._estimate
-        source, recipe = self._open(data, csv, method), estimate.sums.levels.recipe
+        source, recipe = self._open(data, csv, method, fitted), estimate.sums.levels.recipe
         if data is None:
             with rereading.blaming_a_change():
                 yield source, recipe
@@ -250,10 +257,17 @@ class FormulaModel(base.Model, Publishable):
                 rereading.check_rows(self._estimate, *rows)
             return rows
 
-    def _open(self, data: Any, csv: dict[str, Any], method: str = "predict") -> Source:
-        """The data, or without any the fitted rows."""
+    def _open(
+        self, data: Any, csv: dict[str, Any], method: str = "predict", fitted: bool = False
+    ) -> Source:
+        """The data, or without any the fitted rows. If it must hold those, `where` applies."""
         if data is not None:
-            return open_source(data, csv, threads=self._fitted().settings.threads)
+            recipe = self._estimate.sums.levels.recipe
+            source = open_source(data, csv, threads=self._fitted().settings.threads)
+            where, clusters = (
+                (recipe.where, self._estimate.errors.choice.cluster) if fitted else (None, ())
+            )
+            return derived(source, list(recipe.predictors), where, recipe.weights, clusters)
         if csv:
             raise TypeError(f"{method}() got an unexpected keyword argument {next(iter(csv))!r}")
         if self._source is None:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from gramian._errors import printable_errors
 from gramian._fitting.settings import checked
 from gramian._formula import require_tables
+from gramian._formula.spellings import check_call
 
 
 @printable_errors
@@ -20,6 +22,7 @@ def ols(
     by: str | Sequence[str] | None = None,
     progress: bool | None = None,
     *,
+    where: str | None = None,
     time: str | None = None,
     unit: str | None = None,
     lags: int | None = None,
@@ -40,12 +43,14 @@ def ols(
     ----------
     data : a pandas, polars, Arrow or Dask frame, a dict of columns, an Arrow stream, or a path,
         glob, folder or list of CSV, Parquet, Arrow, Excel, Stata, SPSS or SAS files.
-    weights : the name of a column of weights.
+    weights : the name of a column of weights, or an expression such as "1 / variance".
     cov : "classical", "HC0" to "HC3", "HAC" (Newey–West) or "DK" (Driscoll–Kraay). All but the
         first read the data a second time.
-    cluster : the name of a column, or of two, whose rows' errors may be correlated.
+    cluster : the name of a column, or of two, whose rows' errors may be correlated. "a:b" is
+        each combination of two columns.
     by : the name of a column, or several; fits one regression for each of its values.
     progress : whether to show a bar. None shows one for long work at a terminal.
+    where : a condition, such as "year >= 2000"; the fit and its results see only those rows.
     time : for "HAC" and "DK", the name of a column of whole numbers or dates, in any order.
     unit : for "HAC" in a panel, the name of the column within whose values errors are correlated.
     lags : how many periods apart errors may be correlated; by default the periods' fourth root.
@@ -53,16 +58,15 @@ def ols(
     **csv : `sep`, `decimal`, `skip`, `nrows`, `encoding`, `na`, `date_format`, `totals` and
         `sheet`. A file that needs one of them is refused with a message that names it.
     """
-    if not isinstance(formula, str):
-        raise TypeError(
-            f"the formula must be text, such as 'y ~ x', not a {type(formula).__name__}"
-        )
+    check_call(formula, data, csv)
     settings = checked(True, alpha, l1, positive, "drop", "drop", weight_kind, n_jobs)
     require_tables()
     from gramian._formula.absorbing import absorb
+    from gramian._formula.derived import derived
     from gramian._formula.estimate import Estimate
     from gramian._formula.grouping import fit_by
     from gramian._formula.model import FormulaModel
+    from gramian._formula.parse import variables
     from gramian._formula.planning import plan
     from gramian._formula.refusals import check_bare_levels
     from gramian._formula.sums import sum_source
@@ -75,18 +79,18 @@ def ols(
     weights, groups = column_name("weights", weights), column_names("by", by)
     choice = ErrorChoice.of(cov, cluster, time, unit, lags)
     robust, penalty = choice.option, penalty_of(settings)
-    if groups and (robust or penalty):
-        raise ValueError(
-            f"by gives least squares with classical errors, so it cannot take {robust or penalty}"
-        )
+    if groups and (penalty or choice.time):
+        raise ValueError(f"by cannot take {penalty or robust}; fit a single group with where=")
     if robust and penalty:
         raise ValueError(f"a fit with {penalty} has no standard errors, so it cannot take {robust}")
 
     # What the formula's columns are and hold, and what terms such as poly() learn from them.
     source = open_source(data, csv, progress, settings.threads)
+    source = derived(source, variables(formula), where, weights, choice.cluster)
     if robust:
         source.check_repeatable(robust)
-    recipe = plan(formula, source, weights, choice.keys or groups, choice.time)
+    recipe = plan(formula, source, weights, (*groups, *choice.keys), choice.time)
+    recipe = replace(recipe, where=where)
     settings = settings._replace(fit_intercept=recipe.formula.fits_intercept)
     if recipe.formula.effects and (groups or penalty):
         raise ValueError(
@@ -97,7 +101,7 @@ def ols(
         raise ValueError(f"a fit with instruments cannot take {penalty or 'by'}")
     check_errors(recipe.formula, choice)
     if groups:
-        return fit_by(recipe, source, settings)
+        return fit_by(recipe, groups, source, settings, choice)
 
     # Instruments are summed as further columns, and both stages are solved from those sums.
     rows = source

@@ -37,6 +37,8 @@ class Formula:
     instrumented: tuple[Term, ...] = ()
     """The d of `d ~ z`. The `terms` end with these, and then with the `instruments`."""
     instruments: tuple[Term, ...] = ()
+    offsets: tuple[Factor, ...] = ()
+    """Terms whose coefficient is 1. What is fitted is the response less their sum."""
 
     @property
     def fits_intercept(self) -> bool:
@@ -55,7 +57,7 @@ class Formula:
     @cached_property
     def every_factor(self) -> list[Factor]:
         """The response first."""
-        return [self.response, *self.factors, *self.effect_factors]
+        return [self.response, *self.factors, *self.effect_factors, *self.offsets]
 
     @cached_property
     def variables(self) -> list[str]:
@@ -249,6 +251,7 @@ def _explaining(text: str) -> Iterator[None]:
         yield
     except (SyntaxError, RecursionError) as error:
         reason = error.msg if isinstance(error, SyntaxError) else "it is nested too deeply"
+        reason += "; a formula needs a ~, as in 'y ~ x + z'" * ("~" not in text)
         raise ValueError(f"cannot read the formula {text!r}: {reason}") from None
 
 
@@ -375,7 +378,14 @@ def formula_of(text: str, tokens: Sequence[str], dot: tuple[str, ...], grammar: 
         terms += stage[0] + stage[1]
     # Effects span a constant, so categories lose their base levels as they do beside an intercept.
     intercept |= bool(effects)
-    return Formula(text, dot, response, terms, intercept, grammar.version, effects, *stage)
+    offsets = tuple(term[0] for term in terms if len(term) == 1 and term[0].is_offset)
+    terms = tuple(term for term in terms if len(term) > 1 or not term[0].is_offset)
+    others = [(response,), *terms, *effects, *stage[0], *stage[1]]
+    if misplaced := [factor.name for term in others for factor in term if factor.is_offset]:
+        raise ValueError(f"{misplaced[0]} must be a term of its own, as in y ~ x + offset(z)")
+    return Formula(
+        text, dot, response, terms, intercept, grammar.version, effects, stage[0], stage[1], offsets
+    )
 
 
 @lru_cache(maxsize=64)

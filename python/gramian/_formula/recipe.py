@@ -262,13 +262,16 @@ class Recipe:
             weights = self.weights_of(records)
             used = complete & (weights != 0)
         values = {f.name: self._evaluate(f, records, used) for f in self.formula.factors}
+        offsets = [self._evaluate(f, records, used) for f in self.formula.offsets]
+        offset = np.sum(np.asarray(offsets), axis=0) if offsets else None
         if fitting:
             response = self.formula.response
             y = evaluate_stored(response.node, records, self.learned)
             y = self._finite(response, y, records, used)
+            y = y if offset is None else y - offset
             y = y if complete.all() else np.where(complete, y, np.nan)
         effects: dict[str, Any] = {f.name: self._evaluate(f, records, used) for f in absorbed}
-        return Evaluated(values, y, weights, used, records.place, effects, records.skipped)
+        return Evaluated(values, y, weights, used, records.place, effects, records.skipped, offset)
 
     def _complete(self, records: Records, *, fitting: bool) -> Array:
         """The rows that have all they need. `a | b` does not need b where a holds."""

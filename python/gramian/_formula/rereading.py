@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from gramian._errors import listed
+from gramian._formula.derived import derived
 from gramian._formula.estimate import Estimate
 from gramian._formula.recipe import Recipe
 from gramian._formula.sums import sum_source
@@ -95,6 +96,7 @@ def with_errors(
         )
     if estimate.effects:
         source.check_repeatable(choice.option)
+    source = derived(source, list(recipe.kinds), clusters=choice.cluster)
     keyed = with_keys(recipe, source, choice)
     both = replace(keyed, keys=tuple(dict.fromkeys([*keyed.keys, *recipe.keys])))
     try:

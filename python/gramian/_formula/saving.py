@@ -32,6 +32,7 @@ def describe(estimate: Estimate) -> dict[str, Any]:
         "dot": recipe.formula.dot,
         "kinds": list(recipe.kinds.items()),
         "weights": recipe.weights,
+        "where": recipe.where,
         "learned": list(recipe.learned.items()),
         "zones": list(recipe.zones.items()),
         "bases": list(recipe.bases.items()),
@@ -69,6 +70,7 @@ def restore(fit: Fit, described: Mapping[str, Any]) -> Estimate:
         dict(described["learned"]),
         bases=dict(described.get("bases", ())),
         zones=dict(described.get("zones", ())),
+        where=described.get("where"),
     )
     orderings = {
         o["factor"]: Ordering(frozenset(map(tuple, o["declared"])), o["numeric"], o["real"])

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import argparse
+import shlex
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NoReturn
 
 from gramian import _core
+from gramian._inference.choice import cov_named
 from gramian._inference.factoring import checked_level
+from gramian._text import printable
 from gramian.cli import _commands
 
 _FIT_EXAMPLES = """\
@@ -21,6 +24,12 @@ examples:
 In a formula, a:b is an interaction, a*b is a + b + a:b, C(x) makes numbers categories,
 I(...) holds arithmetic, 0 removes the intercept, . is every other column, and `backticks`
 quote a name with spaces (put single quotes around such a formula in the shell)."""
+
+_OTHER_OPTIONS = {
+    **dict.fromkeys(("--vcov", "--cov-type", "--vce", "--robust"), "--cov HC1, or --cluster firm"),
+    **dict.fromkeys(("--subset", "--if"), '--where "year >= 2000"'),
+    "--absorb": 'the effects as in "y ~ x | firm"',
+}
 
 
 class _CommandLine(argparse.ArgumentParser):
@@ -42,6 +51,26 @@ def _level(text: str) -> float:
         return checked_level(float(text))
     except ValueError as error:
         raise argparse.ArgumentTypeError(str(error).replace("level=", "--level ")) from None
+
+
+def _cov(text: str) -> object:
+    try:
+        return cov_named(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def _check_order(parser: argparse.ArgumentParser, options: argparse.Namespace) -> None:
+    """The formula, or the model, comes before the data."""
+    if "~" not in (first := getattr(options, "formula", "~")):
+        command, found = "fit", [a for a in options.data if "~" in a and not Path(a).exists()]
+    elif not (first := getattr(options, "model", ".gram")).endswith(".gram"):
+        command, found = "predict", [a for a in options.data if a.endswith(".gram")]
+    else:
+        return
+    if found:
+        words = ["gramian", command, found[0], first, *(a for a in options.data if a != found[0])]
+        parser.error(f"the data comes last: write {printable(shlex.join(words))}")
 
 
 def _add_data(parser: argparse.ArgumentParser) -> None:
@@ -85,7 +114,8 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("formula", metavar="FORMULA", help='such as "y ~ x + group"')
     _add_data(parser)
-    add("--weights", metavar="COLUMN", help="weigh each row by this column")
+    add("--where", metavar="CONDITION", help='fit only these rows, such as "year >= 2000"')
+    add("--weights", metavar="COLUMN", help="weigh each row by this column, or expression")
     add(
         "--weight-kind",
         choices=["precision", "frequency"],
@@ -94,6 +124,7 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     )
     add(
         "--cov",
+        type=_cov,
         choices=["classical", "HC0", "HC1", "HC2", "HC3", "HAC", "DK"],
         default="classical",
         help="the kind of errors (default: classical); HAC is Newey-West, DK is Driscoll-Kraay",
@@ -128,6 +159,13 @@ def _add_predict(parser: argparse.ArgumentParser) -> None:
         "--interval",
         choices=["prediction", "confidence"],
         help="add the bounds for a new observation, or for the mean",
+    )
+    parser.add_argument(
+        "--keep",
+        action="append",
+        default=[],
+        metavar="COLUMN",
+        help="print this column before the prediction; may be repeated",
     )
     _add_report(parser, tables=False)
 
@@ -185,6 +223,8 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     files = getattr(options, "data", getattr(options, "models", None))
     for argument in rest:
         if files is None or (argument.startswith("-") and argument != "-"):
-            parser.error(f"unknown argument {argument}")
+            cure = _OTHER_OPTIONS.get(argument.partition("=")[0])
+            parser.error(f"unknown argument {argument}" + (f"; write {cure}" if cure else ""))
         files.append(argument)
+    _check_order(parser, options)
     return options

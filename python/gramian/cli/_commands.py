@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -25,6 +25,9 @@ from gramian.cli._output import (
     print_summaries,
     print_table,
 )
+
+if TYPE_CHECKING:
+    from gramian._readers.source import Source
 
 
 def _data(options: Namespace) -> list[str]:
@@ -50,7 +53,7 @@ def fit(options: Namespace) -> None:
     if options.save and options.plot and options.save.resolve() == options.plot.resolve():
         raise ValueError(f"--save and --plot both name {options.plot}; give them a file each")
     errors = ("cov", "cluster", "time", "unit", "lags")
-    names = ("weights", "weight_kind", *errors, "by", "alpha", "l1", "positive", "totals")
+    names = ("where", "weights", "weight_kind", *errors, "by", "alpha", "l1", "positive", "totals")
     model = gramian.ols(options.formula, _data(options), **_keywords(options, *names))
     if options.by:
         print_groups(model, options)
@@ -62,21 +65,31 @@ def fit(options: Namespace) -> None:
         model.plot().savefig(options.plot)
 
 
-def _regressor_rows(fit: Fit, options: Namespace) -> Iterator[Batch]:
+def _regressor_rows(fit: Fit, source: Source) -> Iterator[Batch]:
     """A Regressor's features are plain columns, matched by name as a formula's are."""
-    from gramian._readers.opening import open_source
-
     names = fit.schema.feature_names()
-    source = open_source(_data(options), _keywords(options))
     kinds = {n: "number" if kind == "label" else kind for n, kind in source.kinds(names).items()}
     for records in source.batches(kinds, every_row=True):
         x = Design(np.asarray(records.columns[name]) for name in names)
         yield Batch(x, Design([], rows=x.rows), None, fit.schema, origin=records.place.start)
 
 
+def _kept_rows(source: Source, names: Sequence[str]) -> Iterator[tuple[Any, ...]]:
+    """Each row's values of these columns, None where missing. They are read apart from the model's
+    columns, as labels, so that a date or a code is printed as it was written."""
+    for records in source.batches(dict.fromkeys(names, "label"), every_row=True):
+        columns = []
+        for labels in map(records.labels, names):
+            values = [*labels.values.to_pylist(), None]
+            columns.append([values[code] for code in labels.codes.tolist()])
+        yield from zip(*columns, strict=True)
+
+
 def predict(options: Namespace) -> None:
     """Print a saved model's prediction for each row, as CSV."""
     require_tables()
+    from gramian._readers.opening import open_source
+
     model = gramian.load(options.model)
     fit = model._fitted()
     fit = Fit(fit.counts, fit.schema, fit.settings._replace(missing="drop"), fit.solution)
@@ -85,7 +98,7 @@ def predict(options: Namespace) -> None:
         header = [f"{column} of {y}" for y in fit.schema.response_names() for column in header]
     covariances: list[_core.Covariance] = []
     if isinstance(model, gramian.Regressor):
-        batches = _regressor_rows(fit, options)
+        batches = _regressor_rows(fit, source := open_source(_data(options), _keywords(options)))
     else:
         estimate, source = model._estimate, model._open(_data(options), _keywords(options))
         if options.interval:
@@ -99,7 +112,11 @@ def predict(options: Namespace) -> None:
     def predicted(batch: Batch) -> Floats:
         return np.dstack([part(batch) for part in parts])
 
-    print_rows(header, (batch.by_row(predicted, (len(header),)) for batch in batches), options)
+    keep = list(dict.fromkeys(options.keep))
+    if taken := set(keep) & set(header):
+        raise ValueError(f"the output has a column {min(taken)!r} of its own; rename the data's")
+    pieces = (batch.by_row(predicted, (len(header),)) for batch in batches)
+    print_rows([*keep, *header], pieces, _kept_rows(source, keep) if keep else None, options)
 
 
 def show(options: Namespace) -> None:

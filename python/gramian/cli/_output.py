@@ -20,6 +20,7 @@ from gramian._text import Table, plain, printable
 
 # What a spreadsheet would run. Text that has its own ' gets one more, so that keys stay distinct.
 _FORMULA = re.compile(r"'*([\t\r]|\s*[-+=@－＋＝＠])")
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 # Spreadsheets split at semicolons and tabs too, and some readers end lines at other characters.
 _SEPARATORS = re.compile(r'[,;"\x00-\x1f\x85\u2028\u2029]')
 # Bounds the memory of a table's text.
@@ -151,19 +152,36 @@ def _print_frame(frame: Any) -> None:
         _print_csv(zip(*(_cells(column) for _, column in rows.items()), strict=True))
 
 
-def print_rows(header: Sequence[str], pieces: Iterator[Floats], options: Namespace) -> None:
-    """As CSV, or as one JSON object a line. Nothing is printed before the first rows are good."""
+def _kept_cell(value: Any) -> str:
+    """A number that a file held as text is no formula, whatever its sign."""
+    return "" if value is None else str(value) if _NUMBER.fullmatch(str(value)) else _cell(value)
+
+
+def print_rows(
+    header: Sequence[str],
+    pieces: Iterator[Floats],
+    kept: Iterator[tuple[Any, ...]] | None,
+    options: Namespace,
+) -> None:
+    """As CSV, or as one JSON object a line, each row after its `kept` values. Nothing is printed
+    before the first rows are good."""
     import pyarrow as pa
     import pyarrow.csv
 
-    first = list(islice(pieces, 1))
+    pairs = ((piece, list(islice(kept, len(piece))) if kept else []) for piece in pieces)
+    first = list(islice(pairs, 1))
     if not options.json:
         _print_csv([map(_cell, header)])
-    for piece in chain(first, pieces):
+    for piece, leading in chain(first, pairs):
         if options.json:
-            rows = (dict(zip(header, row, strict=True)) for row in _plain(piece))
-            sys.stdout.writelines(json.dumps(row) + "\n" for row in rows)
+            for own, row in zip(leading or [()] * len(piece), _plain(piece), strict=True):
+                print(json.dumps(dict(zip(header, [*own, *row], strict=True)), default=str))
+            continue
+        text, bare = io.BytesIO(), pyarrow.csv.WriteOptions(include_header=False)
+        pyarrow.csv.write_csv(pa.table(list(piece.T), names=header[-piece.shape[1] :]), text, bare)
+        numbers = text.getvalue().decode().replace("nan", "NaN")
+        if leading:
+            rows = zip(leading, numbers.splitlines(), strict=True)
+            _print_csv([*map(_kept_cell, own), line] for own, line in rows)
         else:
-            text, bare = io.BytesIO(), pyarrow.csv.WriteOptions(include_header=False)
-            pyarrow.csv.write_csv(pa.table(list(piece.T), names=header), text, bare)
-            sys.stdout.write(text.getvalue().decode().replace("nan", "NaN"))
+            sys.stdout.write(numbers)

@@ -114,7 +114,7 @@ def test_the_summary_states_the_unit_of_dates_and_names_a_factor_that_never_vari
         ({"cluster": ["street", "rooms", "id"]}, "at most 2"),
         ({"weights": HOUSES.weight}, "name of a column"),
         ({"weights": "district"}, "holds text"),
-        ({"by": "heating", "cov": "HC1"}, "cannot take cov='HC1'"),
+        ({"by": "heating", "alpha": 1}, "cannot take alpha=1"),
         ({"alpha": 1, "cluster": "street"}, "no standard errors"),
         ({"weight": "weight"}, "unexpected keyword argument 'weight'"),
     ],

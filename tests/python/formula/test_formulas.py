@@ -188,7 +188,7 @@ def test_categories_are_never_expanded():
         ("price ~ floor area", "backticks"),
         ("price ~ (area", "cannot read the formula"),
         ("price ~ C(district, Treatment('west'))", "no level 'west'"),
-        ("price ~ C(district, Sum)", "only a base level"),
+        ("price ~ C(district, Helmert)", "only a base level"),
         ("price ~ poly(rooms, 4)", "more than 4 distinct"),
         ("price ~ log(poly(area, 2))", "must stand alone"),
         ("poly(price, 2) ~ area", "one column of numbers"),
