@@ -74,7 +74,7 @@ class Regressor(ArrayModel):
             self._fit = batch if fit is None else fit.extended(batch)
         return self
 
-    def merge(self, other: Regressor, *, allow_repeats: bool = False) -> Regressor:
+    def merge(self, other: ArrayModel, *, allow_repeats: bool = False) -> Regressor:
         """Adds the rows that `other` has seen. This model's parameters apply to them all.
 
         A model whose rows are here already is refused, unless `allow_repeats`.
