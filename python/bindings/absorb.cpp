@@ -53,7 +53,8 @@ EffectGraph graph_of(const Codes& arrays, const std::vector<Index>& levels,
 }
 
 /// It empties the list, so that each table is freed once it has been copied.
-py::tuple solve_effects(EffectGraph& graph, py::list tables, py::handle squares, int threads) {
+py::tuple solve_effects(EffectGraph& graph, const py::list& tables, py::handle squares,
+                        int threads) {
   LevelSums sums{{}, vector_of<double>(squares), {}};
   while (!tables.empty()) sums.sums.push_back(vector_of<double>(tables.attr("pop")(0)));
   Effects found = run(min_work_to_release, threads, [&](const Execution& execution) {

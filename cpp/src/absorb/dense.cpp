@@ -1,6 +1,7 @@
 // What needs a dense factor of the reduced matrix S: its exact rank, and the dummies' leverage.
 #include <cmath>
 #include <limits>
+#include <memory>
 #include <stdexcept>
 #include <string>
 
@@ -20,7 +21,8 @@ constexpr double most_condition = 1e8;
 struct DenseFactor {
   DenseFactor(const Groups& groups, const Execution& execution) : places(groups.node_count(), -1) {
     const SparseRows s =
-        reduced_matrix(groups, std::numeric_limits<Index>::max(), HUGE_VAL, execution).value();
+        reduced_matrix(groups, std::numeric_limits<Index>::max(), HUGE_VAL, execution)
+            .value_or(SparseRows{});  // Without limits, there always is one.
     for (Index a = 0; a < groups.node_count(); ++a) {
       for (Index e = s.starts[a]; e < s.starts[a + 1]; ++e) {
         if (s.columns[e] != a || !(s.values[e] > 0)) continue;
@@ -37,7 +39,7 @@ struct DenseFactor {
       }
     }
     const auto entry = [&](Index i, Index j) { return lower[packed(i, j)]; };
-    if (size > 0) factor.emplace(size, entry, least_pivot, execution);
+    if (size > 0) factor = std::make_unique<const Cholesky>(size, entry, least_pivot, execution);
   }
 
   [[nodiscard]] Index rank() const {
@@ -49,7 +51,7 @@ struct DenseFactor {
   Index size = 0;
   std::vector<Index> places;
   std::vector<double> scales;
-  std::optional<Cholesky> factor;
+  std::unique_ptr<const Cholesky> factor;  ///< Null if no node is left.
 };
 
 /// A generalised inverse of S, by rows. It has a last row and column of zeros.

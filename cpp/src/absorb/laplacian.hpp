@@ -53,12 +53,12 @@ class DisjointSets {
 /// round takes those above a threshold, and the next lowers it. for_edges(visit) calls
 /// visit(a, b, weight) until that returns false.
 template <class ForEdges>
-void span_graph(Index nodes, Index present, double threshold, ForEdges for_edges,
+void span_graph(Index nodes, Index present, double threshold, const ForEdges& for_edges,
                 std::vector<Edge>& tree) {
   constexpr double step = 16;  // More takes fewer rounds, and lighter edges.
   DisjointSets sets(nodes);
-  for (double heaviest_left = 1; heaviest_left > 0 && present > 1;
-       threshold = heaviest_left / step) {
+  double heaviest_left = 1;
+  while (heaviest_left > 0 && present > 1) {
     heaviest_left = 0;
     for_edges([&](Node a, Node b, double weight) {
       if (sets.find(a) == sets.find(b)) return true;
@@ -70,6 +70,7 @@ void span_graph(Index nodes, Index present, double threshold, ForEdges for_edges
       tree.push_back({a, b, weight});
       return --present > 1;
     });
+    threshold = heaviest_left / step;
   }
 }
 

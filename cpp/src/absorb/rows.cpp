@@ -157,6 +157,7 @@ LevelSums sum_by_level(const Columns& x, const Columns& y, const EffectCodes& co
   const auto sum = [&](DenseRows& rows, Index from, Index to) {
     LevelSums part{{}, std::vector<double>(width), {}};
     std::vector<double*> tables;
+    tables.reserve(levels.size());
     for (const Index count : levels)
       tables.push_back(part.sums.emplace_back(zeros(count * width)).data());
     for_blocks(from, to, [&](Index first, Index count) {

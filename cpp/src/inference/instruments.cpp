@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <optional>
 #include <string>
 #include <tuple>
 
@@ -155,9 +154,9 @@ struct TwoStage::Stages {
     if (squares.high > 0)
       set_entry(problem.state, last, last, entry(problem.state, last, last) + squares);
     problem.options.absorbed.tss = options.absorbed.tss;
-    projected.emplace(problem.state);
+    projected = std::make_unique<const Accumulator>(problem.state);
     projected_options = problem.options;
-    second.emplace(*projected, projected_options);
+    second = std::make_unique<const Inference>(*projected, projected_options);
 
     std::vector<double> rss = second->equations().rss;
     for (Index j = 0; j < instrumented; ++j) {
@@ -194,9 +193,9 @@ struct TwoStage::Stages {
   Inference first;
   std::vector<Index> redundant;
   Design fitted;
-  std::optional<Accumulator> projected;
+  std::unique_ptr<const Accumulator> projected;
   InferenceOptions projected_options;
-  std::optional<Inference> second;
+  std::unique_ptr<const Inference> second;
   /// The first stage's. The second stage's columns lie in its span, so one meat serves both.
   Bread bread;
   std::unique_ptr<const Equations> equations;

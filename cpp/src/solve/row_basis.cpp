@@ -247,6 +247,7 @@ std::vector<double> Pivoted::left_out(double alpha, const Execution& execution) 
   const Ldlt factored = factor(alpha, execution);
   std::vector<DDVector> coordinates;
   std::vector<DDVector> z;
+  z.reserve(data_.responses.size());
   for (const DDVector& y : data_.responses) {
     z.push_back(solved(factored, coordinates.emplace_back(basis_.coordinates(y))));
   }

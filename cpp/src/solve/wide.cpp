@@ -107,6 +107,7 @@ std::vector<double> fold_errors(const WideRows& data, const Fold& fold,
   const WideRows own(data.x, data.y, rows, data.intercept);
   WideSolver solver(own, options);
   std::vector<Index> numbers;
+  numbers.reserve(test.rows.size());
   for (const Index i : test.rows) numbers.push_back(data.present.numbers[i]);
   Selection tested(data.x, data.y, rows.weights);
   tested.choose(numbers.data(), held);

@@ -58,6 +58,7 @@ class Refinement {
  private:
   [[nodiscard]] std::vector<double*> coefs() const {
     std::vector<double*> starts;
+    starts.reserve(targets_.size());
     for (const Index t : targets_) starts.push_back(fit_.coef.data() + t * fit_.features);
     return starts;
   }

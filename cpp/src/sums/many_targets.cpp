@@ -63,7 +63,7 @@ class ManyTargets {
       const TargetJudge judge(sums_, options_.whole ? Scope::whole : Scope::part,
                               options_.execution);
       if (!judge.hopeless()) {
-        gram_.emplace(gram_from(sums_), shared_);
+        gram_ = std::make_unique<SquareGram>(gram_from(sums_), shared_);
         rest = in_groups(numbers(0, targets_.size()), plain_group, 1,
                          [&](const Chosen& group, const Execution& own) {
                            return sum_plainly(judge, group, own);
@@ -91,7 +91,7 @@ class ManyTargets {
     const double cycles =
         cost * static_cast<double>(x_.rows()) * static_cast<double>(count * (shared_ + 24)) / 16;
     int threads = threads_for(execution, x_.rows() + groups, cycles);
-    if (groups < 2 * threads && x_.rows() > 16 * (shared_ + group)) threads = 1;
+    if (groups < Index{2} * threads && x_.rows() > 16 * (shared_ + group)) threads = 1;
     threads = static_cast<int>(std::clamp<Index>(groups, 1, threads));
     std::vector<Chosen> left(groups);
     parallel_for(groups, threads, execution, [&](Index k, int thread) {
@@ -276,7 +276,7 @@ class ManyTargets {
   Targets targets_;
   Index shared_;  ///< The columns of [1, X].
   State sums_;
-  std::optional<SquareGram> gram_;
+  std::unique_ptr<SquareGram> gram_;
 };
 
 }  // namespace
