@@ -32,6 +32,10 @@ class Engine(ABC):
     def map(self, task: Callable[[Any], Any], shape: tuple[int, ...]) -> Any:
         """The tasks' results end to end, lazily if remote. Each has floats of `shape` a row."""
 
+    def naming(self, name: str) -> Engine:  # noqa: ARG002
+        """The engine whose `map` gives its result this name, if it returns a frame."""
+        return self
+
 
 class RemoteEngine(Engine):
     """Its partitions are tuples: some rows of the data, and the same rows of each other input."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import pickle
 from collections.abc import Callable, Iterator, Sequence
+from copy import copy
 from functools import partial
 from itertools import chain, groupby
 from typing import Any, NamedTuple, TypeAlias
@@ -57,6 +58,7 @@ class Spark(RemoteEngine):
         self._columns = tuple(range(len(frame.columns)) if columns is None else columns)
         self._names = [frame.columns[j] for j in self._columns]
         self._checksums = {} if checksums is None else checksums
+        self._result = "prediction"
 
     def specimen(self) -> Any:
         zone = self._frame.sparkSession.conf.get("spark.sql.session.timeZone")
@@ -65,6 +67,11 @@ class Spark(RemoteEngine):
 
     def select(self, columns: Sequence[int]) -> Spark:
         return Spark(self._frame, [self._columns[j] for j in columns], self._checksums)
+
+    def naming(self, name: str) -> Spark:
+        named = copy(self)
+        named._result = name
+        return named
 
     def __iter__(self) -> Iterator[Any]:
         packed = self._in_use().mapInArrow(_on_worker(partial(_pack, self._names)), _RESULTS)
@@ -99,7 +106,7 @@ class Spark(RemoteEngine):
 
     def map(self, task: Callable[[Any], Any], shape: tuple[int, ...]) -> Any:
         """The frame with the results as further columns, null where they are NaN."""
-        names = ["lower", "upper"] if shape else ["prediction"]
+        names = ["lower", "upper"] if shape else [self._result]
         if taken := [column for column in self._frame.columns if column.lower() in names]:
             raise ValueError(f"the frame already has a column {taken[0]!r}; drop or rename it")
         added = [types.StructField(name, types.DoubleType()) for name in names]

@@ -47,7 +47,7 @@ def residuals(fit: Fit, rows: Batches, lazily: bool = True) -> Any:
     shape = fit.schema.target_shape
     of_batch = partial(_residuals, fit.for_pass(rows), shape)
     if lazily:
-        return Pass.map(rows, of_batch, shape)
+        return Pass(rows.engine.naming("residual"), rows.read).map(of_batch, shape)
     return end_to_end(Pass.reduce(rows, lambda batch: [of_batch(batch)], operator.add), shape)
 
 

@@ -74,6 +74,9 @@ def test_the_fit_is_that_of_statsmodels(houses):
     [
         (FORMULA, {"cluster": ["street", "rooms"], "weights": "weight"}),
         ("price ~ center(area) + C(rooms) + garden", {"na": 12}),
+        ("price ~ area + heating | street + district", {"cluster": "rooms", "weights": "weight"}),
+        ("price ~ heating | area ~ offer + rooms", {"cov": "HC1"}),
+        ("price ~ rooms | street:district | area ~ offer", {"cov": "DK", "time": "street"}),
     ],
 )
 def test_the_fit_is_the_local_one(houses, formula, options):
@@ -101,6 +104,13 @@ def test_predictions_are_a_lazy_column(houses):
     assert_allclose(rows["upper"].to_numpy(), model.predict_interval(rows)[:, 1], rtol=1e-12)
     with pytest.raises(ValueError, match="already has a column 'prediction'"):
         model.predict(predicted)
+
+
+def test_residuals_are_a_lazy_column_beside_predictions(houses):
+    model = ols("price ~ area | street", HOUSES)
+    rows = model.residuals(model.predict(houses)).toPandas()
+    assert list(rows) == [*houses.columns, "prediction", "residual"]
+    assert_allclose(rows.residual, rows.price - rows.prediction, atol=1e-6)
 
 
 def test_decimals_times_odd_names_and_unused_columns(spark):
