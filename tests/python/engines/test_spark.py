@@ -21,6 +21,7 @@ from pyspark.sql import SparkSession, functions  # noqa: E402
 FORMULA = "price ~ area * heating + district + sold"
 HOUSES = make_houses(400).sort_values("district", ascending=False, ignore_index=True)
 HOUSES["offer"] = HOUSES.area + HOUSES.street * 31 % 7 * 90
+HOUSES["sale"] = HOUSES.groupby("rooms").cumcount()
 HOUSES.loc[3, "area"], HOUSES.loc[150, "district"] = np.nan, None
 CONNECT = os.environ.get("GRAMIAN_SPARK") == "connect"
 
@@ -76,7 +77,10 @@ def test_the_fit_is_that_of_statsmodels(houses):
         ("price ~ center(area) + C(rooms) + garden", {"na": 12}),
         ("price ~ area + heating | street + district", {"cluster": "rooms", "weights": "weight"}),
         ("price ~ heating | area ~ offer + rooms", {"cov": "HC1"}),
-        ("price ~ rooms | street:district | area ~ offer", {"cov": "DK", "time": "street"}),
+        (
+            "price ~ heating | street:district | area ~ offer",
+            {"cov": "HAC", "time": "sale", "unit": "rooms", "where": "district != 'north'"},
+        ),
     ],
 )
 def test_the_fit_is_the_local_one(houses, formula, options):
@@ -84,7 +88,8 @@ def test_the_fit_is_the_local_one(houses, formula, options):
 
 
 def test_groups(houses):
-    ours, theirs = (ols("price ~ area", data, by="street") for data in (houses, HOUSES))
+    options = {"by": "street", "where": "area > 60", "cov": "HC1"}
+    ours, theirs = (ols("price ~ area", data, **options) for data in (houses, HOUSES))
     pd.testing.assert_frame_equal(ours.to_frame(), theirs.to_frame(), rtol=1e-10)
 
 
