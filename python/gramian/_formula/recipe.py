@@ -144,8 +144,10 @@ def check_keys(records: Records, keys: Iterable[str]) -> None:
     """A key that the formula also uses as a number was read as one, and may have been rounded."""
     for name in keys:
         column = records.columns[name]
-        is_float = not isinstance(column, Labels) and column.dtype == np.float64
-        if is_float and (np.abs(np.asarray(column)) >= 2**53).any():
+        if isinstance(column, Labels) or column.dtype != np.float64:
+            continue
+        sizes = np.abs(np.asarray(column))
+        if np.isfinite(sizes[sizes >= 2**53]).any():
             raise ValueError(
                 f"{name!r} is rounded where it is used as a number, so it cannot also tell groups,"
                 " clusters or effects apart; give those a copy of the column under another name"

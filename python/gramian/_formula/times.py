@@ -28,7 +28,8 @@ class TimeColumn(NamedTuple):
         if kind == "label" and not source.coded([name]):
             raise ValueError(
                 f"the time {name!r} holds text or categories, which do not tell how far apart"
-                " periods are; convert it to whole numbers or dates"
+                " periods are; convert it to whole numbers or dates (pandas' periods with"
+                " .dt.to_timestamp())"
             )
         return TimeColumn(name, "date" if kind == "date" else "number", source.options)
 

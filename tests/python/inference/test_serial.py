@@ -195,6 +195,24 @@ def test_refusals(panel, options, message):
         gramian.ols("y ~ x", panel, **options)
 
 
+def test_an_infinite_time_is_named():
+    series = SERIES.assign(year=SERIES.year.replace(1950, np.inf))
+    with pytest.raises(ValueError, match="the time 'year' holds inf"):
+        gramian.ols("inf ~ unem", series, cov="HAC", time="year")
+
+
+def test_the_cure_for_periods_works():
+    series = SERIES.assign(quarter=pd.period_range("1990Q1", periods=len(SERIES), freq="Q"))
+    with pytest.raises(ValueError, match=r"periods with \.dt\.to_timestamp\(\)"):
+        gramian.ols("inf ~ unem", series, cov="HAC", time="quarter")
+    series["quarter"] = series.quarter.dt.to_timestamp()
+    ours, theirs = (
+        gramian.ols("inf ~ unem", series, cov="HAC", time=time).summary()
+        for time in ("quarter", "year")
+    )
+    close(ours.std_err, theirs.std_err)
+
+
 def test_the_command_line(panel, tmp_path, capsys):
     panel.to_csv(path := tmp_path / "p.csv", index=False)
     main(
