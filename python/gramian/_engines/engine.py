@@ -32,7 +32,7 @@ class Engine(ABC):
     def map(self, task: Callable[[Any], Any], shape: tuple[int, ...]) -> Any:
         """The tasks' results end to end, lazily if remote. Each has floats of `shape` a row."""
 
-    def naming(self, name: str) -> Engine:  # noqa: ARG002
+    def naming(self, name: str) -> Engine:
         """The engine whose `map` gives its result this name, if it returns a frame."""
         return self
 
