@@ -17,6 +17,9 @@ namespace {
 /// After a failed check, the columns within this factor of the most harmful one stay at 0. More
 /// would save rounds, and hold more columns than need be.
 constexpr double harm_range = 1e3;
+/// Fitted values that agree to 11 digits are the same. Without an intercept, those digits count
+/// from 0 and not from y's mean.
+constexpr double same_squares = 1e-22;
 
 using Vectors = std::vector<DDVector>;
 
@@ -125,7 +128,8 @@ void minimise_norm(const System& system, const Ldlt& factor, std::vector<DDVecto
   const auto same_fit = [&](Index t, const DDVector& least) {
     const double rss = system.rss(t, coefs[t]);
     const double allowed = share * std::sqrt(rss) * std::sqrt(system.tss(t, true).high) +
-                           system.negligible_squares(t) + system.rss_noise(t, coefs[t]);
+                           system.negligible_squares(t) + system.rss_noise(t, coefs[t]) +
+                           same_squares * system.tss(t, system.intercept).high;
     // Least norm in raw units can make terms so large that the sums no longer tell the RSS.
     return std::abs(system.rss(t, least) - rss) + system.rss_noise(t, least) <= allowed;
   };
