@@ -20,6 +20,9 @@ constexpr Index swept_rows = 2048;
 /// Fewer would even out the threads' ends, but break up their streams.
 constexpr Index values_per_task = 100'000;
 constexpr double cycles_per_value = 0.6;
+/// A block takes 2 kB a column, so beyond this many they are packed a strip at a time.
+constexpr Index widest_block = 8192;
+constexpr Index strip_columns = 256;
 
 /// A solution, sorted as a batch's blocks hold their columns.
 class Predictor {
@@ -53,6 +56,38 @@ class Predictor {
            std::all_of(batch_.dense.begin(), batch_.dense.end(), [](const Batch::DensePart& part) {
              return layout_of(*part.view) != Layout::other;
            });
+  }
+
+  [[nodiscard]] bool reads_strips() const {
+    return size_ > widest_block && batch_.sparse.empty() && longs_.empty();
+  }
+
+  /// `strip` has room for `strip_columns` columns, their padding, and one more before them.
+  void predict(const Buffer& strip, Index first, Index rows, double* out) const {
+    const Kernels& kernel = kernels();
+    double* values = strip.data();
+    double* columns = values + column_stride;
+    Lookahead none{};
+    out += first * targets_;
+    for (Index k = 0; k < rows * targets_; ++k) out[k] = dense_[k % targets_ * size_];
+    for (const auto& [view, start] : batch_.dense) {
+      for (Index j = 0; j < view->cols; j += strip_columns) {
+        View part = *view;
+        part.cols = std::min(strip_columns, view->cols - j);
+        part.data = static_cast<const char*>(part.data) + j * part.col_stride;
+        if (part.mask.data != nullptr) part.mask.data += j * part.mask.col_stride;
+        kernel.pack(part, first, rows, &shift_[start + j], nullptr, columns, none);
+        apply_masks(part, first, rows, columns);
+        for (Index t = 0; t < targets_; ++t) {
+          const Combination terms{index_.data(), &dense_[t * size_ + start + j], part.cols, {0, 0}};
+          kernel.combine(columns, rows, terms, false, values, none);
+          for (Index i = 0; i < rows; ++i) out[i * targets_ + t] += values[i];
+        }
+      }
+    }
+    if (!std::all_of(out, out + rows * targets_, [](double v) { return std::isfinite(v); })) {
+      Block::refuse_bad_values(batch_, first, first + rows);
+    }
   }
 
   /// Threads work from both ends towards the middle. So each reads one long stream, and where there
@@ -171,12 +206,17 @@ void predict(const Solution& fit, const Columns& x, double* out, const PredictOp
   }
   const double cycles = size * (0.5 + targets / 8) + 20 * static_cast<double>(batch.sparse.size());
   const Segments segments = Segments::for_sums(batch.rows, cycles, 0);
-  for_segments(
-      segments, options.execution, [&] { return Block(batch, 1); },
-      [&](Block& block, Index k) {
-        for_blocks(segments.first(k), segments.last(k),
-                   [&](Index first, Index rows) { predictor.predict(block, first, rows, out); });
-      });
+  const auto run = [&](auto make) {
+    for_segments(segments, options.execution, make, [&](auto& scratch, Index k) {
+      for_blocks(segments.first(k), segments.last(k),
+                 [&](Index first, Index rows) { predictor.predict(scratch, first, rows, out); });
+    });
+  };
+  if (predictor.reads_strips()) {
+    run([] { return Buffer((1 + strip_columns + max_lanes) * column_stride); });
+  } else {
+    run([&] { return Block(batch, 1); });
+  }
 }
 
 std::vector<double> predict(const Solution& fit, const Columns& x, const PredictOptions& options) {
