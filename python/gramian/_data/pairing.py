@@ -34,6 +34,18 @@ def check_paired(inputs: Mapping[str, Any]) -> None:
             )
 
 
+def check_in_order(role: str, values: Any, columns: tuple[str, ...] | None) -> None:
+    """Refuses a pandas series, with a value for each column, whose labels name them otherwise."""
+    pandas = sys.modules.get("pandas")
+    if columns and pandas and isinstance(values, pandas.Series):
+        labels = tuple(values.index)
+        if labels != columns and not set(labels).isdisjoint(columns):
+            raise ValueError(
+                f"{role} is labelled by other columns, or in another order; pair it by label with "
+                ".loc[columns], or by position with .to_numpy()"
+            )
+
+
 def _difference(a: Any, b: Any) -> str | None:
     """How the rows of two inputs differ. The rows of a DataArray are its first dimension."""
     if is_xarray(a) and is_xarray(b):

@@ -48,6 +48,9 @@ class Settings(NamedTuple):
             )
         return self._replace(alpha=self.alpha[0]) if len(set(self.alpha)) == 1 else self
 
+    def alpha_of(self, target: int) -> float:
+        return self.alpha[target] if isinstance(self.alpha, tuple) else self.alpha
+
     def for_workers(self) -> Settings:
         """Every core runs a task, so each takes one thread unless `n_jobs` counts more."""
         return self._replace(n_jobs=max(self.n_jobs or 1, 1))
@@ -94,7 +97,7 @@ def flag(name: str, value: object) -> bool:
 def _ridge(value: Any) -> float | tuple[float, ...]:
     if isinstance(value, Real | str) or not isinstance(value, Iterable):
         return _penalty("alpha", value)
-    values = np.asarray(value, dtype=object).tolist()
+    values = np.asanyarray(value, dtype=object).tolist()  # A masked entry becomes None.
     if not isinstance(values, list):
         return _penalty("alpha", values)
     return tuple(_penalty("each alpha", one) for one in values)

@@ -77,12 +77,11 @@ class Fit:
         settings = self.settings
         if self.counts.rows == 0:
             raise ValueError(self._why_no_rows())
-        if isinstance(self.counts, WideRows):
-            solution = self.counts.solve(settings)
-        else:
+        solution = self.counts.solve(settings) if isinstance(self.counts, WideRows) else None
+        if solution is None:
             solution = self.schema.call(
                 _core.solve,
-                self.counts,
+                self.sums,
                 settings.fit_intercept,
                 settings.alpha,
                 settings.collinear == "min_norm",

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from functools import cached_property
 from operator import index
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from gramian import _core
 from gramian._data.batches import Batch
-from gramian._data.design import Design
+from gramian._data.design import Chunked, Design, Part
 from gramian._fitting.migrations import Stored
 from gramian._fitting.settings import Settings
 
@@ -44,13 +45,22 @@ class WideRows:
         wide.products, wide._copy = products, (batch, settings) if keep else None
         return wide
 
-    def solve(self, settings: Settings) -> _core.Solution:
+    def solve(self, settings: Settings) -> _core.Solution | None:
+        """None if the rows may be dependent but for the rounding of float32 or float16. Least norm
+        would fit that rounding, and only the sums have the rank rule of these types."""
         products = self.products
         if products is None:
             raise self._too_wide()
         if self._copy is None:
             self.products = None  # They read the caller's X.
-        return products.solve(settings)
+        solution = products.solve(settings)
+        if self._copy is not None and not np.all(settings.alpha):
+            rounding = max(map(_rounding, self._copy[0].x.parts))
+            if rounding * solution.condition**2 > 1:
+                with suppress(ValueError):  # Unless memory cannot hold the sums.
+                    _ = self.sums
+                    return None
+        return solution
 
     @cached_property
     def sums(self) -> _core.Accumulator:
@@ -83,6 +93,14 @@ class WideRows:
 
 Counted: TypeAlias = _core.Accumulator | WideRows
 """Either has `features`, `targets`, `rows` and `dropped`."""
+
+
+def _rounding(part: Part) -> float:
+    """The relative precision of values that are coarser than float64, and otherwise 0."""
+    if isinstance(part, Chunked):
+        return max(map(_rounding, part.chunks), default=0.0)
+    dtype: Any = getattr(getattr(part, "values", part), "dtype", np.dtype(float))
+    return float(np.finfo(dtype).eps) if dtype.kind == "f" and dtype.itemsize < 8 else 0.0
 
 
 def _copied(design: Design) -> Design:

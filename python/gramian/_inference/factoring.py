@@ -19,11 +19,13 @@ _factored = WeakKeyDictionary()
 _explained: WeakKeyDictionary[_core.Solution, tuple[bool, Floats]] = WeakKeyDictionary()
 
 
-def penalty_of(settings: Settings) -> str:
+def penalty_of(settings: Settings, target: int | None = None) -> str:
     """The parameters that make a fit other than least squares; empty if there are none."""
     if not (settings.alpha or settings.l1 or settings.positive):
         return ""
-    alpha = "[...]" if isinstance(settings.alpha, tuple) else settings.alpha
+    alpha: object = settings.alpha
+    if isinstance(alpha, tuple):
+        alpha = "[...]" if target is None else str(alpha[target])
     values = {"alpha": alpha, "l1": settings.l1, "positive": settings.positive}
     return ", ".join(f"{name}={value}" for name, value in values.items() if value)
 

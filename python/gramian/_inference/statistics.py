@@ -75,7 +75,7 @@ class Statistics:
 
         self._fit, self._target, self._remarks = fit, target, list(remarks)
         self._covariance = covariance or _core.Covariance()
-        self._penalty = penalty_of(fit.settings)
+        self._penalty = penalty_of(fit.settings, target)
         self.level = checked_level(level)
         self.cov_type = "none" if self._penalty else cov_type
         self.clusters: tuple[int, ...] = tuple(self._covariance.clusters.tolist())
@@ -89,6 +89,8 @@ class Statistics:
         first = int(fit.settings.fit_intercept)
         self._terms = None if terms is None else [*self.names[:first], *terms]
         self._aliased = [first + j for j in fit.solution.aliased.tolist()]
+        if fit.settings.alpha_of(target):  # They are aliased only for targets without a ridge.
+            self._aliased = []
         self.aliased = [self.names[j] for j in self._aliased]
 
         found = self._penalised() if self._penalty else self._inference().summary(*self._errors())

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from gramian._data.pairing import check_in_order
 from gramian._fitting.migrations import restorable
 from gramian._fitting.passes import sum_rows
 from gramian._fitting.settings import Settings, checked
@@ -60,6 +61,7 @@ class Regressor(ArrayModel):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Regressor:
         """Fits these rows, forgetting earlier ones. A call that fails changes nothing."""
         fit = sum_rows(X, y, sample_weight, self._settings(), whole=True)
+        check_in_order("alpha", self.alpha, fit.schema.target_names)
         fit.solve()
         self._fit = fit
         return self
@@ -67,6 +69,7 @@ class Regressor(ArrayModel):
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Regressor:
         """Adds rows; the solve waits until a result is read. Threads may share a model."""
         batch = sum_rows(X, y, sample_weight, self._settings(), self._fit)
+        check_in_order("alpha", self.alpha, batch.schema.target_names)
         with merging:
             fit = self._fit
             if fit is not None and batch.schema is not fit.schema:
@@ -85,6 +88,7 @@ class Regressor(ArrayModel):
         if theirs is None:
             return self
         theirs.check_weight_kind(settings)
+        check_in_order("alpha", self.alpha, theirs.schema.target_names)
         rows = Fit(theirs.sums, theirs.schema, settings, None, (), theirs.origins)
         with merging:
             fit = self._fit

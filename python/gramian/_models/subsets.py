@@ -10,6 +10,7 @@ import numpy as np
 
 from gramian import _core
 from gramian._data.design import Array
+from gramian._data.pairing import check_in_order
 from gramian._data.schema import Schema
 from gramian._errors import listed
 from gramian._fitting.migrations import restorable
@@ -65,6 +66,8 @@ def selected(fit: Fit, features: Any) -> Fit:
 def _numbers(schema: Schema, features: Any) -> list[int]:
     count = schema.features
     if isinstance(features, slice):
+        if isinstance(features.start, str) or isinstance(features.stop, str):
+            raise ValueError("a slice of features takes numbers; pass names in a list")
         return list(range(count)[features])
     one = isinstance(features, str | bytes) or not isinstance(features, Iterable)
     given = [features] if one else list(features)
@@ -75,6 +78,7 @@ def _numbers(schema: Schema, features: Any) -> list[int]:
             raise ValueError(
                 f"a mask must have one entry for each of {count} features, not {len(given)}"
             )
+        check_in_order("the mask", features, schema.names)
         return [j for j in range(count) if given[j]]
     named = any(isinstance(item, str) for item in given)
     places = {name: j for j, name in enumerate(schema.feature_names())} if named else {}

@@ -194,3 +194,27 @@ def test_awkward_targets_among_many(weights):
     for value in (1e-170, 1e170):
         with pytest.raises(ValueError, match="y39"):
             Regressor().fit(X, frame.assign(y39=value * Y[:, 39]), weights)
+
+
+def test_penalties_that_are_labelled_must_be_in_the_targets_order():
+    X, Y = data(30, 3, 2)[:2]
+    Y, alpha = pd.DataFrame(Y, columns=["u", "v"]), pd.Series({"v": 50.0, "u": 1.0})
+    model, expected = Regressor(alpha=alpha), Regressor(alpha=[1, 50]).fit(X, Y)
+    for call, arguments in [
+        (model.fit, (X, Y)),
+        (model.partial_fit, (X, Y)),
+        (model.merge, [expected]),
+    ]:
+        with pytest.raises(ValueError, match="another order"):
+            call(*arguments)
+    assert_array_equal(Regressor(alpha=alpha.loc[Y.columns]).fit(X, Y).coef_, expected.coef_)
+    with pytest.raises(ValueError, match="each alpha"):
+        Regressor(alpha=np.ma.array([1, 2], mask=[False, True])).fit(X, Y)
+
+
+def test_each_summary_has_its_own_penalty_and_aliased_columns():
+    X, Y = data(30, 3, 2)[:2]
+    with pytest.warns(gramian.CollinearWarning):
+        plain, ridge = Regressor(alpha=[0, 20]).fit(X[:, [0, 1, 0]], Y).summary()
+    assert (plain.aliased, ridge.aliased) == (["x2"], [])
+    assert "alpha=20.0" in str(ridge)

@@ -58,6 +58,8 @@ def test_select_keeps_parameters_and_goes_on(rows):
         (["a", 0], "twice"),
         ([True, False], "one entry for each of 5"),
         ({"a", "b"}, "no order"),
+        (slice("a", "c"), "takes numbers"),
+        (pd.Series([True, False, False, False, False], [*"edcba"]), "another order"),
     ],
 )
 def test_select_refuses(features, message, rows):

@@ -87,6 +87,39 @@ def test_least_norm_from_the_sums_under_large_offsets():
     np.testing.assert_allclose(Regressor().fit(X, y).coef_, coef, rtol=0, atol=1e-11)
 
 
+def test_least_norm_without_an_intercept_for_a_target_far_from_zero():
+    for seed in range(12):
+        X, y, w = data(seed, 6, 20)
+        X, y = X * 10.0 ** np.linspace(-6, 6, 20), y + 1e7
+        X[:, -1] = 10 * X[:, -2] + 1e-2 * X[:, -1]
+        coef = exact_fit(X, y, w, 0, False)[0]
+        model = Regressor(fit_intercept=False).fit(X, y, w)
+        assert np.linalg.norm(model.coef_ - coef) <= 1e-10 * np.linalg.norm(coef)
+
+
+@pytest.mark.parametrize("convert", [np.asarray, pl.DataFrame, sparse.csr_array])
+def test_the_rounding_of_float32_is_not_fitted(convert):
+    X, y, _ = data(rows=30)
+    X = X[:, :3] @ X[:3]
+    model = Regressor().fit(convert(X.astype(np.float32)), y)
+    assert model.rank_ == 3
+    expected = np.linalg.lstsq(X - X.mean(axis=0), y - y.mean(), rcond=1e-10)[0]
+    np.testing.assert_allclose(model.coef_, expected, rtol=0, atol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.float32, np.float64])
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_very_wide_rows_are_predicted(dtype, order, kernel):
+    X = np.asarray(3 * data(rows=261, cols=8300)[0], dtype, order=order)
+    model = Regressor(alpha=1, missing="drop").fit(X[:5], data(1, 5, 2)[0])
+    expected = X @ model.coef_.T + model.intercept_
+    masked = np.ma.array(X, mask=False)
+    masked[259, 8290], expected[259] = np.ma.masked, np.nan
+    np.testing.assert_allclose(model.predict(masked), expected, rtol=0, atol=1e-13)
+    with pytest.raises(ValueError, match=r"X\[259, 8290\] is NaN"):
+        Regressor(alpha=1).fit(X[:5], X[:5, :2]).predict(masked)
+
+
 @pytest.mark.parametrize("collinear", ["min_norm", "drop"])
 @pytest.mark.parametrize("repeated", [False, True])
 def test_the_rank_rule_is_that_of_the_sums(collinear, repeated):
