@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -100,6 +101,11 @@ class _DerivedSource(Source):
         self.name, self.repeatable, self.options = source.name, source.repeatable, source.options
         self.threads, self.progress = source.threads, source.progress
         self.in_memory = source.in_memory
+
+    def afresh(self) -> Source:
+        source = copy(self)
+        source._source = self._source.afresh()
+        return source
 
     def _stored(self, names: Iterable[str]) -> list[str]:
         return list(dict.fromkeys(own for name in names for own in self._inputs.get(name, [name])))

@@ -17,6 +17,7 @@ from gramian._formula.derived import NoMatchError, derived
 from gramian._formula.estimate import Estimate, summary_of
 from gramian._formula.merging import aligned
 from gramian._formula.recipe import Recipe
+from gramian._formula.spellings import ERROR_KEYWORDS, check_keywords
 from gramian._formula.sums import Sums, sum_source
 from gramian._inference.choice import Errors
 from gramian._inference.diagnostics import Diagnostics, residuals
@@ -45,7 +46,7 @@ class FormulaModel(base.Model, Publishable):
 
     def __init__(self, estimate: Estimate, source: Source | None = None) -> None:
         self._estimate = estimate
-        self._source = source if source is not None and source.repeatable else None
+        self._source = source.afresh() if source is not None and source.repeatable else None
 
     def __repr__(self) -> str:
         return repr(self.summary())
@@ -89,6 +90,7 @@ class FormulaModel(base.Model, Publishable):
     ) -> Summary:
         """The regression table, with the errors that `ols` was asked for. Others, named as
         for `ols`, take a pass over the fitted rows and leave the model as it is."""
+        check_keywords(csv, ERROR_KEYWORDS)
         estimate, level, request = (
             self._estimate,
             checked_level(level),
@@ -113,7 +115,12 @@ class FormulaModel(base.Model, Publishable):
                 "absorbed effects have no columns in the normal equation; to see its steps, write"
                 " them as terms, as in y ~ x + C(firm)"
             )
-        return super().explain()
+        from gramian._report.explain import Explanation
+
+        fit, offsets = self._fitted(), self._estimate.sums.levels.recipe.formula.offsets
+        summed = " - ".join([*fit.schema.response_names(), *(each.name for each in offsets)])
+        schema = fit.schema._replace(target_names=(summed,))
+        return Explanation(Fit(fit.sums, schema, fit.settings, fit.solution))
 
     def effects(self) -> dict[str, Any]:
         """For each absorbed effect, a pandas frame of each `level` and its `value`."""
@@ -275,4 +282,4 @@ class FormulaModel(base.Model, Publishable):
                 "this model was loaded, extended or read from a stream, so it cannot read its rows"
                 f" again; pass them as {method}(data)"
             )
-        return self._source
+        return self._source.afresh()

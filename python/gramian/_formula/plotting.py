@@ -104,6 +104,7 @@ def plot(
     names = list(kinds) if numeric else []
     bare = list(fit.schema.feature_names()) == names and not recipe.dates
     line = simple and fit.schema.features == 1 and (bare or not numeric)
+    line = line and not recipe.formula.offsets  # They move each row's fitted value off the line.
     recipe = relabelled(recipe, lambda r: [np.asarray(r.columns[name], float) for name in names])
     batches = estimate.rows(source, recipe, own_y=True)
     sample = batches.reduce(partial(_Sample.of, fit.for_pass(batches), line), _Sample.merged)

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 _ERRORS = 'cov="HC1" for robust errors, or cluster="firm"'
-_KEYWORDS = {
+ERROR_KEYWORDS = {
     **dict.fromkeys(("vcov", "cov_type", "vce", "se", "robust"), _ERRORS),
     "cov_kwds": 'cluster="firm", or cov="HAC" with time= and lags=',
+    "maxlags": "lags=",
+}
+_KEYWORDS = {
+    **ERROR_KEYWORDS,
     **dict.fromkeys(("groups", "clusters"), 'cluster="firm", or by="firm" for a fit of each'),
     **dict.fromkeys(("subset", "query", "if"), 'where="year >= 2000"'),
     **dict.fromkeys(("absorb", "fe", "fixef", "entity_effects"), "the effects as in y ~ x | firm"),
@@ -20,7 +24,6 @@ _KEYWORDS = {
     **dict.fromkeys(("fit_intercept", "noconstant"), "y ~ 0 + x for no intercept"),
     "offset": "it as a term: y ~ x + offset(z)",
     "split": 'by="region"',
-    "maxlags": "lags=",
     "missing": "nothing, since rows with a missing value are always dropped",
 }
 _STATA = {
@@ -37,9 +40,13 @@ def check_call(formula: object, data: object, keywords: Iterable[str]) -> None:
     if not isinstance(formula, str):
         kind = type(formula).__name__
         raise TypeError(f"the formula must be text, such as 'y ~ x', not a {kind}")
+    check_keywords(keywords, _KEYWORDS)
+
+
+def check_keywords(keywords: Iterable[str], spellings: Mapping[str, str]) -> None:
     for keyword in keywords:
-        if keyword in _KEYWORDS:
-            raise TypeError(f"unexpected keyword argument {keyword!r}; write {_KEYWORDS[keyword]}")
+        if keyword in spellings:
+            raise TypeError(f"unexpected keyword argument {keyword!r}; write {spellings[keyword]}")
 
 
 def check_columns(named: Iterable[str], header: Sequence[str]) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from copy import copy
 from functools import cached_property
 from typing import Any
 
@@ -34,6 +35,11 @@ class FrameSource(_TypedSource):
         self._frame = frame
         self._native = frame.to_native()
         self._converted: dict[str, pa.Array | pa.ChunkedArray] = {}
+
+    def afresh(self) -> Source:
+        source = copy(self)
+        source._converted = {}
+        return source
 
     @property
     def _schema(self) -> pa.Schema:

@@ -50,6 +50,10 @@ class Source(ABC):
         """All rows at once, for a source that is `in_memory`."""
         raise NotImplementedError
 
+    def afresh(self) -> Source:
+        """The data as it is now, since a frame can be changed in place after it was read."""
+        return self
+
     def offers(self, name: str, others: Sequence[str]) -> bool:
         """Whether `batches` can give a column that the data need not have, beside these others."""
         return has_column(name, others, self.header([*others, name]))

@@ -75,7 +75,7 @@ def _rows(
                 keys[k][j] = name, seen[name]
             rows.setdefault(keys[k][j], (name, {}))[1][k] = j
     if keep is None:
-        return list(rows.values())
+        return sorted(rows.values(), key=lambda row: row[0] != "Intercept")
     chosen = chosen_columns(keep, [columns_by_name(s.names, s._terms) for s in summaries])
     wanted = (keys[k][j] for each in chosen for k, own in enumerate(each) for j in own)
     return [rows[key] for key in dict.fromkeys(wanted)]

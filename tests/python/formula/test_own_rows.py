@@ -75,10 +75,36 @@ def test_rows_that_have_changed_are_refused(tmp_path, column, absorbed, alpha):
             call()
 
 
+@pytest.mark.filterwarnings("ignore:The inplace keyword")
+@pytest.mark.parametrize("where", [None, "year > 0"])
+def test_a_frame_that_is_changed_in_place_is_read_as_it_is_now(where):
+    rows = FITTED.copy()
+    model, peer = ols(FORMULA, rows, where=where), smf.ols(FORMULA, FITTED).fit()
+    rows.sort_values("hours", inplace=True)
+    clustered = peer.get_robustcov_results("cluster", groups=FITTED.nr.astype(int))
+    close(model.summary(cluster="nr").std_err, clustered.bse)
+    close(model.residuals(), peer.resid[rows.index])
+    rows["lwage"] = 2 * rows.lwage
+    with pytest.raises(ValueError, match="changed"):
+        model.residuals()
+
+
+def test_an_offset_is_in_the_picture_and_the_worked_steps():
+    pyplot = pytest.importorskip("matplotlib.pyplot")
+    x, y = ols("lwage ~ exper + offset(exper)", FITTED).plot().axes[0].lines[0].get_data()
+    close(y, np.polyval(np.polyfit(FITTED.exper, FITTED.lwage, 1), x))
+    model = ols("lwage ~ exper + offset(union)", FITTED)
+    assert model.plot().axes[0].get_title() == "Actual against fitted"
+    assert model.explain().equation.startswith("lwage - offset(union) = ")
+    pyplot.close("all")
+
+
 def test_statsmodels_habits_get_a_spelling_that_works():
     model = ols(FORMULA, PANEL)
     with pytest.raises(AttributeError, match="which ols has fitted"):
         model.fit()
+    with pytest.raises(TypeError, match='write cov="HC1"'):
+        model.summary(cov_type="HC1")
     X, y = FITTED[["union"]], FITTED.lwage
     for owner in (model, model.summary(), Regressor().fit(X, y)):
         for name in ("bse", "pvalues", "rsquared", "nobs", "cov_params", "llf", "wald_test_terms"):

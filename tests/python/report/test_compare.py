@@ -98,3 +98,7 @@ def test_maketables_reads_a_model():
     ]
     assert (LARGE.__maketables_depvar__, LARGE.__maketables_fixef_string__) == ("lwage", "town")
     assert isinstance(Regressor().fit(X, y).summary().__maketables_coef_table__, pd.DataFrame)
+
+
+def test_the_intercept_comes_first_though_the_first_model_has_none():
+    assert compare(LARGE, SMALL).to_frame().index[0] == ("Intercept", "coef")
