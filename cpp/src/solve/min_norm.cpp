@@ -125,13 +125,17 @@ void minimise_norm(const System& system, const Ldlt& factor, std::vector<DDVecto
     return all;
   };
   const double share = rss_slack(system.coarsest);
+  // Where the kept columns span all rows, each dependence is exact.
+  const bool exact =
+      static_cast<Index>(factor.kept().size()) + Index{system.intercept} == system.rows;
   const auto same_fit = [&](Index t, const DDVector& least) {
     const double rss = system.rss(t, coefs[t]);
     const double allowed = share * std::sqrt(rss) * std::sqrt(system.tss(t, true).high) +
                            system.negligible_squares(t) + system.rss_noise(t, coefs[t]) +
                            same_squares * system.tss(t, system.intercept).high;
     // Least norm in raw units can make terms so large that the sums no longer tell the RSS.
-    return std::abs(system.rss(t, least) - rss) + system.rss_noise(t, least) <= allowed;
+    const double unknown = exact ? 0 : system.rss_noise(t, least);
+    return std::abs(system.rss(t, least) - rss) + unknown <= allowed;
   };
   const auto first_changed = [&](const Vectors& least) {
     Index t = 0;

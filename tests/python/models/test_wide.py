@@ -97,6 +97,15 @@ def test_least_norm_without_an_intercept_for_a_target_far_from_zero():
         assert np.linalg.norm(model.coef_ - coef) <= 1e-10 * np.linalg.norm(coef)
 
 
+def test_least_norm_whose_terms_are_far_larger_than_the_target():
+    for seed in range(6):
+        X, y, w = data(seed, 4, 12)
+        X[:, 6:] = 100 * (X[:, 6:] + 1e7)
+        coef = exact_fit(X, y, w, 0, False)[0]
+        model = Regressor(fit_intercept=False).fit(X, y, w)
+        assert np.linalg.norm(model.coef_ - coef) <= 1e-11 * np.linalg.norm(coef)
+
+
 @pytest.mark.parametrize("convert", [np.asarray, pl.DataFrame, sparse.csr_array])
 def test_the_rounding_of_float32_is_not_fitted(convert):
     X, y, _ = data(rows=30)
