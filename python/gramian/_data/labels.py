@@ -10,7 +10,7 @@ from __future__ import annotations
 import sys
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
 from importlib.util import find_spec
@@ -46,6 +46,8 @@ class Labels:
     """Whether `values` stand in an order that the user chose."""
     numeric: bool = False
     """Whether they are numbers, even if spelled as text."""
+    full: bool = field(default=False, init=False)
+    """Whether it is known that every row has a value, and every value a row. Copies forget it."""
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -55,10 +57,15 @@ class Labels:
 
     def used(self) -> Labels:
         """Without the values that are in no row."""
-        gaps = self.codes.min(initial=0) < 0
-        kept = _of_numpy(np.ma.masked_less(self.codes, 0, copy=False) if gaps else self.codes)
-        if len(kept.values) == len(self.values):
+        if self.full:
             return self
+        if len(self.values) > len(self):  # A table of all values would cost more than the rows.
+            kept = _of_numpy(np.ma.masked_less(self.codes, 0, copy=False))
+        elif (present := _present(self.codes, len(self.values))).all():
+            return self
+        else:
+            new = np.cumsum(present, dtype=np.promote_types(self.codes.dtype, np.int32)) - 1
+            kept = Labels(recoded(self.codes, new), np.flatnonzero(present))
         return Labels(kept.codes, self.values.take(kept.values), numeric=self.numeric)
 
     @staticmethod
@@ -83,7 +90,10 @@ def to_labels(column: Any, *, numeric: bool = False) -> Labels:
         return _of_series(column)
     labels = _of_arrow(column)
     tests = arrow.types.is_integer, arrow.types.is_floating, arrow.types.is_decimal
-    return replace(labels, numeric=numeric or any(test(labels.values.type) for test in tests))
+    labels = replace(labels, numeric=numeric or any(test(labels.values.type) for test in tests))
+    if not column.null_count and (arrow.types.is_integer(column.type) or is_text(column)):
+        object.__setattr__(labels, "full", True)
+    return labels
 
 
 def labels_of(numbers: Array) -> Labels:
@@ -99,7 +109,7 @@ def labels_of(numbers: Array) -> Labels:
 
 def recoded(codes: Codes, new: Codes) -> Codes:
     """`new[codes]`, where -1 stays -1."""
-    return np.append(new, -1).take(codes)
+    return np.append(new, np.int8(-1)).take(codes)
 
 
 def combinations(columns: Sequence[Labels]) -> tuple[Codes, list[Values]]:
@@ -185,16 +195,21 @@ def _of_numpy(values: Array) -> Labels:
 def _of_range(values: Array, span: range) -> Labels:
     direct = span.start == 0 and values.dtype.kind == "i" and values.dtype.isnative
     offsets = values if direct else values.astype(np.int64, copy=False) - span.start
-    present = np.zeros(len(span), bool)
-    step = len(offsets) // (_SAMPLED_PER_VALUE * len(span)) | 1
-    present[offsets[::step]] = True
-    if np.count_nonzero(present) == len(span):
+    present = _present(offsets, len(span))
+    if present.all():
         return Labels(offsets, np.arange(span.start, span.stop, dtype=values.dtype))
-    if step > 1:
-        present[offsets] = True
     distinct = (np.flatnonzero(present) + span.start).astype(values.dtype)
-    codes = offsets if len(distinct) == len(span) else (np.cumsum(present) - 1).take(offsets)
-    return Labels(codes, distinct)
+    return Labels((np.cumsum(present) - 1).take(offsets), distinct)
+
+
+def _present(codes: Codes, size: int) -> Array:
+    """Which numbers below `size` are among the codes."""
+    present = np.zeros(size + 1, bool)  # Its last entry serves -1.
+    step = len(codes) // (_SAMPLED_PER_VALUE * max(size, 1)) | 1
+    present[codes[::step]] = True
+    if step > 1 and not present[:-1].all():
+        present[codes] = True
+    return present[:-1]
 
 
 def _of_strings(values: Array) -> Labels:

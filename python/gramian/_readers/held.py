@@ -29,6 +29,9 @@ class HeldSource(Source):
 
     def batches(self, kinds: Mapping[str, Kind], *, every_row: bool = False) -> Iterator[Records]:
         whole, step = self.whole, _CELLS_PER_BATCH // len(kinds)
+        if whole.rows <= step and kinds.keys() == whole.columns.keys():
+            yield whole  # With all that is known of it.
+            return
         for start in range(0, whole.rows, step):
             rows = slice(start, min(start + step, whole.rows))
             columns = {name: whole.columns[name][rows] for name in kinds}
