@@ -97,15 +97,18 @@ def run(options):
             row(name, f"{rows:,} × {regressors}", *cells)
 
     row = table("Beside pyfixest, with its LSMR solver", "design", "gramian", "pyfixest", "ratio")
-    for name, (kind, effects) in DESIGNS.items():
+    for name in ["2% move"] if options.quick else DESIGNS:
+        kind, effects = DESIGNS[name]
         frame, lsmr = panel(rng, kind, PYFIXEST_ROWS, 1), pyfixest.LsmrDemeaner()
         ours, theirs = race(formula(1, effects), frame, None, pyfixest, demeaner=lsmr)
         row(name, duration(ours), duration(theirs), times(theirs / ours))
 
+    if options.quick:
+        return
     row = table("10 regressors from Parquet", "design", "rows", "time", "peak memory")
     with tempfile.TemporaryDirectory() as folder:
         for kind in ("random", "shuffled") if sys.platform == "linux" else ():
-            for rows in (10**6, 10**7)[: 1 if options.quick else None]:
+            for rows in (10**6, 10**7):
                 panel(rng, kind, rows, 10).to_parquet(path := Path(folder, "panel.parquet"))
                 command = [sys.executable, "-c", FROM_FILE, formula(10, THREE), path]
                 seconds, kilobytes = map(float, subprocess.check_output(command).split())

@@ -3,7 +3,7 @@ where DᵀWD A = DᵀWZ. cpp/include/gramian/absorb.hpp has the steps."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial, reduce
 from itertools import combinations
@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from gramian import _core
-from gramian._data.batches import Batch
+from gramian._data.batches import Batch, Batches
 from gramian._data.design import Array, Design, Floats
 from gramian._data.labels import Codes, to_labels
 from gramian._engines.engine import Pass
@@ -26,6 +26,7 @@ from gramian._formula.levels import Levels
 from gramian._formula.recipe import Evaluated, Recipe
 from gramian._formula.refusals import check_bare_levels
 from gramian._formula.sums import Sums, sum_source
+from gramian._readers.held import HELD_CELLS, HeldSource
 from gramian._readers.source import Source
 
 # Values that are demeaned at a time: more spread the cost of a call, fewer stay in the cache.
@@ -67,11 +68,11 @@ class _Coded(NamedTuple):
             yield _Coded(self.batch.take(rows), [own[rows] for own in self.codes])
 
 
-def _coded(levels: Levels, effects: EffectLevels, rows: Evaluated) -> _Coded:
+def _coded(levels: Levels, codes: Callable[[Evaluated], list[Codes]], rows: Evaluated) -> _Coded:
     assert rows.y is not None
     x = rows.design(levels.recipe.subterms, levels.summed)
     weights = None if rows.weights is None else Design([rows.weights])
-    return _Coded(Batch(x, Design([rows.y]), weights, levels.schema), effects.codes(rows))
+    return _Coded(Batch(x, Design([rows.y]), weights, levels.schema), codes(rows))
 
 
 _Share = tuple["Codes | slice", Floats]
@@ -143,10 +144,12 @@ def _merged_grams(first: _Grams, second: _Grams) -> _Grams:
     return first[0].merged(second[0]), first[1].merged(second[1])
 
 
-def _grams(layers: Layers, threads: int, coded: _Coded) -> _Grams:
-    def of_chunk(chunk: _Coded) -> _Grams:
+def _grams(layers: Layers, threads: int, whole: Batch | None, coded: _Coded) -> _Grams:
+    """`whole` has these rows, if they are demeaned already."""
+
+    def of_chunk(chunk: _Coded, own: _Coded) -> _Grams:
         batch, gaps = chunk.batch, bool(chunk.codes[0].min() < 0)
-        less = demeaned(*chunk, layers, threads)
+        less = demeaned(*chunk, layers, threads) if whole is None else own.batch
         y = batch.y
         if gaps:
             y = Design([np.where(chunk.codes[0] < 0, np.nan, y.to_numpy()[:, 0])])
@@ -155,7 +158,8 @@ def _grams(layers: Layers, threads: int, coded: _Coded) -> _Grams:
             _core.accumulate(Design([], rows=y.rows), y, batch.weights, gaps, threads),
         )
 
-    return reduce(_merged_grams, map(of_chunk, coded.chunks()))
+    given = coded if whole is None else coded._replace(batch=whole)
+    return reduce(_merged_grams, map(of_chunk, coded.chunks(), given.chunks()))
 
 
 def _chosen(values: Array, positions: Sequence[int]) -> Array:
@@ -176,7 +180,8 @@ def _fit(sums: Sums, absorbed: dict[str, object], settings: Settings) -> tuple[F
 
 def _first_pass(
     recipe: Recipe, source: Source, rows: Pass[Evaluated], frequency: bool
-) -> tuple[_Census, EffectLevels, _core.EffectGraph]:
+) -> tuple[_Census, EffectLevels, _core.EffectGraph, Pass[_Coded]]:
+    """With the rows for the later passes."""
     summarise = partial(_Census.of, recipe, frequency, not source.in_memory)
     census = rows.reduce(summarise, _Census.merged)
     if not census.used:
@@ -193,18 +198,24 @@ def _first_pass(
             f" {' + '.join(levels.names)} fit exactly; absorb fewer or coarser effects"
         )
     gone = (graph.weights(k) == 0 for k in range(len(codes)))
-    return census, replace(levels, dropped=[own if own.any() else None for own in gone]), graph
+    levels = replace(levels, dropped=[own if own.any() else None for own in gone])
+    known = isinstance(source, HeldSource) and census.used == source.whole.rows
+    find = (lambda _: levels.without_singletons(codes)) if known else levels.codes
+    coded = converted(rows, partial(_coded, census.levels, find))
+    return census, levels, graph, kept(coded) if source.in_memory else coded
 
 
-def absorb(recipe: Recipe, source: Source, settings: Settings) -> Estimate:
-    """Three passes, and two more where the effects are far larger than what they leave."""
-    threads, pieces = source.threads, evaluated(recipe, source)
-    census, effects, graph = _first_pass(
-        recipe, source, pieces, settings.weight_kind == "frequency"
-    )
+def absorb(
+    recipe: Recipe, source: Source, settings: Settings, keep: bool = False
+) -> tuple[Estimate, Batches | None]:
+    """Three passes, and two more where the effects are far larger than what they leave.
+
+    With `keep`, also the demeaned rows for a further pass, if they are in memory and few enough."""
+    threads, frequency = source.threads, settings.weight_kind == "frequency"
+    census, effects, graph, rows = _first_pass(recipe, source, evaluated(recipe, source), frequency)
     levels, every = census.levels, range(len(effects.sizes))
-    rows = converted(pieces, partial(_coded, levels, effects))
-    rows = kept(rows) if source.in_memory else rows
+    keep = keep and isinstance(source, HeldSource)
+    keep = keep and all(own.batch.x.rows * (own.batch.x.cols + 1) <= HELD_CELLS for own in rows)
     absorbed: dict[str, object] = {"parameters": graph.rank(every), "nested": 0}
 
     layers: list[list[Floats]] = []
@@ -212,7 +223,8 @@ def absorb(recipe: Recipe, source: Source, settings: Settings) -> Estimate:
         with levels.naming_errors():
             values, errors, *columns = _solve(graph, effects.sizes, rows, layers, threads)
             layers.append(values)
-            within, raw = rows.reduce(partial(_grams, layers, threads), _merged_grams)
+            less = demeaned(*next(iter(rows)), layers, threads) if keep else None
+            within, raw = rows.reduce(partial(_grams, layers, threads, less), _merged_grams)
             if not correcting:
                 absorbed["lengths"], rounding = columns
             absorbed |= {"errors": errors, "tss": _core.solve(raw).tss}
@@ -232,7 +244,12 @@ def absorb(recipe: Recipe, source: Source, settings: Settings) -> Estimate:
     pairs = ((pair, *graph.components(*pair)) for pair in combinations(every, 2))
     splits = [Split(pair, count, (a, b)) for pair, count, a, b in pairs if count > 1]
     tables = [[_chosen(table, positions) for table in layer] for layer in layers]
-    return Estimate(sums, fit, effects=Effects(effects, tables, splits, graph.singletons)).solved()
+    estimate = Estimate(sums, fit, effects=Effects(effects, tables, splits, graph.singletons))
+    if less is None or -1 in positions:
+        return estimate.solved(), None
+    x = Design([less.x.parts[j] for j in positions], rows=less.x.rows)
+    labels = recipe.labels(source.batch(recipe.kinds))
+    return estimate.solved(), Batches.of(less._replace(x=x, schema=fit.schema, labels=labels))
 
 
 def _rank(sums: Sums, absorbed: dict[str, object], settings: Settings, levels: Levels) -> int:

@@ -86,14 +86,17 @@ class Estimate:
         if self.first_stage:
             raise ValueError(f"{method} is for least squares, and this model has instruments")
 
-    def with_errors(self, source: Source, recipe: Recipe, choice: ErrorChoice) -> Estimate:
-        """From another pass over the fitted rows. The keys of `recipe` are those of the choice."""
+    def with_errors(
+        self, source: Source, recipe: Recipe, choice: ErrorChoice, rows: Batches | None = None
+    ) -> Estimate:
+        """From another pass over the fitted rows, which are read unless `rows` has them. The keys
+        of `recipe` are those of the choice."""
         whole = self.whole
         check_errors(recipe.formula, choice)
         fit = whole.fit
         if whole.effects and choice.cluster:
             fit = whole.effects.clustered(fit, recipe, source, choice.cluster)
-        rows = whole.rows(source, recipe, leverage=choice.cov in ("HC2", "HC3"))
+        rows = rows or whole.rows(source, recipe, leverage=choice.cov in ("HC2", "HC3"))
         if self.first_stage:
             stages = self.first_stage[1]
             stages = stages if fit is whole.fit else replace(stages, fit=fit)

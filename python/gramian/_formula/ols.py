@@ -104,18 +104,21 @@ def ols(
         return fit_by(recipe, groups, source, settings, choice)
 
     # Instruments are summed as further columns, and both stages are solved from those sums.
-    rows = source
+    rows, demeaned = source, None
     if recipe.formula.effects:
         # Passes find the effects, and then sum the rows less their effects.
         source.check_repeatable("absorbing effects")
-        estimate = absorb(recipe, rows := held(source, recipe.kinds), settings)
+        keep = bool(robust) and choice.cov not in ("HC2", "HC3")  # Those need leverage too.
+        estimate, demeaned = absorb(recipe, rows := held(source, recipe.kinds), settings, keep)
     else:
         # One pass sums a column for every level. The solve then leaves out the base levels.
-        sums = sum_source(recipe, source, may_settle_bases=True)
+        if recipe.formula.instruments and choice.cluster:
+            rows = held(source, recipe.kinds)
+        sums = sum_source(recipe, rows, may_settle_bases=True)
         check_bare_levels(sums.levels, sums.accumulator.rows, source)
         estimate = Estimate.of(sums, settings)
 
     # Robust errors need each row's residual, and so a second pass.
     if robust:
-        estimate = estimate.with_errors(rows, recipe, choice)
+        estimate = estimate.with_errors(rows, recipe, choice, demeaned)
     return FormulaModel(estimate, source)

@@ -9,7 +9,7 @@ from gramian._readers.records import Kind, Records
 from gramian._readers.source import Source
 
 # More spare the merging of sums by cluster, and cost the memory of a demeaned copy.
-_CELLS_PER_BATCH = 1 << 25
+HELD_CELLS = 1 << 25
 
 
 class HeldSource(Source):
@@ -27,8 +27,11 @@ class HeldSource(Source):
     def kinds(self, names: Sequence[str]) -> dict[str, Kind]:
         return {name: self._kinds[name] for name in names}
 
+    def batch(self, kinds: Mapping[str, Kind]) -> Records:
+        return self.whole
+
     def batches(self, kinds: Mapping[str, Kind], *, every_row: bool = False) -> Iterator[Records]:
-        whole, step = self.whole, _CELLS_PER_BATCH // len(kinds)
+        whole, step = self.whole, HELD_CELLS // len(kinds)
         if whole.rows <= step and kinds.keys() == whole.columns.keys():
             yield whole  # With all that is known of it.
             return
