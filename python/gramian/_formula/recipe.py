@@ -164,7 +164,7 @@ def _on_clock(days: Any, zone: str) -> Array:
 def _present(records: Records, names: Iterable[str]) -> Array:
     """The rows with a value in each of these columns."""
     present = np.ones(records.rows, bool)
-    for name in names:
+    for name in set(names) - records.finite:
         present &= ~is_missing(records.columns[name])
     return present
 
@@ -308,6 +308,8 @@ class Recipe:
 
     def _finite(self, factor: Factor, value: Array, records: Records, used: Array) -> Array:
         """Refuse an infinite or undefined value in a row that counts; blank it in the others."""
+        if isinstance(factor.node, Variable) and factor.node.name in records.finite:
+            return value
         finite = np.isfinite(value)
         if finite.all():
             return value

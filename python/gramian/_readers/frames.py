@@ -30,10 +30,14 @@ class FrameSource(_TypedSource):
 
     in_memory = True
 
-    def __init__(self, frame: nw.DataFrame[Any], options: ReadOptions, name: str = "") -> None:
+    def __init__(
+        self, frame: nw.DataFrame[Any] | pd.DataFrame, options: ReadOptions, name: str = ""
+    ) -> None:
         super().__init__(name, options)
         self._frame = frame
-        self._native = frame.to_native()
+        self._native = nw.to_native(frame, pass_through=True)
+        self._is_pandas = isinstance(frame, pd.DataFrame) or frame.implementation.is_pandas_like()
+        self._listed: tuple[object, list[str]] = None, []
         self._converted: dict[str, pa.Array | pa.ChunkedArray] = {}
 
     def afresh(self) -> Source:
@@ -48,8 +52,11 @@ class FrameSource(_TypedSource):
     def _names(self) -> tuple[list[str], list[str]]:
         if isinstance(self._native, pa.Table):
             return super()._names()
-        levels = self._native.index.names if self._frame.implementation.is_pandas_like() else []
-        return list(map(str, self._frame.columns)), [n for n in levels if isinstance(n, str)]
+        # Listing pandas' columns is slow, and they are another object once they have changed.
+        if (columns := self._native.columns) is not self._listed[0]:
+            self._listed = columns, list(map(str, self._frame.columns))
+        levels = self._native.index.names if self._is_pandas else []
+        return list(self._listed[1]), [n for n in levels if isinstance(n, str)]
 
     def _convert_column(self, name: str) -> pa.Array | pa.ChunkedArray:
         columns = self._names()[0]
@@ -57,9 +64,9 @@ class FrameSource(_TypedSource):
             return self._native[name]
         if name not in columns:
             return from_pandas(pd.Series(self._native.index.get_level_values(name)))
-        series = self._frame.get_column(self._frame.columns[columns.index(name)])
-        if self._frame.implementation.is_pandas_like():
-            return from_pandas(series.to_native())
+        if self._is_pandas:
+            return from_pandas(self._native[self._native.columns[columns.index(name)]])
+        series = self._frame.get_column(name)
         if series.dtype in (nw.Object, nw.Int128, nw.UInt128):  # Arrow has no such types.
             return from_pandas(pd.Series(series.to_list(), name=name, dtype=object))
         return pa.chunked_array(series.to_native())

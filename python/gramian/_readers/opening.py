@@ -39,6 +39,8 @@ def _open(data: Any, options: ReadOptions, threads: int) -> Source:
         data = pd.DataFrame({k: [v] if pd.api.types.is_scalar(v) else v for k, v in data.items()})
     elif isinstance(data, pa.RecordBatch):
         data = pa.table(data)
+    if isinstance(data, pd.DataFrame) and data.columns.is_unique:  # Narwhals would take longer.
+        return FrameSource(data, options)
     frame = nw.from_native(data, pass_through=True)
     if isinstance(frame, nw.DataFrame):
         return FrameSource(frame, options)

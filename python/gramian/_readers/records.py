@@ -7,6 +7,7 @@ import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -62,6 +63,15 @@ class Records:
     """Lines of notes or totals that a file had around these rows."""
     naive: frozenset[str] = frozenset()
     """The dates that are known to have come without a time zone."""
+
+    @cached_property
+    def finite(self) -> frozenset[str]:
+        """Columns that are known to hold neither a gap nor an infinity."""
+        return frozenset(
+            name
+            for name, column in self.columns.items()
+            if (column.full if isinstance(column, Labels) else np.isfinite(column).all())
+        )
 
     def labels(self, name: str) -> Labels:
         column = self.columns[name]
