@@ -36,6 +36,11 @@ class Engine(ABC):
         """The engine whose `map` gives its result this name, if it returns a frame."""
         return self
 
+    def keeping(self, holds: Callable[[Any], Any]) -> Engine:
+        """The engine for tasks that skip some rows: `holds` marks the others in a partition. It
+        matters where `map` sets its results beside their rows."""
+        return self
+
 
 class RemoteEngine(Engine):
     """Its partitions are tuples: some rows of the data, and the same rows of each other input."""

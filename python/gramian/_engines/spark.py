@@ -59,6 +59,7 @@ class Spark(RemoteEngine):
         self._names = [frame.columns[j] for j in self._columns]
         self._checksums = {} if checksums is None else checksums
         self._result = "prediction"
+        self._holds: Callable[[Any], Any] | None = None
 
     def specimen(self) -> Any:
         zone = self._frame.sparkSession.conf.get("spark.sql.session.timeZone")
@@ -72,6 +73,11 @@ class Spark(RemoteEngine):
         named = copy(self)
         named._result = name
         return named
+
+    def keeping(self, holds: Callable[[Any], Any]) -> Spark:
+        subset = copy(self)
+        subset._holds = holds
+        return subset
 
     def __iter__(self) -> Iterator[Any]:
         packed = self._in_use().mapInArrow(_on_worker(partial(_pack, self._names)), _RESULTS)
@@ -110,7 +116,8 @@ class Spark(RemoteEngine):
         if taken := [column for column in self._frame.columns if column.lower() in names]:
             raise ValueError(f"the frame already has a column {taken[0]!r}; drop or rename it")
         added = [types.StructField(name, types.DoubleType()) for name in names]
-        stage = _on_worker(partial(_append, task, self._frame.columns, self._columns, names))
+        append = partial(_append, task, self._holds, self._frame.columns, self._columns, names)
+        stage = _on_worker(append)
         return self._numbered().mapInArrow(stage, types.StructType([*self._frame.schema, *added]))
 
     def _numbered(self) -> Any:
@@ -200,12 +207,15 @@ def _merge_runs(
 
 def _append(
     task: Callable[[Any], Any],
+    holds: Callable[[Any], Any] | None,
     names: list[str],
     used: Sequence[int],
     added: list[str],
     batches: Iterator[pa.RecordBatch],
 ) -> Iterator[pa.RecordBatch]:
     for batch in batches:
-        values = task((pa.table(batch.columns, names).select(used),))
+        partition = (pa.table(batch.columns, names).select(used),)
+        values = task(partition)
+        rows = batch if holds is None else batch.filter(holds(partition))
         columns = (pa.array(v, mask=np.isnan(v)) for v in values.reshape(-1, len(added)).T)
-        yield pa.record_batch([*batch.columns, *columns], names + added)
+        yield pa.record_batch([*rows.columns, *columns], names + added)

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 
 from gramian._data.design import Array
 from gramian._data.labels import Labels, combinations, is_text, to_text
-from gramian._engines.engine import Pass
+from gramian._engines.engine import Pass, end_to_end
 from gramian._formula.parse import variables
 from gramian._formula.planning import plan
 from gramian._formula.recipe import Recipe, check_keys
@@ -51,13 +51,18 @@ class _Derivation(NamedTuple):
     def __call__(self, batches: Iterable[Records]) -> Iterator[Records]:
         for records in batches:
             if self.where is not None:
-                kept = np.flatnonzero(self._value(self.where, records) == 1)
+                kept = np.flatnonzero(self.holds([records]))
                 if not len(kept):
                     continue
                 columns = {name: column[kept] for name, column in records.columns.items()}
                 place = replace(records.place, kept=kept)
                 records = replace(records, columns=columns, rows=len(kept), place=place)
             yield replace(records, columns={n: self._column(n, records) for n in self.wanted})
+
+    def holds(self, batches: Iterable[Records]) -> Array:
+        """For each row, whether `where` selects it."""
+        assert self.where is not None
+        return np.asarray(end_to_end((self._value(self.where, r) for r in batches), ()) == 1)
 
     def _column(self, name: str, records: Records) -> Column:
         if name in self.crossed:
@@ -174,8 +179,10 @@ class _DerivedSource(Source):
     def scan(self, kinds: Mapping[str, Kind], *, every_row: bool = False) -> Pass[Records]:
         stored, convert = self._derivation(kinds)
         scan = self._source.scan(stored, every_row=every_row)
-        pieces = scan.read
-        return Pass(scan.engine, lambda partition: convert(pieces(partition)))
+        engine, pieces = scan.engine, scan.read
+        if self._where is not None:
+            engine = engine.keeping(lambda partition: convert.holds(pieces(partition)))
+        return Pass(engine, lambda partition: convert(pieces(partition)))
 
     def reduce(
         self,

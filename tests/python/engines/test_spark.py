@@ -113,9 +113,18 @@ def test_predictions_are_a_lazy_column(houses):
 
 def test_residuals_are_a_lazy_column_beside_predictions(houses):
     model = ols("price ~ area | street", HOUSES)
-    rows = model.residuals(model.predict(houses)).toPandas()
+    rows = model.residuals(model.predict(houses)).toArrow().to_pandas()
     assert list(rows) == [*houses.columns, "prediction", "residual"]
     assert_allclose(rows.residual, rows.price - rows.prediction, atol=1e-6)
+
+
+def test_the_fitted_rows_are_those_of_the_subset(houses):
+    where = "district == 'south' & rooms > 3"
+    ours, theirs = (ols("price ~ area", data, where=where) for data in (houses, HOUSES))
+    rows = ours.residuals().toArrow().to_pandas().set_index("id")
+    ids = HOUSES.id[(HOUSES.district == "south") & (HOUSES.rooms > 3)]
+    assert sorted(rows.index) == sorted(ids)
+    assert_allclose(rows.residual[ids], theirs.residuals(), atol=1e-6)
 
 
 def test_decimals_times_odd_names_and_unused_columns(spark):
