@@ -78,7 +78,6 @@ def race(text, frame, cluster, peer, **options):
 
 def run(options):
     import fereg
-    import pyfixest
 
     warnings.simplefilter("ignore")
     rng = np.random.default_rng(options.seed)
@@ -96,15 +95,16 @@ def run(options):
                 cells += [duration(ours), duration(theirs), times(theirs / ours)]
             row(name, f"{rows:,} × {regressors}", *cells)
 
+    if options.quick:
+        return
+    import pyfixest
+
     row = table("Beside pyfixest, with its LSMR solver", "design", "gramian", "pyfixest", "ratio")
-    for name in ["2% move"] if options.quick else DESIGNS:
-        kind, effects = DESIGNS[name]
+    for name, (kind, effects) in DESIGNS.items():
         frame, lsmr = panel(rng, kind, PYFIXEST_ROWS, 1), pyfixest.LsmrDemeaner()
         ours, theirs = race(formula(1, effects), frame, None, pyfixest, demeaner=lsmr)
         row(name, duration(ours), duration(theirs), times(theirs / ours))
 
-    if options.quick:
-        return
     row = table("10 regressors from Parquet", "design", "rows", "time", "peak memory")
     with tempfile.TemporaryDirectory() as folder:
         for kind in ("random", "shuffled") if sys.platform == "linux" else ():

@@ -131,7 +131,8 @@ def cross(
     names that occurs in a `used` row. Those rows must have no missing value."""
     first = columns[0]
     if not used.all():
-        first = replace(first, codes=np.where(used, first.codes, -1))
+        first = replace(first, codes=first.codes.astype(np.int32))  # The core reads these faster.
+        first.codes[~used] = -1
     codes, cells = combinations([first.used(), *columns[1:]])
     names = [to_text(values).to_pylist() for values in cells]
     return codes, dict(zip(zip(*names, strict=True), count()))

@@ -99,8 +99,9 @@ class Estimate:
         rows = rows or whole.rows(source, recipe, leverage=choice.cov in ("HC2", "HC3"))
         if self.first_stage:
             stages = self.first_stage[1]
-            stages = stages if fit is whole.fit else replace(stages, fit=fit)
-            return replace(whole, errors=stages.errors(rows, choice)).reported()
+            errors = (stages if fit is whole.fit else replace(stages, fit=fit)).errors(rows, choice)
+            own = errors._replace(covariances=errors.covariances[:1])
+            return replace(self, errors=own, first_stage=(replace(whole, errors=errors), stages))
         return replace(self, errors=errors_of(fit, rows, choice))
 
     def rows(

@@ -37,7 +37,7 @@ class FrameSource(_TypedSource):
         self._frame = frame
         self._native = nw.to_native(frame, pass_through=True)
         self._is_pandas = isinstance(frame, pd.DataFrame) or frame.implementation.is_pandas_like()
-        self._listed: tuple[object, list[str]] = None, []
+        self._listed: tuple[object, list[Any]] = None, []
         self._converted: dict[str, pa.Array | pa.ChunkedArray] = {}
 
     def afresh(self) -> Source:
@@ -54,9 +54,9 @@ class FrameSource(_TypedSource):
             return super()._names()
         # Listing pandas' columns is slow, and they are another object once they have changed.
         if (columns := self._native.columns) is not self._listed[0]:
-            self._listed = columns, list(map(str, self._frame.columns))
+            self._listed = columns, list(self._frame.columns)
         levels = self._native.index.names if self._is_pandas else []
-        return list(self._listed[1]), [n for n in levels if isinstance(n, str)]
+        return list(map(str, self._listed[1])), [n for n in levels if isinstance(n, str)]
 
     def _convert_column(self, name: str) -> pa.Array | pa.ChunkedArray:
         columns = self._names()[0]
@@ -65,7 +65,7 @@ class FrameSource(_TypedSource):
         if name not in columns:
             return from_pandas(pd.Series(self._native.index.get_level_values(name)))
         if self._is_pandas:
-            return from_pandas(self._native[self._native.columns[columns.index(name)]])
+            return from_pandas(self._native[self._listed[1][columns.index(name)]])
         series = self._frame.get_column(name)
         if series.dtype in (nw.Object, nw.Int128, nw.UInt128):  # Arrow has no such types.
             return from_pandas(pd.Series(series.to_list(), name=name, dtype=object))
