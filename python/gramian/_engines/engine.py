@@ -12,6 +12,9 @@ import numpy as np
 P = TypeVar("P")
 T = TypeVar("T")
 
+# Parts are joined when together they are this many times the largest. More saves time.
+_WAITING = 4
+
 
 class Engine(ABC):
     """Runs a task on each partition of some rows. A task may be run twice, so neither it nor
@@ -66,6 +69,10 @@ class Pass(Generic[P]):
     def __iter__(self) -> Iterator[P]:
         return (piece for partition in self.engine for piece in self.read(partition))
 
+    def converted(self, convert: Callable[[P], T]) -> Pass[T]:
+        read = self.read
+        return Pass(self.engine, lambda partition: map(convert, read(partition)))
+
     def reduce(self, summarise: Callable[[P], T], merge: Callable[[T, T], T]) -> T:
         """The merged summaries of all pieces. `merge` must leave its arguments as they are."""
         task = partial(_reduce_partition, self.read, summarise, merge)
@@ -91,6 +98,14 @@ def merge_in_order(summaries: Iterable[T], merge: Callable[[T, T], T]) -> T | No
     while len(waiting) > 1:
         waiting[-2:] = [merge(*waiting[-2:])]
     return waiting[0] if waiting else None
+
+
+def joined_when_due(
+    parts: tuple[T, ...], size: Callable[[T], int], join: Callable[[tuple[T, ...]], T]
+) -> tuple[T, ...]:
+    """Joining goes through every part again, so parts wait until they outweigh the largest."""
+    sizes = list(map(size, parts))
+    return (join(parts),) if sum(sizes) >= _WAITING * max(sizes) else parts
 
 
 def end_to_end(arrays: Iterable[Any], shape: tuple[int, ...]) -> Any:

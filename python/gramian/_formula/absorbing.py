@@ -19,7 +19,7 @@ from gramian._data.labels import Codes, to_labels
 from gramian._engines.engine import Pass
 from gramian._fitting.settings import Settings
 from gramian._fitting.state import Fit
-from gramian._formula.effect_levels import EffectLevels, LabelRows, converted, evaluated, kept
+from gramian._formula.effect_levels import EffectLevels, LabelRows, evaluated, kept
 from gramian._formula.effects import Effects, Layers, Split, demeaned
 from gramian._formula.estimate import Estimate
 from gramian._formula.levels import Levels
@@ -201,7 +201,7 @@ def _first_pass(
     levels = replace(levels, dropped=[own if own.any() else None for own in gone])
     known = isinstance(source, HeldSource) and census.used == source.whole.rows
     find = (lambda _: levels.without_singletons(codes)) if known else levels.codes
-    coded = converted(rows, partial(_coded, census.levels, find))
+    coded = rows.converted(partial(_coded, census.levels, find))
     return census, levels, graph, kept(coded) if source.in_memory else coded
 
 

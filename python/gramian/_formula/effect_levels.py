@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -14,15 +14,13 @@ from gramian import _core
 from gramian._data.design import Array
 from gramian._data.label_table import LabelTable, union
 from gramian._data.labels import Codes, Labels, Values, to_labels, to_text
-from gramian._engines.engine import P, Pass, T
+from gramian._engines.engine import Pass, T, joined_when_due
 from gramian._engines.local import Local
 from gramian._formula.coding import Term, name_of
 from gramian._formula.recipe import Evaluated, Recipe
 from gramian._readers.held import HeldSource
 from gramian._readers.source import Source
 
-# Parts are joined when they have this many times the rows of the largest. More saves time.
-_WAITING = 4
 # Fewer rows are not worth merging where they repeat.
 _MIN_MERGED_ROWS = 1 << 12
 
@@ -33,16 +31,11 @@ def kept(pieces: Iterable[T]) -> Pass[T]:
     return Pass(Local(lambda: [held]), iter)
 
 
-def converted(pieces: Pass[P], convert: Callable[[P], T]) -> Pass[T]:
-    read = pieces.read
-    return Pass(pieces.engine, lambda partition: map(convert, read(partition)))
-
-
 def evaluated(recipe: Recipe, source: Source) -> Pass[Evaluated]:
     """Rows that are held come all at once, and are evaluated once for any number of passes."""
     if isinstance(source, HeldSource):
         return kept([recipe.rows(source.whole)])
-    return converted(source.scan(recipe.kinds), recipe.rows)
+    return source.scan(recipe.kinds).converted(recipe.rows)
 
 
 def _small(codes: Codes) -> Codes:
@@ -149,10 +142,7 @@ class LabelRows:
     def merged(
         first: tuple[LabelRows, ...], second: tuple[LabelRows, ...]
     ) -> tuple[LabelRows, ...]:
-        """Joining copies every row, so parts wait until they outweigh the largest."""
-        parts = first + second
-        sizes = list(map(len, parts))
-        return (LabelRows.joined(parts),) if sum(sizes) >= _WAITING * max(sizes) else parts
+        return joined_when_due(first + second, len, LabelRows.joined)
 
     def graph(
         self, codes: Sequence[Codes], sizes: Sequence[int], threads: int

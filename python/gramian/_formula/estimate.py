@@ -128,9 +128,8 @@ class Estimate:
             mean_weight = self.fit.sums.weight / self.fit.sums.rows
         scan = source.scan(kinds, every_row=recipe is None)
         absorb = self._absorbing(source, None if own_y else recipe, leverage)
-        read = scan.read
         convert = partial(_batch, levels, self.fit.schema, recipe, mean_weight, absorb, own_y)
-        return Batches(scan.engine, lambda partition: map(convert, read(partition)))
+        return Batches(scan.engine, scan.converted(convert).read)
 
     def _absorbing(self, source: Source, recipe: Recipe | None, leverage: bool) -> _Absorb | None:
         if (effects := self.effects) is None:

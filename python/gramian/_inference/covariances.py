@@ -14,14 +14,12 @@ from gramian._data.batches import Batch, Batches
 from gramian._data.clusters import code_keys
 from gramian._data.label_table import union
 from gramian._data.labels import Labels, Values
+from gramian._engines.engine import joined_when_due
 from gramian._fitting.settings import Settings
 from gramian._fitting.state import Fit
 from gramian._inference.choice import BY_ROW, SERIAL, ErrorChoice, Errors
 from gramian._inference.factoring import inference_of
 from gramian._inference.serial import DAY, describe_periods, repeated_time
-
-# Sums are merged when they take this many times the room of the largest. More saves time.
-_WAITING = 4
 
 
 class _ScoreSums(NamedTuple):
@@ -45,11 +43,7 @@ def total_scores(parts: tuple[_ScoreSums, ...]) -> _ScoreSums:
 def merged_scores(
     first: tuple[_ScoreSums, ...], second: tuple[_ScoreSums, ...]
 ) -> tuple[_ScoreSums, ...]:
-    """Merging hashes every cluster again, so parts wait until they outweigh the largest."""
-    sizes = [part.sums.nbytes for part in first + second]
-    return (
-        (total_scores(first + second),) if sum(sizes) >= _WAITING * max(sizes) else first + second
-    )
+    return joined_when_due(first + second, lambda part: part.sums.nbytes, total_scores)
 
 
 class ScoreReader(NamedTuple):
