@@ -221,7 +221,7 @@ void WideSolver::solve_pivoted(double alpha, const std::vector<Index>& targets, 
   const Pivoted& factored = pivoted(alpha > 0);
   const Ldlt factor = factored.factor(alpha, options_.execution);
   for (const Index t : targets) {
-    const auto [level, rss] = factored.solve(factor, alpha, t, &fit.coef[t * fit.features]);
+    const auto [level, rss] = factored.solve(factor, alpha, t, fit.coef.data() + t * fit.features);
     fit.level[t] = level.high;
     fit.rss[t] = rss;
     if (options_.execution.poll) options_.execution.poll();
