@@ -126,7 +126,7 @@ void finish(const WideRows& data, Solution& fit) {
   const Index size = data.features();
   const std::vector<double> none(size);
   for (Index t = 0; t < fit.targets; ++t) {
-    const double* coef = &fit.coef[t * size];
+    const double* coef = fit.coef.data() + t * size;
     const DD level = exact_sum(fit.level[t], data.y_center[t]);
     const DD at_zero =
         level - kernels().dot({coef, none.data()}, {fit.center.data(), none.data()}, size);
