@@ -43,7 +43,7 @@ def compare(frame, rows):
 
     np.testing.assert_allclose(ours(), mllib(), rtol=1e-8)
     assert floor() == rows
-    own, peer, least = (best_time(call, runs=1, seconds=20) for call in (ours, mllib, floor))
+    own, peer, least = (best_time(call, runs=2, seconds=20) for call in (ours, mllib, floor))
     row = table(f"Spark, {rows:,} × {len(NAMES)} from Parquet", "", "time", "÷ gramian")
     for name, seconds in ("gramian", own), ("MLlib", peer), ("counting the rows", least):
         row(name, duration(seconds), times(seconds / own))
