@@ -2,22 +2,24 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cmath>
 #include <exception>
 #include <stdexcept>
-#include <thread>
-#include <vector>
+
+#include "workers.hpp"
 
 namespace gramian::detail {
 namespace {
 
-/// Work that pays for starting one thread, which takes about half of it.
-constexpr double cycles_per_thread = 3e5;
+/// What calling on one more thread costs. With t of them, work takes work / t + t times this, which
+/// is least where t = sqrt(work / this).
+constexpr double cycles_per_thread = 2e4;
 
 }  // namespace
 
 int threads_for(const Execution& execution, Index tasks, double cycles) {
   if (execution.threads < 0) throw std::invalid_argument("threads must not be negative");
-  const double useful = std::min(static_cast<double>(tasks), cycles / cycles_per_thread);
+  const double useful = std::min(static_cast<double>(tasks), std::sqrt(cycles / cycles_per_thread));
   if (useful < 2) return 1;
   const double allowed = execution.threads > 0 ? execution.threads : default_threads();
   return static_cast<int>(std::min(useful, allowed));
@@ -46,17 +48,7 @@ void parallel_for(Index tasks, int threads, const Execution& execution,
     }
   };
 
-  std::vector<std::thread> crew;
-  crew.reserve(threads - 1);
-  for (int thread = 1; thread < threads; ++thread) {
-    try {
-      crew.emplace_back(run, thread);
-    } catch (const std::exception&) {
-      break;  // The threads that did start share the tasks.
-    }
-  }
-  run(0);
-  for (std::thread& member : crew) member.join();
+  threads > 1 ? run_with_workers(threads, run) : run(0);
   if (failure) std::rethrow_exception(failure);
 }
 

@@ -5,7 +5,7 @@ namespace {
 
 /// Work in the shortest segment worth handing out, and in the longest that is needed to make the
 /// overhead of a segment negligible.
-constexpr double least_cycles = 2e5;
+constexpr double least_cycles = 4e4;
 constexpr double ample_cycles = 1e6;
 /// Segments that a mid-sized batch is cut into, so that threads finish together.
 constexpr Index wanted_segments = 16;
