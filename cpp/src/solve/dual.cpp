@@ -7,7 +7,6 @@
 #include <utility>
 
 #include "linalg/power_method.hpp"
-#include "linalg/rank_rule.hpp"
 
 namespace gramian::detail {
 namespace {
@@ -68,13 +67,17 @@ std::vector<double> Dual::scales() const {
   return scale;
 }
 
-bool Dual::has_rank(Index rank, double least) const {
-  double rounding = 0;  // Of the scaled rows, as in equation.cpp. A ridge makes it harmless.
+bool Dual::has_rank(Index rank, double least, bool settled) const {
+  // The squared length of the input's rounding in a combination of the scaled rows that has unit
+  // length. A ridge makes it harmless.
+  double rounding = 0;
   for (Index i = 0; i < size(); ++i) {
     if (factor_.skipped(i)) continue;
     --rank;
-    if (alpha_ == 0)
-      rounding += data_.center_squares * std::pow(relative_resolution(0) * scale_[i], 2);
+    if (alpha_ > 0 || (settled && data_.coarse())) continue;
+    const double own = data_.center_rounding * scale_[i] * scale_[i];
+    rounding =
+        data_.coarse() ? std::max(rounding, own + data_.coarsest * data_.coarsest) : rounding + own;
   }
   return rank == 0 && (!data_.intercept || ones_total_ > 0) &&
          inverse_norm_ * std::max(least, 16 * rounding) <= 1;

@@ -25,8 +25,9 @@ class Dual {
 
   [[nodiscard]] Index size() const { return static_cast<Index>(chosen_.size()); }
   /// Whether exactly `rank` rows are independent, with no eigenvalue below `least` and clear of the
-  /// input's rounding. The other rows' equations are ignored.
-  [[nodiscard]] bool has_rank(Index rank, double least) const;
+  /// input's rounding. The other rows' equations are ignored. `settled` says that the rank rule has
+  /// found that rank, so that the rounding of float32 and float16 need not be cleared.
+  [[nodiscard]] bool has_rank(Index rank, double least, bool settled = false) const;
   [[nodiscard]] double inverse_norm() const { return inverse_norm_; }
   [[nodiscard]] double squared_condition() const;
   /// The length of a, in the scaled equations.

@@ -7,6 +7,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <tuple>
+#include <utility>
 
 #include "kernels/kernels.hpp"
 #include "solve/rank.hpp"
@@ -20,6 +22,9 @@ constexpr double harm_range = 1e3;
 /// Fitted values that agree to 11 digits are the same. Without an intercept, those digits count
 /// from 0 and not from y's mean.
 constexpr double same_squares = 1e-22;
+
+/// A larger entry of C, as between columns of unlike scales, would cost I + C'C too many digits.
+constexpr double largest_dependence = 0x1p20;
 
 using Vectors = std::vector<DDVector>;
 
@@ -68,8 +73,46 @@ struct Sharing {
   std::vector<Index> aliased;
   Vectors by_aliased;  ///< C'.
 
+  /// Exchanges an aliased column with a kept one on which it has a large coefficient, and moves the
+  /// fit in `coefs` along. False if there is none.
+  bool exchange(Vectors& coefs) {
+    double largest = largest_dependence;
+    std::size_t a = 0;
+    Index i = -1;
+    for (std::size_t b = 0; b < aliased.size(); ++b) {
+      for (Index k = 0; k < by_aliased[b].size(); ++k) {
+        if (std::abs(by_aliased[b].high[k]) > largest)
+          std::tie(largest, a, i) = std::tuple(std::abs(by_aliased[b].high[k]), b, k);
+      }
+    }
+    if (i < 0) return false;
+    const DDVector pivot = std::exchange(by_aliased[a], DDVector(by_aliased[a].size()));
+    by_aliased[a].high[i] = 1;
+    const auto eliminate = [&](DDVector& c) {
+      const DD share = c[i] / pivot[i];
+      kernels().add_scaled(c.to(), -share, pivot.from(), c.size());
+      c.set(i, share);
+    };
+    for (DDVector& c : by_aliased) eliminate(c);
+    for (DDVector& coef : coefs) {
+      DDVector c = gather(coef, kept);
+      eliminate(c);
+      for (Index k = 0; k < c.size(); ++k) coef.set(k == i ? aliased[a] : kept[k], c[k]);
+    }
+    std::swap(kept[i], aliased[a]);
+    return true;
+  }
+
   /// Each target's coefficients of least norm.
   [[nodiscard]] Vectors share(Vectors coefs, const Execution& execution) const {
+    Sharing balanced = *this;
+    while (balanced.exchange(coefs)) {
+      if (execution.poll) execution.poll();
+    }
+    return balanced.share_directly(std::move(coefs), execution);
+  }
+
+  [[nodiscard]] Vectors share_directly(Vectors coefs, const Execution& execution) const {
     const auto count = static_cast<Index>(aliased.size());
     Vectors by_kept(kept.size(), DDVector(count));
     for (Index a = 0; a < count; ++a) {

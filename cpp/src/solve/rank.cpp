@@ -91,6 +91,18 @@ std::vector<Doubtful> find_doubtful(const System& system, const Ldlt& factor,
   return doubtful;
 }
 
+bool is_likely_rounding(const System& system, const Ldlt& factor, Index j) {
+  const DDVector terms = factor.residual(j);
+  double squares = 0;
+  Index spare = system.rows - Index{system.intercept};
+  for (Index i = 0; i <= j; ++i) {
+    squares += std::pow(terms.high[i] * system.resolution[i], 2);
+    spare -= Index{factor.keeps(i)};
+  }
+  const double spread = std::sqrt(std::abs(system.centered_squares(j).high));
+  return factor.residual_length(j) <= likely_rounding(squares, spare, system.rows, spread);
+}
+
 /// How many of the doubtful columns to keep: none, if chance explains what they add together.
 /// Otherwise their type has hidden real signal, and the last few may go only if they add no more
 /// than one column of noise might.
@@ -107,6 +119,15 @@ Index count_needed(const System& system, const Ldlt& factor, const std::vector<D
   const Index size = sorted.features;
   const Ldlt full(sorted.gram.from(), size, 0, sorted.fine_resolution, execution);
   const Index rank = size - static_cast<Index>(full.aliased().size());
+
+  if (df_resid(system, rank) <= 0 && kept < rank &&
+      std::all_of(
+          doubtful.begin(), doubtful.end(),
+          [&](const Doubtful& entry) {
+            return is_likely_rounding(system, factor, entry.column);
+          })) {
+    return 0;
+  }
 
   std::vector<bool> enough(doubtful.size() + 1, true);
   DDVector z(size);

@@ -6,6 +6,8 @@
 // aliased if the fit loses no more by that than chance would explain, and kept otherwise.
 #pragma once
 
+#include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <memory>
 
@@ -23,6 +25,15 @@ inline constexpr double false_alarms = 1e-2;
 /// float16's last bits, so beside that type the share is one that its rounding never falls below.
 constexpr double last_bits_share(double coarsest) {
   return coarsest > relative_resolution(0x1p-24) ? 1e-5 : 1e-3;
+}
+
+/// Where doubtful columns would fit every row, no test is left to tell signal from rounding, and a
+/// residual's length must: this is the most that passes for rounding. The columns' roundings are
+/// independent, so `squares` sums the squares of the tolerance's terms, and they spread over all
+/// rows, of which the kept columns leave `spare`. A tenth of a column's spread is always signal.
+inline double likely_rounding(double squares, Index spare, std::int64_t rows, double spread) {
+  const double share = std::min(1.0, 4 * static_cast<double>(spare) / static_cast<double>(rows));
+  return std::min(std::sqrt(share * squares), spread / 10);
 }
 
 /// Decides the rank, and factors the kept features.

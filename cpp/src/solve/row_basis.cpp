@@ -9,7 +9,7 @@
 
 #include "linalg/power_method.hpp"
 #include "rows/pass.hpp"
-#include "solve/system.hpp"
+#include "solve/rank.hpp"
 
 namespace gramian::detail {
 namespace {
@@ -42,7 +42,7 @@ ColumnValues whole_column(DDVector values) {
 
 }  // namespace
 
-RowBasis::RowBasis(const WideRows& data, bool ridge) : data_(data), ridge_(ridge) {
+RowBasis::RowBasis(const WideRows& data, Rounding rounding) : data_(data), rounding_(rounding) {
   const Index n = data.rows();
   require_memory(bytes_per_entry * static_cast<double>(n * n),
                  [&] { return std::to_string(n) + " rows, factored in double-double,"; });
@@ -82,8 +82,10 @@ double RowBasis::examine(Index j) {
   const Index n = data_.rows();
   const double length = std::sqrt(data_.squares[j]);
   if (length == 0) return 0;
-  resolution_ = ridge_ ? reflection_noise * length
-                       : arithmetic_noise * length + relative_resolution(0) * data_.raw_length(j);
+  resolution_ = rounding_ == Rounding::arithmetic
+                    ? reflection_noise * length
+                    : arithmetic_noise * length + relative_resolution(0) * data_.raw_length(j);
+  coarse_resolution_ = data_.resolution(j) * data_.raw_length(j);
   data_.read_feature(j, column_);
   project(column_, size(), n, examined_);
   const double residual =
@@ -93,7 +95,11 @@ double RowBasis::examine(Index j) {
   std::vector<double> coef(examined_.high.begin(), examined_.high.begin() + size());
   kernels().backward(triangle_.data(), n, inverse_.data(), size(), coef.data());
   const auto resolution = [&](Index k) { return resolutions_[k]; };
-  return residual > rank_tolerance(resolution_, coef.data(), size(), resolution) ? residual : 0;
+  if (residual <= rank_tolerance(resolution_, coef.data(), size(), resolution)) return 0;
+  if (rounding_ != Rounding::own_types) return residual;
+  double squares = coarse_resolution_ * coarse_resolution_;
+  for (Index k = 0; k < size(); ++k) squares += std::pow(coef[k] * coarse_resolutions_[k], 2);
+  return residual > likely_rounding(squares, n - size(), n, length) ? residual : 0;
 }
 
 void RowBasis::keep() {
@@ -113,11 +119,12 @@ void RowBasis::keep() {
   std::copy_n(examined_.high.begin(), k, &triangle_[k * n]);
   inverse_.push_back(-1 / length.high);
   resolutions_.push_back(resolution_);
+  coarse_resolutions_.push_back(coarse_resolution_);
 }
 
-Pivoted::Pivoted(const WideRows& data, bool ridge, const std::vector<Index>& candidates,
+Pivoted::Pivoted(const WideRows& data, Rounding rounding, const std::vector<Index>& candidates,
                  const Execution& execution)
-    : data_(data), first_(data.intercept ? 1 : 0), basis_(data, ridge) {
+    : data_(data), first_(data.intercept ? 1 : 0), basis_(data, rounding) {
   choose_pivots(candidates, execution);
   sum_products(execution);
 }
@@ -252,7 +259,9 @@ std::vector<double> Pivoted::left_out(double alpha, const Execution& execution) 
     z.push_back(solved(factored, coordinates.emplace_back(basis_.coordinates(y))));
   }
   const std::vector<double>& weights = data_.present.weights;
-  const double least = (alpha > 0 ? least_outside_ridge : least_outside) *
+  const double of_input =
+      basis_.rounding() == Rounding::own_types ? negligible_share(data_.coarsest) : least_outside;
+  const double least = (alpha > 0 ? least_outside_ridge : of_input) *
                        *std::min_element(weights.begin(), weights.end());
   std::vector<double> residuals(data_.targets() * n);
   const auto cycles = static_cast<double>(n * rank() * (rank() + data_.targets()));

@@ -2,6 +2,7 @@
 // rule without X'X, and solves what XX' in double cannot: dependent rows, and unlike scales.
 #pragma once
 
+#include <cstdint>
 #include <vector>
 
 #include "linalg/ldlt.hpp"
@@ -9,13 +10,20 @@
 
 namespace gramian::detail {
 
+/// Whose rounding the rank rule allows for.
+enum class Rounding : std::uint8_t {
+  arithmetic,  ///< Under a ridge, which makes the solution unique however the input was rounded.
+  float64,
+  own_types,  ///< Also what is `likely_rounding` (see rank.hpp) in float32 and float16 features.
+};
+
 /// An orthonormal basis Q of the weighted columns' space, by Householder reflections. Its first
 /// `size()` vectors span the constant, if there is an intercept, and the features that were kept.
 class RowBasis {
  public:
-  /// With `ridge`, a feature's resolution is that of the arithmetic alone.
-  RowBasis(const WideRows& data, bool ridge);
+  RowBasis(const WideRows& data, Rounding rounding);
 
+  [[nodiscard]] Rounding rounding() const { return rounding_; }
   [[nodiscard]] Index size() const { return static_cast<Index>(resolutions_.size()); }
   [[nodiscard]] bool full() const { return size() == data_.rows(); }
   /// Row i of sqrt(W) Q, from column `first` on.
@@ -36,15 +44,18 @@ class RowBasis {
 
  private:
   const WideRows& data_;
-  bool ridge_;
+  Rounding rounding_;
   DDVector q_;
-  /// For each kept column: its coordinates, 1 / the last of them, and its resolution.
+  /// For each kept column: its coordinates, 1 / the last of them, and its resolution as
+  /// float64 and in its own type.
   std::vector<double> triangle_;
   std::vector<double> inverse_;
   std::vector<double> resolutions_;
+  std::vector<double> coarse_resolutions_;
   ColumnValues column_;
   DDVector examined_;
   double resolution_ = 0;
+  double coarse_resolution_ = 0;
 };
 
 /// sqrt(W) Z = Q R, with the longest residual taken next and aliased features' residuals set to 0.
@@ -53,7 +64,7 @@ class RowBasis {
 class Pivoted {
  public:
   /// The features that are not among the `candidates` get 0.
-  Pivoted(const WideRows& data, bool ridge, const std::vector<Index>& candidates,
+  Pivoted(const WideRows& data, Rounding rounding, const std::vector<Index>& candidates,
           const Execution& execution);
 
   /// In the order of their pivots.

@@ -8,6 +8,7 @@
 #include "linalg/matrix.hpp"
 #include "rows/panel_block.hpp"
 #include "rows/pass.hpp"
+#include "sums/sum_batch.hpp"
 
 namespace gramian::detail {
 namespace {
@@ -88,7 +89,7 @@ WideRows::WideRows(const Columns& x, const Columns& y, const AddOptions& options
   rounded_weight_ = std::min(weight.high, 4 * others);
   sum_dense(options.execution);
   if (!columns.starts.empty()) sum_sparse(options.execution);
-  for (const double value : center) center_squares += value * value;
+  find_resolutions();
   read_targets();
   refuse_bad_squares(options);
 }
@@ -191,6 +192,20 @@ void WideRows::sum_sparse(const Execution& execution) {
       for (Index f = starts[j]; f <= e; ++f) row[at[f]] += values[e] * values[f];
     }
     if (j % block_rows == 0 && execution.poll) execution.poll();
+  }
+}
+
+void WideRows::find_resolutions() {
+  Index first = 0;
+  for (const Part& part : x.parts()) {
+    const Index last = first + std::visit([](const auto& kind) { return kind.cols; }, part);
+    const double share = relative_resolution(rounding_of(part));
+    if (share > relative_resolution(0)) {
+      coarse_.resize(features(), relative_resolution(0));
+      std::fill(coarse_.begin() + first, coarse_.begin() + last, share);
+      coarsest = std::max(coarsest, share);
+    }
+    for (; first < last; ++first) center_rounding += std::pow(center[first] * share, 2);
   }
 }
 

@@ -4,6 +4,7 @@
 
 #include <vector>
 
+#include "linalg/rank_rule.hpp"
 #include "rows/transposed.hpp"
 
 namespace gramian::detail {
@@ -17,6 +18,11 @@ class WideRows {
   [[nodiscard]] Index targets() const { return y.cols(); }
   /// Feature j's weighted length about zero, as far as its rounding can disturb the fit.
   [[nodiscard]] double raw_length(Index j) const;
+  /// Feature j's relative resolution (see rank_rule.hpp).
+  [[nodiscard]] double resolution(Index j) const {
+    return coarse_.empty() ? relative_resolution(0) : coarse_[j];
+  }
+  [[nodiscard]] bool coarse() const { return !coarse_.empty(); }
   /// Feature j of Z.
   void read_feature(Index j, ColumnValues& out) const { columns.read_feature(j, center[j], out); }
 
@@ -36,9 +42,10 @@ class WideRows {
   DD weight{0, 0};
   /// Near the weighted means. It is 0 without an intercept, and for sparse features.
   std::vector<double> center;
-  std::vector<double> squares;  ///< Of each column of Z, weighted.
-  double center_squares = 0;
-  std::vector<double> gram;  ///< ZZ', without weights, packed.
+  std::vector<double> squares;               ///< Of each column of Z, weighted.
+  double coarsest = relative_resolution(0);  ///< The largest of the resolutions.
+  double center_rounding = 0;                ///< The summed squares of `center` times them.
+  std::vector<double> gram;                  ///< ZZ', without weights, packed.
   /// Each target less its `y_center`, which is near its mean or 0; and its total sum of squares.
   std::vector<DDVector> responses;
   std::vector<double> y_center;
@@ -51,11 +58,13 @@ class WideRows {
   void read_centered(Index first, Index count, double* high, double* low) const;
   void sum_dense(const Execution& execution);
   void sum_sparse(const Execution& execution);
+  void find_resolutions();
   void read_targets();
   void refuse_bad_squares(const AddOptions& options) const;
 
   /// As in system.cpp, an intercept takes up the rounding of a row that outweighs all others.
   double rounded_weight_ = 0;
+  std::vector<double> coarse_;  ///< The resolutions, unless all are float64's.
 };
 
 }  // namespace gramian::detail

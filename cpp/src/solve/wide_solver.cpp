@@ -178,7 +178,7 @@ void WideSolver::find_rank() {
       return std::iota(kept_.begin(), kept_.end(), 0);
     }
   }
-  RowBasis& basis = basis_.emplace(data_, false);
+  RowBasis& basis = basis_.emplace(data_, data_.coarse() ? Rounding::own_types : Rounding::float64);
   for (Index j = 0; j < data_.features() && !basis.full(); ++j) {
     if (basis.examine(j) > 0) {
       basis.keep();
@@ -193,15 +193,20 @@ const Pivoted& WideSolver::pivoted(bool ridge) {
   if (known) return *known;
   std::vector<Index> candidates(data_.features());
   std::iota(candidates.begin(), candidates.end(), 0);
-  if (!ridge && options_.collinear == Collinear::drop) candidates = kept_;
-  return known.emplace(data_, ridge, candidates, options_.execution);
+  if (ridge) return known.emplace(data_, Rounding::arithmetic, candidates, options_.execution);
+  find_rank();
+  const bool dropping = options_.collinear == Collinear::drop;
+  // Where the kept columns span all rows, every dependence is exact.
+  const Rounding rounding =
+      basis_ && !basis_->full() && !dropping ? basis_->rounding() : Rounding::float64;
+  return known.emplace(data_, rounding, dropping ? kept_ : candidates, options_.execution);
 }
 
 bool WideSolver::solve_dual(double alpha, const std::vector<Index>& targets, Solution& fit) {
   const Index n = data_.rows();
   const Index rank = alpha > 0 ? n : static_cast<Index>(kept_.size()) + Index{data_.intercept};
   const Dual dual(data_, alpha, options_.execution);
-  if (!dual.has_rank(rank, least_eigenvalue)) return false;
+  if (!dual.has_rank(rank, least_eigenvalue, rank == n)) return false;
   Refinement refinement(data_, dual, alpha, fit);
   for (std::size_t first = 0; first < targets.size(); first += block_rows) {
     std::vector<DDVector> sides;

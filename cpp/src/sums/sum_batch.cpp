@@ -81,6 +81,10 @@ double rounding_of(const Indicator& part) { return part.values ? rounding_of(*pa
 
 }  // namespace
 
+double rounding_of(const Part& part) {
+  return std::visit([](const auto& kind) { return rounding_of(kind); }, part);
+}
+
 void describe_columns(const Batch& batch, State& state) {
   for (const auto& [view, column] : batch.dense) {
     std::fill_n(&state.rounding[batch.dense_places[column]], view->cols, rounding_of(*view));

@@ -11,4 +11,7 @@ void describe_columns(const Batch& batch, State& state);
 /// else with every product `compensated`.
 State sum_batch(const Batch& batch, const Execution& execution, bool compensated);
 
+/// The unit roundoff of a part's type.
+double rounding_of(const Part& part);
+
 }  // namespace gramian::detail

@@ -99,7 +99,7 @@ def restorable(cls: _Class) -> _Class:
             return pickled_as(cls.__name__, *self)
         if isinstance(self, list):
             return pickled_as(cls.__name__, list(self))
-        return *pickled_as(cls.__name__), vars(self)
+        return *pickled_as(cls.__name__), getattr(self, "pickled", vars(self))
 
     copyreg.pickle(cls, reduce)
     return cls

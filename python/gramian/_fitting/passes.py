@@ -31,6 +31,8 @@ def sum_rows(
 ) -> Fit:
     """One pass over any input, not yet solved. Names other than `earlier`'s are refused first."""
     drop, threads = settings.missing == "drop", settings.threads
+    if earlier is not None:
+        _ = earlier.sums  # A model that is too wide for them says so first.
     wide = whole and isinstance(X, np.ndarray) and X.ndim == 2 and is_wide(X.shape, settings)
     sums = None if wide else _core.accumulate_plain(X, y, sample_weight, drop, threads, whole)
     if sums is not None:

@@ -64,6 +64,14 @@ class Search:
             return rows.products.coefficient_path(alphas, self.fit.settings)
         return _core.coefficient_path(self.fit.sums, alphas, l1s, self.fit.settings)
 
+    @property
+    def pickled(self) -> dict[str, Any]:
+        """Its attributes. A fit that is too wide for sums could not make the path later."""
+        rows = self.fit.counts
+        if isinstance(rows, WideRows) and rows.products is not None and not rows.has_sums():
+            _ = self.coefs
+        return vars(self)
+
     def along_searched(self, values: Floats) -> Floats:
         """Leaves out the axis of a penalty that is not searched."""
         return values[tuple(slice(None) if name in self.searched else 0 for name in self.grids)]

@@ -77,8 +77,9 @@ class Fit:
         settings = self.settings
         if self.counts.rows == 0:
             raise ValueError(self._why_no_rows())
-        solution = self.counts.solve(settings) if isinstance(self.counts, WideRows) else None
-        if solution is None:
+        if isinstance(self.counts, WideRows):
+            solution = self.counts.solve(settings)
+        else:
             solution = self.schema.call(
                 _core.solve,
                 self.sums,

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from functools import cached_property
 from operator import index
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
 from gramian import _core
 from gramian._data.batches import Batch
-from gramian._data.design import Chunked, Design, Part
+from gramian._data.design import Design
 from gramian._fitting.migrations import Stored
 from gramian._fitting.settings import Settings
 
@@ -45,22 +44,13 @@ class WideRows:
         wide.products, wide._copy = products, (batch, settings) if keep else None
         return wide
 
-    def solve(self, settings: Settings) -> _core.Solution | None:
-        """None if the rows may be dependent but for the rounding of float32 or float16. Least norm
-        would fit that rounding, and only the sums have the rank rule of these types."""
+    def solve(self, settings: Settings) -> _core.Solution:
         products = self.products
         if products is None:
             raise self._too_wide()
         if self._copy is None:
             self.products = None  # They read the caller's X.
-        solution = products.solve(settings)
-        if self._copy is not None and not np.all(settings.alpha):
-            rounding = max(map(_rounding, self._copy[0].x.parts))
-            if rounding * solution.condition**2 > 1:
-                with suppress(ValueError):  # Unless memory cannot hold the sums.
-                    _ = self.sums
-                    return None
-        return solution
+        return products.solve(settings)
 
     @cached_property
     def sums(self) -> _core.Accumulator:
@@ -69,12 +59,17 @@ class WideRows:
         batch, settings = self._copy
         return batch.accumulate(settings.drop, settings.threads)
 
-    def state(self) -> Stored:
-        """The sums; or only the counts, if the limit or this machine's memory forbids them."""
+    def has_sums(self) -> bool:
+        """False if the limit or this machine's memory forbids them."""
         try:
-            return {"sums": self.sums.state()}
+            return self.sums is not None
         except ValueError:
-            return {"sums": None, "counts": {"rows": self.rows, "dropped": self.dropped}}
+            return False
+
+    def state(self) -> Stored:
+        if self.has_sums():
+            return {"sums": self.sums.state()}
+        return {"sums": None, "counts": {"rows": self.rows, "dropped": self.dropped}}
 
     @staticmethod
     def from_state(state: Stored) -> WideRows:
@@ -93,14 +88,6 @@ class WideRows:
 
 Counted: TypeAlias = _core.Accumulator | WideRows
 """Either has `features`, `targets`, `rows` and `dropped`."""
-
-
-def _rounding(part: Part) -> float:
-    """The relative precision of values that are coarser than float64, and otherwise 0."""
-    if isinstance(part, Chunked):
-        return max(map(_rounding, part.chunks), default=0.0)
-    dtype: Any = getattr(getattr(part, "values", part), "dtype", np.dtype(float))
-    return float(np.finfo(dtype).eps) if dtype.kind == "f" and dtype.itemsize < 8 else 0.0
 
 
 def _copied(design: Design) -> Design:

@@ -182,11 +182,30 @@ def summarise(
     choice, covariances, remarks = errors or Errors()
     if cluster is not None:
         choice = choice._replace(cluster=tuple(_column_names(cluster)))
+    plain = _without_ridge(fit)
     summaries = Summaries(
-        Summary(fit, t, level, covariance, choice.cov, remarks, choice=choice)
+        Summary(
+            fit if fit.settings.alpha_of(t) else plain,
+            t,
+            level,
+            covariance,
+            choice.cov,
+            remarks,
+            choice=choice,
+        )
         for t, covariance in enumerate(covariances or [None] * fit.schema.targets)
     )
     return summaries[0] if len(summaries) == 1 else summaries
+
+
+def _without_ridge(fit: Fit) -> Fit:
+    """The fit that gives a target of alpha 0 among penalised ones its errors."""
+    if not isinstance(fit.settings.alpha, tuple) or all(fit.settings.alpha):
+        return fit
+    aliased = tuple(fit.solution.aliased.tolist())
+    plain = Fit(fit.sums, fit.schema, fit.settings._replace(alpha=0.0), warned=aliased)
+    # The rank of float32 and float16 input can depend on the other targets.
+    return plain if tuple(plain.solution.aliased.tolist()) == aliased else fit
 
 
 def _column_names(columns: Any) -> list[str]:

@@ -218,3 +218,6 @@ def test_each_summary_has_its_own_penalty_and_aliased_columns():
         plain, ridge = Regressor(alpha=[0, 20]).fit(X[:, [0, 1, 0]], Y).summary()
     assert (plain.aliased, ridge.aliased) == (["x2"], [])
     assert "alpha=20.0" in str(ridge)
+    plain, ridge = Regressor(alpha=[0, 20]).fit(X, Y).summary()
+    assert_allclose(plain.std_err, Regressor().fit(X, Y[:, 0]).summary().std_err, rtol=1e-12)
+    assert np.isnan(ridge.std_err).all()

@@ -116,6 +116,57 @@ def test_the_rounding_of_float32_is_not_fitted(convert):
     np.testing.assert_allclose(model.coef_, expected, rtol=0, atol=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("dtype", "rank", "cols", "offset", "error"),
+    [
+        (np.float32, 3, 33_000, 0, 1e-5),
+        (np.float32, 20, 300, 0, 1e-5),
+        (np.float32, 4, 300, 3e4, 1e-2),
+        (np.float16, 4, 300, 0, 1e-2),
+    ],
+)
+def test_rounding_is_not_fitted_at_any_width_or_offset(dtype, rank, cols, offset, error):
+    X, y, _ = data(rows=30, cols=cols)
+    X = data(1, 30, rank)[0] @ X[:rank]
+    stored = (X + offset).astype(dtype)
+    expected = np.linalg.lstsq(X - X.mean(axis=0), y - y.mean(), rcond=1e-10)[0]
+    model = Regressor().fit(stored, y)
+    assert model.rank_ == Regressor().partial_fit(stored[:, :300], y).rank_ == rank
+    assert np.linalg.norm(model.coef_ - expected) <= error * np.linalg.norm(expected)
+    for cv in (5, "loo") if cols < 1000 else ():
+        search, plain = (RegressorCV([0, 1], cv=cv).fit(Z, y) for Z in (stored, X))
+        for ours, theirs in [(search.mse_path_, plain.mse_path_), (search.coef_path_, [expected])]:
+            assert np.linalg.norm(ours[0] - theirs[0]) <= 10 * error * np.linalg.norm(theirs[0])
+
+
+@pytest.mark.parametrize(
+    ("dtype", "offset"), [(np.float16, 0), (np.float16, 20), (np.float32, 1e6)]
+)
+def test_independent_coarse_rows_are_all_fitted(dtype, offset):
+    X, y, _ = data(rows=90, cols=200)
+    X = (X + offset).astype(dtype)
+    model, plain = (Regressor().fit(Z, y) for Z in (X, X.astype(float)))
+    assert model.rank_ == 89
+    np.testing.assert_allclose(model.coef_, plain.coef_, rtol=0, atol=1e-11)
+
+
+@pytest.mark.parametrize("large", [2, 6, 9])
+@pytest.mark.parametrize("scale", [1e13, 1e16, 1e25])
+def test_least_norm_from_the_sums_for_unlike_scales(large, scale):
+    X, y, w = data(0, 5, 12)
+    X[:, -large:] *= scale
+    coef, _, _, spread = exact_fit(X, y, w, 0, True)
+    found = Regressor().fit(X, y, w).coef_
+    assert np.abs((found - coef) * spread).max() <= 1e-11 * np.abs(coef * spread).max()
+
+
+def test_a_very_wide_search_keeps_its_path_in_a_pickle():
+    X, y, _ = data(rows=5, cols=33_000)
+    model = RegressorCV([1, 1e5], cv="loo").fit(X, y)
+    copy = pickle.loads(pickle.dumps(pickle.loads(pickle.dumps(model))))
+    np.testing.assert_allclose(copy.coef_path_[1], Regressor(alpha=1e5).fit(X, y).coef_)
+
+
 @pytest.mark.parametrize("dtype", [np.int8, np.float32, np.float64])
 @pytest.mark.parametrize("order", ["C", "F"])
 def test_very_wide_rows_are_predicted(dtype, order, kernel):
@@ -228,6 +279,8 @@ def test_a_million_columns(tmp_path):
         assert other.n_samples_seen_ == 4
         with pytest.raises(ValueError, match="call fit with all of them"):
             Regressor().merge(other)
+        with pytest.raises(ValueError, match="call fit with all of them"):
+            other.partial_fit(X, y)
 
 
 @pytest.mark.parametrize("kind", ["plain", "a few large", "repeated rows"])
