@@ -8,6 +8,7 @@
 #include <fstream>
 #include <limits>
 #include <memory>
+#include <new>
 #include <sstream>
 #include <thread>
 
@@ -29,6 +30,16 @@ namespace gramian {
 namespace {
 
 constexpr double unlimited = std::numeric_limits<double>::infinity();
+
+#ifdef __GLIBC__
+/// Until it has seen a large block freed, glibc hands all but 128 kB back to the system after each
+/// call; see mallopt(3). Faulting those pages in again would double the time of a mid-sized fit.
+[[maybe_unused]] const bool large_block_freed = []() noexcept {
+  char* volatile block = new (std::nothrow) char[8 << 20];
+  delete[] block;
+  return true;
+}();
+#endif
 
 /// The positive number at `position` in a control-group file. "max" and -1 mean no limit.
 double control_value(const std::string& path, int position = 0) {

@@ -45,6 +45,7 @@ struct Patch {
   Index last;
   Index from;
   Index to;
+  Index top = 0;  ///< The Gram row that the sums start with.
 };
 
 struct WeightSums {
@@ -177,8 +178,8 @@ struct Kernels {
   void (*drain_lanes)(double* sums, Index count, Span total);
 
   // panel_tiles.cpp: vectors run across the columns.
-  /// Adds a patch of the Gram matrix to the row-major `sums`. Its rows stop at the end of the
-  /// diagonal's panel, and its corner lies on whole panels.
+  /// Adds a patch of the Gram matrix to the row-major `sums`. Its columns start with a panel,
+  /// and its rows stop at the end of the diagonal's panel.
   void (*panel_tiles)(const double* panels, Index rows, Patch patch, double* sums, Index stride,
                       Lookahead& ahead);
   /// Scales each column of a block of panels to a length in [1, 2), by a power of two, and notes

@@ -27,6 +27,9 @@ constexpr Index step_rows = many_registers ? 3 : 5;
 constexpr Index winograd_columns = lanes == 8 ? 80 : 52;
 /// Columns that stay in the second-level cache while every Gram row passes over them.
 constexpr Index cached_columns = 144;
+/// A tile leaves no room to issue other instructions, so it fetches ahead only this often.
+constexpr Index steps_per_fetch = 4;
+constexpr Index line = cache_line / sizeof(double);
 
 /// Where a balanced panel keeps, after its rows, each column's -sum(a0 a1) and what it was divided
 /// by.
@@ -82,7 +85,7 @@ void balance(double* panels, Index rows, Index cols, Lookahead& ahead) {
 /// `Rows` Gram rows, from the panel `left`, by `Panels` panels from `right`.
 template <bool Winograd, Index Rows, Index Panels>
 GRAMIAN_INLINE void tile(const double* left, const double* right, Index rows, double* sums,
-                         Index stride, Fetcher& fetcher) {
+                         Index stride, Fetcher& fetcher, const double*& coming) {
   constexpr Index vectors = Panels * panel_vectors;
   const auto across = [&](Index k, Index v) {
     return in_register(
@@ -111,6 +114,10 @@ GRAMIAN_INLINE void tile(const double* left, const double* right, Index rows, do
     });
   };
 
+  unrolled<Rows>([&](Index r) {
+    unrolled<(Panels * panel_width + line - 1) / line>(
+        [&](Index l) { prefetch(sums + r * stride + l * line); });
+  });
   unrolled<vectors>([&](Index v) {
     const Vec start = Winograd ? across(corrections, v) : Vec(0.0);
     unrolled<Rows>(
@@ -118,14 +125,18 @@ GRAMIAN_INLINE void tile(const double* left, const double* right, Index rows, do
   });
   constexpr Index step = (Winograd ? step_rows : 2) * panel_width;
   Index k = 0;
-  for (; k + step <= rows * panel_width; k += step) {
-    fetcher.step();
-    if constexpr (Winograd) {
-      unrolled<step_rows / 2>([&](Index pair) { add_pair(k + 2 * pair * panel_width); });
-    } else {
-      add_row(k);
+  for (const Index last = rows * panel_width - step; k <= last;) {
+    fetcher.leap(steps_per_fetch);
+    unrolled<lanes == 8 ? 2 : 1>([&](Index) { prefetch(coming += line); });
+    const Index end = lesser(last, k + (steps_per_fetch - 1) * step);
+    for (; k <= end; k += step) {
+      if constexpr (Winograd) {
+        unrolled<step_rows / 2>([&](Index pair) { add_pair(k + 2 * pair * panel_width); });
+      } else {
+        add_row(k);
+      }
+      add_row(k + step - panel_width);
     }
-    add_row(k + step - panel_width);
   }
   for (; Winograd && k < rows * panel_width; k += panel_width) add_row(k);
   unrolled<Rows>([&](Index r) {
@@ -138,7 +149,8 @@ GRAMIAN_INLINE void tile(const double* left, const double* right, Index rows, do
   });
 }
 
-/// Up to `height` Gram rows of the panel at column `i`, by columns [from, to).
+/// Up to `height` Gram rows from `i`, which lie in one panel, by columns [from, to). `sums` is row
+/// i.
 template <bool Winograd, Index Rows = panel_width>
 GRAMIAN_FLATTEN void band(const double* panels, Index rows, Index i, Index height, Index from,
                           Index to, double* sums, Index stride, Lookahead& ahead) {
@@ -149,16 +161,17 @@ GRAMIAN_FLATTEN void band(const double* panels, Index rows, Index i, Index heigh
   }
   constexpr Index most = tile_panels<Winograd>;
   Fetcher fetcher(ahead);
-  const double* left = panels + i * column_stride;
+  const double* left = panels + i / panel_width * panel_stride + i % panel_width;
+  const double* coming = left + panel_stride;  // The next band's panel.
   for (Index j = from; j < to; j += most * panel_width) {
     const double* right = panels + j * column_stride;
-    double* at = sums + i * stride + j;
+    double* at = sums + j;
     if (most > 2 && to - j > 2 * panel_width) {
-      tile<Winograd, Rows, 3>(left, right, rows, at, stride, fetcher);
+      tile<Winograd, Rows, 3>(left, right, rows, at, stride, fetcher, coming);
     } else if (most > 1 && to - j > panel_width) {
-      tile<Winograd, Rows, 2>(left, right, rows, at, stride, fetcher);
+      tile<Winograd, Rows, 2>(left, right, rows, at, stride, fetcher, coming);
     } else {
-      tile<Winograd, Rows, 1>(left, right, rows, at, stride, fetcher);
+      tile<Winograd, Rows, 1>(left, right, rows, at, stride, fetcher, coming);
     }
   }
 }
@@ -167,9 +180,12 @@ template <bool Winograd>
 void panel_tiles(const double* panels, Index rows, Patch patch, double* sums, Index stride,
                  Lookahead& ahead) {
   for (Index from = patch.from; from < patch.to; from += cached_columns) {
-    for (Index i = patch.first > from ? patch.first : from; i < patch.last; i += panel_width) {
-      const Index to = lesser(lesser(from + cached_columns, patch.to), i + panel_width);
-      band<Winograd>(panels, padded(rows), i, patch.last - i, from, to, sums, stride, ahead);
+    for (Index i = patch.first > from ? patch.first : from; i < patch.last;) {
+      const Index next = (i + panel_width) & -panel_width;
+      const Index to = lesser(lesser(from + cached_columns, patch.to), next);
+      band<Winograd>(panels, padded(rows), i, lesser(next, patch.last) - i, from, to,
+                     sums + (i - patch.top) * stride, stride, ahead);
+      i = next;
     }
   }
 }

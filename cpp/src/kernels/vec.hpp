@@ -170,16 +170,28 @@ class Fetcher {
   template <int Steps = 1>
   GRAMIAN_INLINE void step() {
     steps_ += Steps;
-    if (at_ >= end_) {
-      if (ahead_.next == ahead_.last) return;
-      const Lookahead::Run run = *ahead_.next++;
-      at_ = run.start + ahead_.first_row * run.row_stride;
-      end_ = at_ + ahead_.rows * run.row_stride;
-    }
+    if (!pending()) return;
     GRAMIAN_UNROLL for (int i = 0; i < 2 * Steps; ++i, at_ += pace_) prefetch(at_);
   }
 
+  /// Several steps at once, in whole cache lines: less even, but fewer instructions.
+  GRAMIAN_INLINE void leap(Index steps) {
+    steps_ += steps;
+    if (!pending()) return;
+    for (const char* end = at_ + 2 * steps * pace_; at_ < end; at_ += cache_line) prefetch(at_);
+  }
+
  private:
+  /// Moves to the next run if this one is done, and tells whether anything is left to fetch.
+  GRAMIAN_INLINE bool pending() {
+    if (at_ < end_) return true;
+    if (ahead_.next == ahead_.last) return false;
+    const Lookahead::Run run = *ahead_.next++;
+    at_ = run.start + ahead_.first_row * run.row_stride;
+    end_ = at_ + ahead_.rows * run.row_stride;
+    return true;
+  }
+
   Lookahead& ahead_;
   const char* at_;
   const char* end_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstring>
 #include <utility>
 
 namespace gramian::detail {
@@ -34,9 +35,7 @@ bool PanelBlock::suits(const Batch& batch) {
 }
 
 bool PanelBlock::read_directly(Index first, Index rows, const double* shift, const double* coef) {
-  // Vectors overlap the rows on either side, so the batch's first and last rows won't do.
-  const bool inside = first > 0 && first + rows < batch_.rows;
-  if (rows % max_lanes != 0 || (by_rows_ != nullptr ? !inside : by_columns_.empty())) return false;
+  if (by_rows_ == nullptr && (by_columns_.empty() || rows % max_lanes != 0)) return false;
   if (panels_.data() == nullptr) panels_ = Buffer(round_up(cols_, max_lanes) * column_stride);
 
   const Kernels& kernel = kernels();
@@ -49,7 +48,7 @@ bool PanelBlock::read_directly(Index first, Index rows, const double* shift, con
   const PanelJob job{rows,   cols_, 1 + features_,     shift,
                      scales, coef,  column(features_), panels_.data()};
   if (by_rows_ != nullptr) {
-    kernel.rows_to_panels(*by_rows_, first, job, ahead());
+    read_rows(first, rows, job);
   } else {
     kernel.columns_to_panels(by_columns_.data(), batch_.dense[0].view->dtype, first, job, ahead());
   }
@@ -58,6 +57,38 @@ bool PanelBlock::read_directly(Index first, Index rows, const double* shift, con
   if (must_screen) screen_panels();
   just_read_ = true;
   return true;
+}
+
+/// The kernel takes rows in groups, and reads a little before and after each row. So a group that
+/// holds the batch's first or last row, or is not full, is first copied to the unused columns.
+void PanelBlock::read_rows(Index first, Index rows, const PanelJob& job) {
+  const Kernels& kernel = kernels();
+  const auto read = [&](const View& view, Index row, Index from, Index to, const double* scale) {
+    PanelJob part = job;
+    part.rows = to - from;
+    part.scale = scale != nullptr ? scale + from : nullptr;
+    part.combined += from;
+    part.panels += from * kernel.panel_width;
+    kernel.rows_to_panels(view, row, part, ahead());
+  };
+  const auto read_copy = [&](Index from) {
+    const View& source = *by_rows_;
+    View copy = source;
+    copy.data = column(2);
+    copy.row_stride = source.cols * source.col_stride;
+    std::fill_n(column(2) - 1, (source.cols + 2) * max_lanes, 0.0);
+    for (Index i = from; i < std::min(rows, from + max_lanes); ++i) {
+      std::memcpy(reinterpret_cast<char*>(column(2)) + (i - from) * copy.row_stride,
+                  static_cast<const char*>(source.data) + (first + i) * source.row_stride,
+                  copy.row_stride);
+    }
+    read(copy, 0, from, from + max_lanes, column(0));  // Its zeros clear the rows that pad a group.
+  };
+  const Index end = (first + rows < batch_.rows ? rows : rows - 1) & -max_lanes;
+  const Index start = first > 0 ? 0 : std::min(end, max_lanes);
+  if (start > 0) read_copy(0);
+  read(*by_rows_, first + start, start, end, job.scale);
+  if (end < rows) read_copy(end);
 }
 
 double& PanelBlock::cell(Index row, Index j) const {
@@ -86,7 +117,8 @@ void PanelBlock::screen_panels() {
   }
 }
 
-void PanelBlock::arrange() {
+void PanelBlock::arrange(Form form) {
+  if (form == Form::columns) return;
   const Kernels& kernel = kernels();
   direct_ = std::exchange(just_read_, false);
   if (direct_) {
@@ -97,7 +129,7 @@ void PanelBlock::arrange() {
   } else {
     kernel.to_panels(column(0), rows(), cols_);
   }
-  if (by_winograd(cols_)) kernel.balance(panels(), rows(), cols_, ahead());
+  if (form == Form::balanced_panels) kernel.balance(panels(), rows(), cols_, ahead());
 }
 
 }  // namespace gramian::detail

@@ -11,6 +11,9 @@ namespace gramian::detail {
 /// Whether panels of this many columns are balanced, and summed by Winograd's identity.
 inline bool by_winograd(Index cols) { return cols >= kernels().winograd_columns; }
 
+/// How a block is laid out for the tiles: the dot tiles, the panel tiles or Winograd's.
+enum class Form : std::uint8_t { columns, panels, balanced_panels };
+
 class PanelBlock : public Block {
  public:
   /// The arguments are a Block's.
@@ -25,14 +28,14 @@ class PanelBlock : public Block {
   /// done nothing, for rows that cannot be read this way.
   bool read_directly(Index first, Index rows, const double* shift, const double* coef);
 
-  /// After either kind of read, completes the panels with the columns that are not yet there,
-  /// and balances them if they are summed by Winograd's identity.
-  void arrange();
+  /// After either kind of read, gives the block this form.
+  void arrange(Form form);
 
   [[nodiscard]] double* panels() const { return direct_ ? panels_.data() : column(0); }
 
  private:
   [[nodiscard]] double& cell(Index row, Index j) const;
+  void read_rows(Index first, Index rows, const PanelJob& job);
   void screen_panels();
 
   Index cols_;

@@ -7,8 +7,6 @@ namespace {
 /// overhead of a segment negligible.
 constexpr double least_cycles = 4e4;
 constexpr double ample_cycles = 1e6;
-/// Segments that a mid-sized batch is cut into, so that threads finish together.
-constexpr Index wanted_segments = 16;
 /// Rows that make the merging of a segment's sums negligible beside the summing.
 constexpr Index ample_rows = 8192;
 /// From this many columns there are enough patches to share, where there are too few segments.

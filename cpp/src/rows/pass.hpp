@@ -12,6 +12,9 @@
 
 namespace gramian::detail {
 
+/// Segments that a mid-sized batch is cut into, so that threads finish together.
+inline constexpr Index wanted_segments = 16;
+
 /// Rows [first(k), last(k)) for k < count. The cuts depend on the batch alone.
 struct Segments {
   /// Of equal length, and about `length` rows each.

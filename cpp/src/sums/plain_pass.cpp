@@ -1,16 +1,26 @@
 #include "sums/plain_pass.hpp"
 
+#include <cmath>
+
 #include "rows/pass.hpp"
 #include "sums/tiles.hpp"
+#include "turns.hpp"
 
 namespace gramian::detail {
 namespace {
 
 /// Blocks summed in double before they move to double-double. More would add to the rounding.
 constexpr Index blocks_per_drain = 64;
-static_assert(blocks_per_drain % longest_round == 0);
-/// The patch that a thread takes of a shared matrix: its sums and columns fit its own cache.
-constexpr Index patch_side = 240;
+/// Above this many columns, a segment's own sums in double-double cost more than waiting for a turn
+/// to drain into the total.
+constexpr Index banded_columns = 160;
+/// The least rows, and rows a column, of a segment that is then long beside its drain.
+constexpr Index least_banded_rows = 1024;
+constexpr Index banded_rows_per_column = 2;
+/// Reading a row takes as long as multiplying it with this many columns of the Gram matrix.
+constexpr double reading_columns = 22;
+/// Threads' sums in double may take this many bytes, or as many as the total does if that is more.
+constexpr double spare_bytes = 256e6;
 /// The shift is the mean of this many runs of `max_lanes` rows.
 constexpr Index shift_runs = 8;
 /// A trial reads runs of this many rows. Shorter ones would cover sorted data better, but slowly.
@@ -22,84 +32,143 @@ struct Partial {
   double error;
 };
 
-/// One thread's way through runs of rows, for Gram rows [first, size).
-class PlainSummer {
- public:
-  PlainSummer(const Batch& batch, const std::vector<double>& shift,
-              const std::vector<Residual>& residuals, Index first)
-      : tiles_(batch, first, batch.dense_cols() + static_cast<Index>(residuals.size())),
-        reader_(batch, shift, residuals, tiles_.panels()) {
-    tiles_.clear(tiles_.whole());
-  }
+/// The rows that are read: `length` of every `period`.
+struct Runs {
+  Index length;
+  Index period;
+};
 
-  /// Sums `length` rows of every `period`, from `first` up to `last`.
-  Partial sum(Index first, Index last, Index length, Index period) {
-    Partial part{DDVector(tiles_.entries()), {}, tiles_.error()};
-    PanelBlock& block = reader_.block();
-    for (Index blocks = 1; first < last; first += period, ++blocks) {
-      reader_.read(first, std::min(length, last - first));
-      tiles_.add(block, tiles_.whole(), block.ahead());
-      if (blocks % blocks_per_drain == 0 || first + period >= last) {
-        tiles_.drain(tiles_.whole(), part.gram);
-      }
+/// A batch with its shift and residuals, of which Gram rows [first, size) are wanted.
+struct Work {
+  Work(const Batch& batch, const std::vector<double>& shift, const std::vector<Residual>& residuals,
+       Index first)
+      : batch(batch),
+        shift(shift),
+        residuals(residuals),
+        first(first),
+        size(batch.dense_cols() + static_cast<Index>(residuals.size())),
+        tiling(batch, first, size) {}
+
+  [[nodiscard]] Index entries() const { return row_start(size) - row_start(first); }
+  [[nodiscard]] double cycles_per_row() const {
+    return static_cast<double>(entries()) / 16 + static_cast<double>(size);
+  }
+  [[nodiscard]] PlainReader reader() const { return {batch, shift, residuals, tiling.form}; }
+  [[nodiscard]] Partial zero() const { return {DDVector(entries()), {}, tiling.error()}; }
+
+  const Batch& batch;
+  const std::vector<double>& shift;
+  const std::vector<Residual>& residuals;
+  Index first;
+  Index size;
+  Tiling tiling;
+};
+
+/// One thread's way through runs of rows.
+class Summer {
+ public:
+  explicit Summer(const Work& work)
+      : work_(work), tiles_(work.tiling.form, work.first, work.size), reader_(work.reader()) {}
+
+  Partial sum(Index first, Index last, Runs runs) {
+    Partial part = work_.zero();
+    for (Index blocks = 1, row = first; row < last; row += runs.period, ++blocks) {
+      reader_.read(row, std::min(runs.length, last - row));
+      tiles_.add(reader_.block());
+      if (blocks % blocks_per_drain == 0 || row + runs.period >= last) tiles_.drain(part.gram.to());
     }
-    block.count_into(part.counts);
+    reader_.block().count_into(part.counts);
     return part;
   }
 
-  Partial sum(Index first, Index last) { return sum(first, last, tiles_.rows(), tiles_.rows()); }
-
  private:
+  const Work& work_;
   Tiles tiles_;
   PlainReader reader_;
 };
 
-double cycles_per_row(Index entries, Index size) {
-  return static_cast<double>(entries) / 16 + static_cast<double>(size);
-}
-
-Partial sum_apart(const Batch& batch, const std::vector<double>& shift,
-                  const std::vector<Residual>& residuals, Index first, const Execution& execution) {
-  const Index size = batch.dense_cols() + static_cast<Index>(residuals.size());
-  const Index entries = row_start(size) - row_start(first);
+Partial sum_apart(const Work& work, const Execution& execution) {
+  const Index rows = work.tiling.rows;
   return sum_segments(
-      Segments::for_sums(batch.rows, cycles_per_row(entries, size), size - first), execution,
-      [&] { return PlainSummer(batch, shift, residuals, first); },
-      [](PlainSummer& summer, Index from, Index to) { return summer.sum(from, to); },
+      Segments::for_sums(work.batch.rows, work.cycles_per_row(), work.size - work.first), execution,
+      [&] { return Summer(work); },
+      [&](Summer& summer, Index from, Index to) { return summer.sum(from, to, {rows, rows}); },
       [&](Partial& total, const Partial& part) {
-        kernels().add(total.gram.to(), part.gram.from(), entries);
+        kernels().add(total.gram.to(), part.gram.from(), work.entries());
         add_counts(total.counts, part.counts);
       });
 }
 
-Partial sum_shared(const Batch& batch, const std::vector<double>& shift,
-                   const std::vector<Residual>& residuals, const Execution& execution) {
-  const Index size = batch.dense_cols() + static_cast<Index>(residuals.size());
-  const Tiles tiles(batch, 0, size);
-  const int threads = threads_for(
-      execution, size, cycles_per_row(tiles.entries(), size) * static_cast<double>(batch.rows));
-  const Index count = round_blocks(batch.rows, threads);
-  std::vector<PlainReader> readers;
-  readers.reserve(count);
-  for (Index k = 0; k < count; ++k) {
-    readers.emplace_back(batch, shift, residuals, true);
+/// The number of bands that finishes soonest, within the memory allowed. More of them keep more
+/// threads busy, but each reads the rows again.
+Index count_bands(const Work& work, Index segments, int threads) {
+  const auto bytes = static_cast<double>(work.entries() * Index{sizeof(double)});
+  const auto least =
+      static_cast<Index>(std::ceil(threads * bytes / std::max(spare_bytes, 2 * bytes)));
+  const auto time = [&](Index bands) {
+    const Index waves = (segments * bands + threads - 1) / threads;
+    return static_cast<double>(waves) *
+           (static_cast<double>(work.size) / static_cast<double>(2 * bands) + reading_columns);
+  };
+  Index best = least;
+  for (Index bands = least + 1; bands <= threads; ++bands) {
+    if (time(bands) < time(best)) best = bands;
   }
-  Partial total{DDVector(tiles.entries()), {}, tiles.error()};
-  for_rounds(
-      batch.rows, cut_into_patches(size, patch_side, patch_side), threads, execution, readers,
-      [&](PlainReader& reader, Index first, Index rows) { reader.read(first, rows); },
-      [&](Patch patch, Index first, Index blocks, int) {
-        Lookahead none{};
-        if (first == 0) tiles.clear(patch);
-        for (Index k = 0; k < blocks; ++k) {
-          tiles.add(readers[k].block(), patch, none);
-          if (patch.first == 0 && patch.from == 0) readers[k].block().count_into(total.counts);
-        }
-        const Index done = first / block_rows + blocks;
-        if (done % blocks_per_drain == 0 || done * block_rows >= batch.rows)
-          tiles.drain(patch, total.gram);
-      });
+  return best;
+}
+
+/// For wide matrices. A task is one segment of the rows and one band of the Gram matrix's rows. It
+/// shares nothing with the others until it drains, after the same band of the segment before. So
+/// the bands change no bit, and may depend on the threads.
+Partial sum_in_bands(const Work& work, const Segments& segments, Runs runs,
+                     const Execution& execution) {
+  const Index count = segments.count;
+  const int threads = threads_for(execution, count * work.size / (4 * max_lanes), segments.cycles);
+  const Index bands = count_bands(work, count, threads);
+  const auto start = [&](Index band) {  // Bands have equal areas.
+    const double share = std::sqrt(static_cast<double>(band) / static_cast<double>(bands));
+    const Index row = std::lround(share * static_cast<double>(work.size) / max_lanes) * max_lanes;
+    return band < bands ? std::min(row, work.size) : work.size;
+  };
+  struct Room {
+    std::optional<PlainReader> reader;
+    std::optional<Tiles> tiles;
+    Index band = -1;
+  };
+  std::vector<Room> rooms(threads);
+  Partial total = work.zero();
+  Turns turns(bands);
+  parallel_for(count * bands, threads, execution, [&](Index task, int thread) {
+    const Index band = task % bands;
+    const Turns::Ticket ticket(turns, band, task / bands);
+    Room& room = rooms[thread];
+    PlainReader& reader = room.reader ? *room.reader : room.reader.emplace(work.reader());
+    const Tiles& tiles = std::exchange(room.band, band) == band && room.tiles
+                             ? *room.tiles
+                             : room.tiles.emplace(work.tiling.form, start(band), start(band + 1));
+    const Index last = segments.last(task / bands);
+    for (Index row = segments.first(task / bands); row < last; row += runs.period) {
+      reader.read(row, std::min(runs.length, last - row));
+      tiles.add(reader.block());
+      if (thread == 0 && execution.poll && work.size > shared_columns) execution.poll();
+    }
+    ticket.wait();
+    tiles.drain(total.gram.to(row_start(tiles.first())));
+    State again;
+    reader.block().count_into(band == 0 ? total.counts : again);
+  });
   return total;
+}
+
+Partial sum_in_bands(const Work& work, const Execution& execution) {
+  const Index rows = work.batch.rows;
+  const Index step = work.tiling.rows;
+  const Index wanted =
+      std::max({least_banded_rows, banded_rows_per_column * work.size, rows / wanted_segments});
+  // A segment may come out twice as long as is asked for.
+  const Index length = std::min(wanted, blocks_per_drain * step / 2);
+  return sum_in_bands(work, Segments::of_length(rows, work.cycles_per_row(), length), {step, step},
+                      execution);
 }
 
 PlainSums split(Partial part, const std::vector<double>& shift) {
@@ -137,21 +206,27 @@ std::vector<double> sample_shift(const Batch& batch) {
   return origin;
 }
 
-PlainSums sum_sample(const Batch& batch, const std::vector<double>& shift, Index rows) {
-  const Index period = batch.rows / ((rows + trial_run - 1) / trial_run);
-  return split(PlainSummer(batch, shift, {}, 0).sum(0, batch.rows, trial_run, period), shift);
+PlainSums sum_sample(const Batch& batch, const std::vector<double>& shift, Index rows,
+                     const Execution& execution) {
+  const std::vector<Residual> none;
+  const Work work(batch, shift, none, 0);
+  const Runs runs{trial_run, batch.rows / ((rows + trial_run - 1) / trial_run)};
+  if (work.size <= banded_columns) return split(Summer(work).sum(0, batch.rows, runs), shift);
+  const Segments one{batch.rows, batch.rows, 1, work.cycles_per_row() * static_cast<double>(rows)};
+  return split(sum_in_bands(work, one, runs, execution), shift);
 }
 
 PlainSums sum_plainly(const Batch& batch, const std::vector<double>& shift,
                       const std::vector<Residual>& residuals, const Execution& execution) {
-  return split(shares_matrix(batch) ? sum_shared(batch, shift, residuals, execution)
-                                    : sum_apart(batch, shift, residuals, 0, execution),
+  const Work work(batch, shift, residuals, 0);
+  return split(batch.dense_cols() > banded_columns ? sum_in_bands(work, execution)
+                                                   : sum_apart(work, execution),
                shift);
 }
 
 DDVector sum_residuals(const Batch& batch, const std::vector<double>& shift,
                        const std::vector<Residual>& residuals, const Execution& execution) {
-  return sum_apart(batch, shift, residuals, batch.dense_cols(), execution).gram;
+  return sum_apart(Work(batch, shift, residuals, batch.dense_cols()), execution).gram;
 }
 
 }  // namespace gramian::detail

@@ -27,7 +27,8 @@ struct PlainSums {
 std::vector<double> sample_shift(const Batch& batch);
 
 /// The sums of about `rows` rows spread over the batch.
-PlainSums sum_sample(const Batch& batch, const std::vector<double>& shift, Index rows);
+PlainSums sum_sample(const Batch& batch, const std::vector<double>& shift, Index rows,
+                     const Execution& execution);
 
 PlainSums sum_plainly(const Batch& batch, const std::vector<double>& shift,
                       const std::vector<Residual>& residuals, const Execution& execution);

@@ -15,11 +15,11 @@ Combination terms_of(const Residual& residual) {
 }  // namespace
 
 PlainReader::PlainReader(const Batch& batch, std::vector<double> shift,
-                         const std::vector<Residual>& residuals, bool panels)
+                         const std::vector<Residual>& residuals, Form form)
     : size_(batch.dense_cols()),
       block_(batch, static_cast<Index>(residuals.size())),
       shift_(std::move(shift)),
-      panels_(panels) {
+      form_(form) {
   shift_.resize(round_up(size_ + static_cast<Index>(residuals.size()), max_lanes));
   for (const Residual& residual : residuals) {
     compensated_ = compensated_ || residual.compensated;
@@ -27,7 +27,7 @@ PlainReader::PlainReader(const Batch& batch, std::vector<double> shift,
   }
   if (compensated_) {
     for (Combination& terms : residuals_) unshift(terms);
-  } else if (panels && residuals.size() == 1) {
+  } else if (form != Form::columns && residuals.size() == 1) {
     split(residuals[0], batch.features);
   }
 }
@@ -63,7 +63,7 @@ void PlainReader::read(Index first, Index rows) {
                       block_.ahead());
   };
   const double* on_x = on_x_.empty() ? nullptr : on_x_.data();
-  if (panels_ && (residuals_.empty() || on_x != nullptr) &&
+  if (form_ != Form::columns && (residuals_.empty() || on_x != nullptr) &&
       block_.read_directly(first, rows, shift_.data(), on_x)) {
     if (on_x != nullptr) append(terms_of(rest_));
   } else if (compensated_) {
@@ -74,7 +74,7 @@ void PlainReader::read(Index first, Index rows) {
     block_.read(first, rows, shift_.data(), Block::Scale::roots);
     for (const Combination& terms : residuals_) append(terms);
   }
-  if (panels_) block_.arrange();
+  block_.arrange(form_);
 }
 
 }  // namespace gramian::detail

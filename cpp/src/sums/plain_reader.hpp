@@ -21,9 +21,9 @@ struct Residual {
 
 class PlainReader {
  public:
-  /// Borrows `batch` and `residuals`. With `panels`, each read ends with the rows in panels.
+  /// Borrows `batch` and `residuals`. Each read ends with the block in this form.
   PlainReader(const Batch& batch, std::vector<double> shift, const std::vector<Residual>& residuals,
-              bool panels);
+              Form form);
 
   void read(Index first, Index rows);
 
@@ -37,7 +37,7 @@ class PlainReader {
   PanelBlock block_;
   std::vector<double> shift_;
   std::vector<Combination> residuals_;
-  bool panels_;
+  Form form_;
   bool compensated_ = false;
   /// A lone residual in two parts, for rows that go straight to panels: its coefficients on X, and
   /// the rest of it, in which X's last column stands for the first part.

@@ -36,7 +36,7 @@ std::optional<State> sum_without_compensation(const Batch& batch, const Executio
   std::optional<Remedy> remedy{std::in_place};
   const Index trial_rows = std::max(least_trial_rows, trial_rows_per_column * size);
   if (batch.rows >= batch_over_trial * trial_rows) {
-    const PlainSums trial = sum_sample(batch, shift, trial_rows);
+    const PlainSums trial = sum_sample(batch, shift, trial_rows, execution);
     if (trial.state.rows >= 2 * size) {
       remedy = find_remedy(trial.state, batch.targets, Scope::sample, execution, trial.error);
     }

@@ -18,44 +18,55 @@ constexpr Index cached_values = 3072;
 /// Shorter blocks spend too long on their sums, however well they fit.
 constexpr Index least_rows = 64;
 
+/// A pass for one residual does little but read, so its blocks stay in the nearest cache.
+constexpr Index residual_rows = 32;
+
+Form form_for(const Batch& batch, Index first, Index size) {
+  const bool direct = size > direct_panel_columns() && PanelBlock::suits(batch);
+  if (first > 0) return direct && size == first + 1 ? Form::panels : Form::columns;
+  if (!direct && size <= panel_columns) return Form::columns;
+  return by_winograd(size) ? Form::balanced_panels : Form::panels;
+}
+
+Index rows_for(Form form, Index first, Index size) {
+  if (first > 0 && form == Form::panels) return residual_rows;
+  if (size > long_block_columns || form == Form::balanced_panels) return block_rows;
+  if (size > (form == Form::columns ? short_block_columns : panel_columns)) return 2 * least_rows;
+  return std::clamp(cached_values / size / least_rows * least_rows, least_rows, block_rows);
+}
+
 }  // namespace
 
-Tiles::Tiles(const Batch& batch, Index first, Index size)
-    : first_(first),
-      size_(size),
-      panels_(first == 0 &&
-              size > (PanelBlock::suits(batch) ? direct_panel_columns() : panel_columns)),
-      stride_(round_up(size, 2 * max_lanes) + max_lanes),
-      sums_(panels_ ? stride_ * round_up(size, max_lanes) : entries() * kernels().lanes) {}
+Tiling::Tiling(const Batch& batch, Index first, Index size)
+    : form(form_for(batch, first, size)), rows(rows_for(form, first, size)) {}
 
-Index Tiles::rows() const {
-  if (size_ > long_block_columns || winograd()) return block_rows;
-  if (size_ > panel_columns || (size_ > short_block_columns && !panels_)) return 2 * least_rows;
-  return std::clamp(cached_values / size_ / least_rows * least_rows, least_rows, block_rows);
-}
-
-void Tiles::clear(Patch patch) const {
-  if (!panels_) std::fill_n(sums_.data(), entries() * kernels().lanes, 0.0);
-  for (Index i = std::max(patch.first, patch.from); panels_ && i < patch.last; ++i) {
-    double* row = sums_.data() + i * stride_;
-    std::fill(row + patch.from, row + round_up(std::min(patch.to, i + 1), max_lanes), 0.0);
+Tiles::Tiles(Form form, Index first, Index last)
+    : form_(form),
+      patch_{first, last, 0, last, first},
+      stride_(round_up(last, 2 * max_lanes) + max_lanes),
+      sums_(form == Form::columns ? entries() * kernels().lanes : stride_ * (last - first)) {
+  if (form == Form::columns) std::fill_n(sums_.data(), entries() * kernels().lanes, 0.0);
+  for (Index i = first; form != Form::columns && i < last; ++i) {
+    std::fill_n(row(i), round_up(i + 1, max_lanes), 0.0);
   }
 }
 
-void Tiles::add(const PanelBlock& block, Patch patch, Lookahead& ahead) const {
-  if (panels_) {
-    const auto tiles = winograd() ? kernels().winograd_tiles : kernels().panel_tiles;
-    tiles(block.panels(), block.rows(), patch, sums_.data(), stride_, ahead);
+void Tiles::add(PanelBlock& block) const {
+  const Kernels& kernel = kernels();
+  if (form_ == Form::columns) {
+    kernel.dot_tiles(block.column(0), block.rows(), patch_.first, patch_.last, sums_.data(),
+                     block.ahead());
   } else {
-    kernels().dot_tiles(block.column(0), block.rows(), first_, size_, sums_.data(), ahead);
+    const auto tiles = form_ == Form::panels ? kernel.panel_tiles : kernel.winograd_tiles;
+    tiles(block.panels(), block.rows(), patch_, sums_.data(), stride_, block.ahead());
   }
 }
 
-void Tiles::drain(Patch patch, DDVector& total) const {
-  if (!panels_) return kernels().drain_lanes(sums_.data(), entries(), total.to());
-  for (Index i = std::max(patch.first, patch.from); i < patch.last; ++i) {
-    kernels().drain(sums_.data() + i * stride_ + patch.from, std::min(patch.to, i + 1) - patch.from,
-                    total.to(row_start(i) + patch.from));
+void Tiles::drain(Span total) const {
+  if (form_ == Form::columns) return kernels().drain_lanes(sums_.data(), entries(), total);
+  for (Index i = patch_.first; i < patch_.last; ++i) {
+    kernels().drain(row(i), i + 1, total);
+    total = {total.high + i + 1, total.low + i + 1};
   }
 }
 

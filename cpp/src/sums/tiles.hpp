@@ -6,32 +6,34 @@
 
 namespace gramian::detail {
 
+/// The tiles for Gram rows [first, size) of a batch, and the blocks that suit them.
+struct Tiling {
+  Tiling(const Batch& batch, Index first, Index size);
+
+  /// The sums' rounding errors over those of plain products, on data whose roundings lean one way.
+  [[nodiscard]] double error() const { return form == Form::balanced_panels ? 2 : 1; }
+
+  Form form;
+  Index rows;  ///< Of a block.
+};
+
 class Tiles {
  public:
-  /// For Gram rows [first, size) of this batch.
-  Tiles(const Batch& batch, Index first, Index size);
+  /// For Gram rows [first, last), from blocks of this form.
+  Tiles(Form form, Index first, Index last);
 
-  [[nodiscard]] Patch whole() const { return {first_, size_, 0, size_}; }
-  [[nodiscard]] Index entries() const { return row_start(size_) - row_start(first_); }
-  /// Whether blocks must be in panels. Only then can a patch be less than the whole.
-  [[nodiscard]] bool panels() const { return panels_; }
-  /// Their rounding errors over those of plain products, on data whose roundings lean one way.
-  [[nodiscard]] double error() const { return winograd() ? 2 : 1; }
-  /// The best number of rows for a block.
-  [[nodiscard]] Index rows() const;
+  [[nodiscard]] Index first() const { return patch_.first; }
+  [[nodiscard]] Index entries() const { return row_start(patch_.last) - row_start(patch_.first); }
 
-  /// Must come before the first `add` to a patch.
-  void clear(Patch patch) const;
-  void add(const PanelBlock& block, Patch patch, Lookahead& ahead) const;
-  /// Moves a patch to the packed rows of `total`, which start at this object's first.
-  void drain(Patch patch, DDVector& total) const;
+  void add(PanelBlock& block) const;
+  /// Moves the sums to the packed rows of `total`, which start at this object's first.
+  void drain(Span total) const;
 
  private:
-  [[nodiscard]] bool winograd() const { return panels_ && by_winograd(size_); }
+  [[nodiscard]] double* row(Index i) const { return sums_.data() + (i - patch_.first) * stride_; }
 
-  Index first_;
-  Index size_;
-  bool panels_;
+  Form form_;
+  Patch patch_;
   Index stride_;
   Buffer sums_;
 };
