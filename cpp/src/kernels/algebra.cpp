@@ -1,7 +1,7 @@
 // The inner loops of merging, multiplying and factoring.
 #include <cmath>
 
-#include "kernels/vec.hpp"
+#include "kernels/product_tiles.hpp"
 
 namespace gramian::detail {
 inline namespace GRAMIAN_ISA {
@@ -63,40 +63,15 @@ void reshift(Span gram, Index first, Index last, ConstSpan step, ConstSpan sums)
   }
 }
 
-/// Calls tile.run<rows, vectors>(i, j) for tiles that cover the product, a strip of b at a time.
-template <Index Rows, Index Vectors, class Tile>
-void for_tiles(const Product& job, const Tile& tile, Index j = 0) {
-  for (; j + (Vectors - 1) * lanes < job.cols; j += Vectors * lanes) {
-    Index i = 0;
-    for (; i + Rows <= job.rows; i += Rows) tile.template run<Rows, Vectors>(i, j);
-    for (; i < job.rows; ++i) tile.template run<1, Vectors>(i, j);
-  }
-  if constexpr (Vectors > 1) for_tiles<Rows, Vectors - 1>(job, tile, j);
-}
-
-/// Calls take(r, v, a, b) for each term of the tile at (i, j).
-template <Index Rows, Index Vectors, class Take>
-GRAMIAN_INLINE void for_terms(const Product& job, Index i, Index j, Take take) {
-  const double* left = job.a.data + i * job.a.stride;
-  const double* right = job.b.data + j;
-  for (Index k = 0; k < job.depth; ++k, right += job.b.stride) {
-    Vec b[Vectors];
-    GRAMIAN_UNROLL for (Index v = 0; v < Vectors; ++v) b[v] = load(right + v * lanes);
-    GRAMIAN_UNROLL for (Index r = 0; r < Rows; ++r) {
-      const Vec a(left[r * job.a.stride + k]);
-      GRAMIAN_UNROLL for (Index v = 0; v < Vectors; ++v) take(r, v, a, b[v]);
-    }
-  }
-}
-
 struct PlainTile {
   template <Index Rows, Index Vectors>
   void run(Index i, Index j) const {
     Vec sum[Rows][Vectors];
     GRAMIAN_UNROLL for (Index k = 0; k < Rows * Vectors; ++k) sum[k / Vectors][k % Vectors] =
         Vec(0.0);
-    for_terms<Rows, Vectors>(
-        job, i, j, [&](Index r, Index v, Vec a, Vec b) { sum[r][v] = mul_add(a, b, sum[r][v]); });
+    for_terms<Rows, Vectors>(job, i, j, 0, job.depth, [&](Index r, Index v, Vec a, Vec b) {
+      sum[r][v] = mul_add(a, b, sum[r][v]);
+    });
     GRAMIAN_UNROLL for (Index k = 0; k < Rows * Vectors; ++k) {
       double* at = job.out.data + (i + k / Vectors) * job.out.stride + j + k % Vectors * lanes;
       store(at, load(at) + sum[k / Vectors][k % Vectors]);
@@ -106,44 +81,7 @@ struct PlainTile {
   const Product& job;
 };
 
-struct CompensatedTile {
-  template <Index Rows, Index Vectors>
-  void run(Index i, Index j) const {
-    const auto start = [&](Index r, Index v) {
-      return Vec(headroom * row_bounds[i + r]) * load(col_bounds + j + v * lanes);
-    };
-    Vec sum[Rows][Vectors];
-    Vec error[Rows][Vectors];
-    GRAMIAN_UNROLL for (Index k = 0; k < Rows * Vectors; ++k) {
-      sum[k / Vectors][k % Vectors] = start(k / Vectors, k % Vectors);
-      error[k / Vectors][k % Vectors] = Vec(0.0);
-    }
-    for_terms<Rows, Vectors>(job, i, j, [&](Index r, Index v, Vec a, Vec b) {
-      add_product(a, b, sum[r][v], error[r][v]);
-    });
-    GRAMIAN_UNROLL for (Index k = 0; k < Rows * Vectors; ++k) {
-      const Index r = k / Vectors;
-      const Index v = k % Vectors;
-      const Index at = (i + r) * job.out.stride + j + v * lanes;
-      store({job.out.data, low}, at,
-            exact_sum(sum[r][v] - start(r, v), error[r][v] + load(low + at)));
-    }
-  }
-
-  const Product& job;
-  const double* row_bounds;
-  const double* col_bounds;
-  double* low;
-};
-
-void product(const Product& job) {
-  for_tiles<many_registers ? 8 : 6, many_registers ? 3 : 2>(job, PlainTile{job});
-}
-
-void compensated_product(const Product& job, const double* row_bounds, const double* col_bounds,
-                         double* low) {
-  for_tiles<many_registers ? 6 : 2, 2>(job, CompensatedTile{job, row_bounds, col_bounds, low});
-}
+void product(const Product& job) { for_tiles<product_rows, product_vectors>(job, PlainTile{job}); }
 
 void factor_panels(double* panels, Index depth, Index first, Index last, double least_pivot,
                    double* inverse) {
@@ -208,7 +146,6 @@ void define_algebra(Kernels& table) {
   table.dot = dot;
   table.reshift = reshift;
   table.product = product;
-  table.compensated_product = compensated_product;
   table.factor_panels = factor_panels;
   table.forward = forward;
   table.backward = backward;

@@ -2,9 +2,12 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
+#include <vector>
 
 #include "buffer.hpp"
 #include "kernels/kernels.hpp"
+#include "parallel.hpp"
 
 namespace gramian::detail {
 
@@ -44,16 +47,16 @@ class SquareGram {
  public:
   SquareGram(ConstSpan triangle, Index size);
 
-  /// high + low = vectors G, to some 90 bits of `bound`. Both must be zeros, with a row for each
-  /// vector that is wanted.
+  /// high + low = vectors G, in double-double. Both must be zeros, with a row for each vector that
+  /// is wanted.
   void multiply(const Matrix& vectors, const Matrix& high, const Matrix& low) const;
-  /// The sum of the lengths of a vector's terms, which its length cannot exceed.
-  [[nodiscard]] double bound(const double* vector) const;
 
  private:
   Matrix high_;
   Matrix low_;
-  Matrix lengths_;
+  std::vector<double> lengths_;
+  /// For each run of rows, the length of each column's entries over their rows' `lengths_`.
+  Matrix bounds_;
 };
 
 /// The leading rows of a packed triangle, as a square.
@@ -61,13 +64,14 @@ Matrix square_of(const double* triangle, Index size);
 
 /// The inverse of A, given a factor of S A S, where S has scale(j) on its diagonal.
 template <class Factor, class Scale>
-Matrix inverse_of(const Factor& factor, Index size, Scale scale) {
+Matrix inverse_of(const Factor& factor, Index size, Scale scale, const Execution& execution) {
   Matrix inverse(size, size);
-  for (Index i = 0; i < size; ++i) {
+  const double cycles = std::pow(static_cast<double>(size), 3) / 4;
+  parallel_for(size, threads_for(execution, size, cycles), execution, [&](Index i, int) {
     inverse[i][i] = scale(i);
     factor.solve(inverse[i]);
     for (Index j = 0; j < size; ++j) inverse[i][j] *= scale(j);
-  }
+  });
   return inverse;
 }
 

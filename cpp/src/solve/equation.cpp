@@ -100,7 +100,7 @@ template <class Result, class Factor, class Job>
 std::optional<Result> with_factor(const System& system, const Scaled& scaled, double ridge,
                                   const Execution& execution, Job job) {
   const Index size = system.features;
-  const Factor factor(size, scaled, least_eigenvalue, execution);
+  Factor factor(size, scaled, least_eigenvalue, execution);
   if (factor.skipped_any()) return std::nullopt;
   const auto solve = [&](std::vector<double>& x) { factor.solve(x.data()); };
   const double inverse_norm = largest_eigenvalue(size, solve);
@@ -141,11 +141,13 @@ std::optional<Coefficients> solve_in_double(const System& system, const Scaled& 
         Coefficients solved{
             std::vector<DDVector>(system.targets), {}, scaled.condition(inverse_norm)};
         if (has_many_targets(system)) {
-          const Matrix inverse = inverse_of(factor, size, [&](Index j) { return scaled.scale(j); });
-          solve_by_inverse(system, ridge, inverse, solved, execution);
+          const auto scale = [&](Index j) { return scaled.scale(j); };
+          const Inverse inverse{inverse_of(factor, size, scale, execution), ridge, inverse_norm,
+                                solved.squared_condition, nullptr};
+          solve_by_inverse(system, inverse, solved, execution);
         }
         for_targets(system, execution, [&](Index t) {
-          if (!solved.rss.empty() && solved.rss[t] > 0) return;
+          if (!solved.rss.empty() && solved.rss[t] >= 0) return;
           const auto right = [&](Index j) { return system(size + t, j); };
           DDVector& coef = solved.of_targets[t];
           coef = refine(system, scaled, factor, ridge, right, std::move(coef));
@@ -191,10 +193,18 @@ Coefficients solve_equation(const System& system, const SolveOptions& options) {
 std::optional<Inverse> invert_in_double(const System& system, double ridge,
                                         const Execution& execution) {
   const Scaled scaled(system, ridge);
-  return in_double<Inverse>(system, scaled, ridge, execution, [&](const auto& factor, double norm) {
-    return Inverse{inverse_of(factor, system.features, [&](Index j) { return scaled.scale(j); }),
-                   ridge, norm};
+  return in_double<Inverse>(system, scaled, ridge, execution, [&](auto& factor, double norm) {
+    const auto scale = [&](Index j) { return scaled.scale(j); };
+    Matrix inverse = inverse_of(factor, system.features, scale, execution);
+    const auto kept = std::make_shared<std::decay_t<decltype(factor)>>(std::move(factor));
+    return Inverse{std::move(inverse), ridge, norm, scaled.condition(norm),
+                   [kept](double* x) { kept->solve(x); }};
   });
+}
+
+DDVector refine_by_inverse(const System& system, const Inverse& inverse, Index target) {
+  return refine(system, Scaled(system, inverse.ridge), inverse, inverse.ridge,
+                [&](Index j) { return system(system.features + target, j); });
 }
 
 bool spans_constant(const System& system, const Execution& execution) {

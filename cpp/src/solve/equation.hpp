@@ -2,6 +2,7 @@
 // double-double.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -24,11 +25,17 @@ struct Inverse {
   Matrix matrix;
   double ridge;
   double norm;
+  double squared_condition;
+  /// Solves the scaled equations in place, by the factor that it came from.
+  std::function<void(double*)> solve;
 };
 
 /// Nothing where a column might be aliased.
 std::optional<Inverse> invert_in_double(const System& system, double ridge,
                                         const Execution& execution);
+
+/// One target's coefficients, to the precision of the system.
+DDVector refine_by_inverse(const System& system, const Inverse& inverse, Index target);
 
 /// Ignores `l1` and `positive`.
 Coefficients solve_equation(const System& system, const SolveOptions& options);

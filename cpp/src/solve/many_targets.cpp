@@ -3,18 +3,26 @@
 #include <Eigen/Core>
 #include <cmath>
 #include <limits>
+#include <map>
+#include <mutex>
 
 #include "parallel.hpp"
+#include "solve/condition.hpp"
+#include "solve/penalty.hpp"
 
 namespace gramian::detail {
 namespace {
 
 /// Targets that are solved together. More would leave the cache.
 constexpr Index group = 48;
-/// A correction below this share of the coefficients leaves an error of about its square.
+/// Up to this squared condition, coefficients by the inverse keep 13 digits without a correction.
+constexpr double plain_condition = 32;
+/// So does an RSS in double, up to this product of that condition and its terms over itself.
+constexpr double plain_cancellation = 4096;
+/// A correction below this share of the coefficients leaves an error of about its square. An exact
+/// fit must meet the second figure, so that what should be 0 is below the noise.
 constexpr double small_correction = 0x1p-40;
-/// A compensated product has some 90 bits. An RSS below this share of its terms needs more.
-constexpr double least_rss_share = 0x1p-36;
+constexpr double small_exact_correction = 0x1p-49;
 /// Errors in double are kept where they lose no more than this factor to cancellation.
 constexpr double most_cancellation = 1e5;
 
@@ -30,61 +38,161 @@ Matrix rough_coefficients(const System& system, const Matrix& inverse, Index fir
   return coefs;
 }
 
-}  // namespace
+/// A group's coefficients in double-double, and each target's RSS or else -1.
+struct Solved {
+  Matrix high;
+  Matrix low;
+  std::vector<double> rss;
+};
 
-// With G = X'X and g = X'y - G b, the correction is d = inverse (g - ridge b), and
-//     RSS(b + d) = y'y - b'X'y - b'g - 2 d'g + d'G d,
-// whose last term is negligible where the correction is small.
-void solve_by_inverse(const System& system, double ridge, const Matrix& inverse,
-                      Coefficients& solved, const Execution& execution) {
-  const Kernels& kernel = kernels();
-  const Index size = system.features;
-  const SquareGram gram(system.gram.from(), size);
-  solved.rss.resize(system.targets);
-  const Index groups = round_up(system.targets, group) / group;
-  const auto cycles = static_cast<double>(system.targets * size * (size + 60));
-  parallel_for(groups, threads_for(execution, groups, cycles), execution, [&](Index task, int) {
-    const Index first = task * group;
-    const Matrix coefs = rough_coefficients(system, inverse, first);
+/// What the groups of a system's targets share.
+class GroupSolver {
+ public:
+  explicit GroupSolver(const System& system) : features_(system), squares_(system.features) {
+    for (Index j = 0; j < system.features; ++j) squares_[j] = system(j, j).high;
+  }
+
+  /// `system` has the same features.
+  Solved solve(const System& system, const Inverse& inverse, Index first) const {
+    Matrix coefs = rough_coefficients(system, inverse.matrix, first);
     const Index count = coefs.rows();
-    const Matrix fitted(count, size);
-    const Matrix fitted_low(count, size);
-    gram.multiply(coefs, fitted, fitted_low);
+    const Index size = system.features;
+    Solved solved{std::move(coefs), Matrix(count, size), std::vector<double>(count)};
+    bool enough = inverse.squared_condition <= plain_condition;
+    for (Index k = 0; k < count && enough; ++k) {
+      const double* side = system.target_row(first + k).high;
+      const Values coef(solved.high[k], size);
+      solved.rss[k] = side[size] - (coef * (ConstValues(side, size) + inverse.ridge * coef)).sum();
+      enough = inverse.squared_condition * (side[size] + terms(solved.high[k])) <
+               plain_cancellation * solved.rss[k];
+    }
+    if (!enough) correct(system, inverse, first, solved);
+    return solved;
+  }
+
+ private:
+  /// The summed squares of the terms of X coef.
+  [[nodiscard]] double terms(const double* coef) const {
+    const ConstValues values(coef, squares_.size());
+    return (values * squares_ * values).sum();
+  }
+
+  // With G = X'X and g = X'y - G b, the correction is d = inverse (g - ridge b), and
+  //     RSS(b + d) = y'y - b'(X'y + g) - d'(g + ridge (b + d)).
+  void correct(const System& system, const Inverse& inverse, Index first, Solved& solved) const {
+    const Kernels& kernel = kernels();
+    const Index size = system.features;
+    const Index count = solved.high.rows();
+    std::call_once(squared_, [&] { gram_.emplace(features_.gram.from(), size); });
+    const Matrix minus_g(count, size);
+    const Matrix minus_g_low(count, size);
+    gram_->multiply(solved.high, minus_g, minus_g_low);  // NOLINT(*-unchecked-optional-access)
 
     const Matrix rests(count, size);
     const std::vector<double> no_low(size);
-    DDVector rest(size);
     std::vector<DD> squares(count);
+    DDVector work(size);
     for (Index k = 0; k < count; ++k) {
       const ConstSpan side = system.target_row(first + k);
-      const ConstSpan rough{coefs[k], no_low.data()};
-      std::copy_n(side.high, size, rest.high.begin());
-      std::copy_n(side.low, size, rest.low.begin());
-      kernel.add_scaled(rest.to(), {-1, 0}, {fitted[k], fitted_low[k]}, size);
+      const ConstSpan rough{solved.high[k], no_low.data()};
+      kernel.add_scaled({minus_g[k], minus_g_low[k]}, {-1, 0}, side, size);
+      Values(work.high.data(), size) = -Values(minus_g[k], size);
+      Values(work.low.data(), size) = -Values(minus_g_low[k], size);
       squares[k] = DD{side.high[size], side.low[size]} - kernel.dot(rough, side, size) -
-                   kernel.dot(rough, rest.from(), size);
-      std::copy_n(rest.high.begin(), size, fitted[k]);  // Now g.
-      if (ridge > 0) kernel.add_scaled(rest.to(), {-ridge, 0}, rough, size);
-      std::copy_n(rest.high.begin(), size, rests[k]);
+                   kernel.dot(rough, work.from(), size);
+      if (inverse.ridge > 0) kernel.add_scaled(work.to(), {-inverse.ridge, 0}, rough, size);
+      std::copy_n(work.high.begin(), size, rests[k]);
     }
 
     const Matrix steps(count, size);
-    add_product(rests, inverse, steps);
+    add_product(rests, inverse.matrix, steps);
     for (Index k = 0; k < count; ++k) {
-      const Values step(steps[k], size);
-      DDVector& own = solved.of_targets[first + k] = DDVector(size);
-      std::copy_n(coefs[k], size, own.high.begin());
-      kernel.add(own.to(), {steps[k], no_low.data()}, size);
-      const DD rss = squares[k] + -2 * (step * Values(fitted[k], size)).sum();
-      const double moved = gram.bound(steps[k]);
-      const double bound = gram.bound(coefs[k]);
-      const double terms = system.target_row(first + k).high[size] + bound * bound;
-      if (moved <= small_correction * bound && rss.high > least_rss_share * terms &&
-          moved * moved <= 0x1p-53 * rss.high) {
-        solved.rss[first + k] = rss.high;
-      }
+      kernel.add({solved.high[k], solved.low[k]}, {steps[k], no_low.data()}, size);
+      const auto pull = inverse.ridge * Values(solved.high[k], size) - Values(minus_g[k], size);
+      const double rss = (squares[k] + -(Values(steps[k], size) * pull).sum()).high;
+      const bool exact = rss <= system.rss_noise(first + k, solved.high[k]);
+      const double share = exact ? small_exact_correction : small_correction;
+      const bool settled = terms(steps[k]) <= share * share * terms(solved.high[k]);
+      solved.rss[k] = !settled ? -1 : exact ? 0 : rss;
     }
-  });
+  }
+
+  const System& features_;
+  Eigen::ArrayXd squares_;
+  mutable std::once_flag squared_;
+  mutable std::optional<SquareGram> gram_;
+};
+
+int threads_for_targets(const Execution& execution, Index features, Index targets) {
+  return threads_for(execution, round_up(targets, group) / group,
+                     static_cast<double>(targets * (features + 8) * (features + 200)) / 8);
+}
+
+}  // namespace
+
+void solve_by_inverse(const System& system, const Inverse& inverse, Coefficients& solved,
+                      const Execution& execution) {
+  const GroupSolver solver(system);
+  const Index size = system.features;
+  solved.rss.resize(system.targets);
+  parallel_for(round_up(system.targets, group) / group,
+               threads_for_targets(execution, size, system.targets), execution,
+               [&](Index task, int) {
+                 const Solved some = solver.solve(system, inverse, task * group);
+                 for (Index k = 0; k < some.high.rows(); ++k) {
+                   DDVector& own = solved.of_targets[task * group + k];
+                   own.high.assign(some.high[k], some.high[k] + size);
+                   own.low.assign(some.low[k], some.low[k] + size);
+                   solved.rss[task * group + k] = some.rss[k];
+                 }
+               });
+}
+
+std::optional<Solution> solve_many_targets(const State& state, const SolveOptions& options) {
+  if (!has_many_targets(state.features, state.targets) || selects_columns(options) ||
+      !options.absorbed.lengths.empty() || !options.absorbed.errors.empty()) {
+    return std::nullopt;
+  }
+  if (!options.alphas.empty()) require_one_each(options.alphas, state.targets);
+  std::map<double, std::vector<Index>> targets_of;
+  for (Index t = 0; t < state.targets; ++t) {
+    if (!options.alphas.empty()) require_penalty("alpha", options.alphas[t]);
+    targets_of[options.alphas.empty() ? options.alpha : options.alphas[t]].push_back(t);
+  }
+  if (!has_many_targets(state.features, state.targets / static_cast<Index>(targets_of.size())))
+    return std::nullopt;
+
+  const Execution& execution = options.execution;
+  const System features(state, options.fit_intercept, {}, std::min(group, state.targets));
+  const GroupSolver solver(features);
+  const int threads = threads_for_targets(execution, state.features, state.targets);
+  std::vector<std::optional<System>> systems(threads);
+  Solution fit;
+  double squared_condition = 1;
+  for (const auto& [alpha, targets] : targets_of) {
+    const std::optional<Inverse> inverse = invert_in_double(features, alpha, execution);
+    if (!inverse) return std::nullopt;
+    if (fit.targets == 0) fit = features.blank_solution(state.targets);
+    squared_condition = std::max(squared_condition, inverse->squared_condition);
+    const auto count = static_cast<Index>(targets.size());
+    const Index* places = targets.data();
+    parallel_for(round_up(count, group) / group, threads, execution, [&](Index task, int thread) {
+      System& system = systems[thread] ? *systems[thread] : systems[thread].emplace(features);
+      const Index* chosen = places + task * group;
+      system.take_targets(state, chosen, std::min(group, count - task * group));
+      const Solved some = solver.solve(system, *inverse, 0);
+      for (Index k = 0; k < system.targets; ++k) {
+        if (some.rss[k] >= 0) {
+          system.write_target(k, {some.high[k], some.low[k]}, some.rss[k], fit, chosen[k]);
+        } else {
+          DDVector coef = refine_by_inverse(system, *inverse, k);
+          system.write_target(k, coef.to(), system.rss(k, coef), fit, chosen[k]);
+        }
+      }
+    });
+  }
+  set_condition(fit, squared_condition);
+  return fit;
 }
 
 std::vector<double> errors_by_inverse(const System& train, const System& test,

@@ -10,14 +10,21 @@
 namespace gramian::detail {
 
 /// Whether an inverse, and products with it, cost less than solving for each target in turn.
+inline bool has_many_targets(Index features, Index targets) {
+  return targets >= 16 && 8 * targets >= features;
+}
 inline bool has_many_targets(const System& system) {
-  return system.targets >= 16 && 8 * system.targets >= system.features;
+  return has_many_targets(system.features, system.targets);
 }
 
-/// Gives each target b = inverse X'y, corrected once against the double-double system. Those for
-/// which that is enough also get their RSS, and the others 0.
-void solve_by_inverse(const System& system, double ridge, const Matrix& inverse,
-                      Coefficients& solved, const Execution& execution);
+/// Gives each target b = inverse X'y, corrected against the double-double system if need be. Those
+/// for which that is enough also get their RSS, and the others -1.
+void solve_by_inverse(const System& system, const Inverse& inverse, Coefficients& solved,
+                      const Execution& execution);
+
+/// `gramian::solve` for ridge and least squares, a few targets at a time and so without a System of
+/// them all. Nothing unless the targets are many and the features plainly independent.
+std::optional<Solution> solve_many_targets(const State& state, const SolveOptions& options);
 
 /// The mean squared errors with which `train`'s ridge fits predict `test`, worked out in double.
 /// NaN marks those that need more precision. `test` is centred.

@@ -8,6 +8,7 @@
 #include "solve/condition.hpp"
 #include "solve/equation.hpp"
 #include "solve/lasso.hpp"
+#include "solve/many_targets.hpp"
 #include "solve/penalty.hpp"
 
 namespace gramian {
@@ -79,6 +80,8 @@ Solution detail::solve_system(const System& system, const SolveOptions& options)
 Solution solve(const Accumulator& sums, const SolveOptions& options) {
   detail::require_penalty("alpha", options.alpha);
   detail::require_penalty("l1", options.l1);
+  if (std::optional<Solution> fit = detail::solve_many_targets(sums.state(), options))
+    return std::move(*fit);
   return detail::solve_system(
       detail::system_of(sums.state(), options.fit_intercept, options.absorbed), options);
 }

@@ -44,9 +44,10 @@ void refuse_underflow(const State& state) {
 
 }  // namespace
 
-System::System(const State& state, bool fit_intercept, const std::vector<double>& lengths)
+System::System(const State& state, bool fit_intercept, const std::vector<double>& lengths,
+               Index held)
     : features(state.features),
-      targets(state.targets),
+      targets(held),
       intercept(fit_intercept),
       weighted(state.high[0] != static_cast<double>(state.rows) || state.log_weights != 0),
       rows(state.rows),
@@ -57,43 +58,49 @@ System::System(const State& state, bool fit_intercept, const std::vector<double>
       about_means(intercept ? 0 : features + targets),
       noise(features + targets),
       resolution(features + targets),
-      fine_resolution(features + targets) {
+      fine_resolution(features + targets),
+      sums_(features + 1),
+      shift_(features + 1) {
   if (state.rows == 0) throw std::invalid_argument("there are no rows to fit");
   refuse_underflow(state);
+  for (Index i = 0; i < features + targets; ++i)
+    take_column(state, i + 1, i, lengths.empty() ? NAN : lengths[i]);
+}
+
+void System::take_targets(const State& state, const Index* chosen, Index count) {
+  targets = count;
+  for (Index t = 0; t < count; ++t) take_column(state, 1 + features + chosen[t], features + t, NAN);
+}
+
+void System::take_column(const State& state, Index place, Index i, double length) {
   const Kernels& kernel = kernels();
-  const Index size = features + targets;
   const double drift = std::sqrt(std::max(1.0, static_cast<double>(state.rows) / steady_rows));
-  DDVector sums(features + 1);
-  DDVector shift(features + 1);
-  for (Index i = 0; i < size; ++i) {
-    const DD sum = entry(state, i + 1, 0);
-    // The row's last entry is its square. For that, a target stands right after the features.
-    const Index last = std::min(i, features);
-    sums.set(last, sum);
-    shift.high[last] = state.shift[i + 1];
-    const Span row = gram.to(Packing{features}.start(i));
-    const ConstSpan given = gram_from(state, packing_of(state).start(i + 1) + 1);
-    std::copy_n(given.high, last + 1, row.high);
-    std::copy_n(given.low, last + 1, row.low);
-    const double raw = std::sqrt(raw_squares(state, i + 1));
-    noise[i] =
-        arithmetic_noise * std::max(std::sqrt(std::abs(row.high[last])), intercept ? 0 : raw);
-    const double length = lengths.empty() ? rounded_length(state, i + 1, intercept) : lengths[i];
-    const double share = relative_resolution(state.rounding[i + 1]);
-    resolution[i] = noise[i] * drift + length * share;
-    fine_resolution[i] = noise[i] * drift + length * relative_resolution(0);
-    if (i < features) coarsest = std::max(coarsest, share);
-    const DD offset = sum / weight;
-    if (intercept) {
-      mean.set(i, offset + shift.high[last]);
-      kernel.add_scaled(row, -offset, sums.from(), last + 1);
-    } else {
-      about_means.set(i, (*this)(i, i) - offset * sum);
-      const DD total = sum + weight * shift.high[last];
-      if (i < features) totals.set(i, total);
-      kernel.add_scaled(row, shift[last], sums.from(), last + 1);
-      kernel.add_scaled(row, total, shift.from(), last + 1);
-    }
+  const DD sum = entry(state, place, 0);
+  // The row's last entry is its square. For that, a target stands right after the features.
+  const Index last = std::min(i, features);
+  sums_.set(last, sum);
+  shift_.high[last] = state.shift[place];
+  const Span row = gram.to(Packing{features}.start(i));
+  const ConstSpan given = gram_from(state, packing_of(state).start(place) + 1);
+  std::copy_n(given.high, last + 1, row.high);
+  std::copy_n(given.low, last + 1, row.low);
+  const double raw = intercept ? 0 : raw_squares(state, place);
+  noise[i] = arithmetic_noise * std::sqrt(std::max(std::abs(row.high[last]), raw));
+  if (std::isnan(length)) length = rounded_length(state, place, intercept);
+  const double share = relative_resolution(state.rounding[place]);
+  resolution[i] = noise[i] * drift + length * share;
+  fine_resolution[i] = noise[i] * drift + length * relative_resolution(0);
+  if (i < features) coarsest = std::max(coarsest, share);
+  const DD offset = sum / weight;
+  if (intercept) {
+    mean.set(i, offset + shift_.high[last]);
+    kernel.add_scaled(row, -offset, sums_.from(), last + 1);
+  } else {
+    about_means.set(i, (*this)(i, i) - offset * sum);
+    const DD total = sum + weight * shift_.high[last];
+    if (i < features) totals.set(i, total);
+    kernel.add_scaled(row, shift_[last], sums_.from(), last + 1);
+    kernel.add_scaled(row, total, shift_.from(), last + 1);
   }
 }
 
@@ -142,9 +149,9 @@ DD System::residual_squares(Index target, const DDVector& coef) const {
   return ((*this)(y, y) - shared) + (fitted - shared);
 }
 
-double System::rss_noise(Index target, const DDVector& coef) const {
+double System::rss_noise(Index target, const double* coef) const {
   double squares = std::pow(noise[features + target], 2);
-  for (Index j = 0; j < features; ++j) squares += std::pow(coef.high[j] * noise[j], 2);
+  for (Index j = 0; j < features; ++j) squares += std::pow(coef[j] * noise[j], 2);
   return squares / 16;
 }
 
@@ -164,32 +171,41 @@ double System::negligible_squares(Index target) const {
          std::pow(noise[features + target], 2);
 }
 
-Solution System::solution(std::vector<DDVector> coefs, const std::vector<double>& known_rss) const {
+Solution System::blank_solution(Index count) const {
   Solution fit;
   fit.features = fit.rank = features;
-  fit.targets = targets;
+  fit.targets = count;
   fit.center.assign(mean.high.begin(), mean.high.begin() + features);
-  fit.coef.reserve(features * targets);
-  for (Index t = 0; t < targets; ++t) {
-    DDVector& coef = coefs[t];
-    const Index y = features + t;
-    const double total = tss(t, false).high;
-    const bool constant = total == 0;
-    fit.tss.push_back(total);
-    fit.rss.push_back(constant ? 0 : known_rss.empty() ? rss(t, coef) : known_rss[t]);
-    double size = std::abs(mean.high[y]);
-    double off_center = 0;
-    for (Index j = 0; j < features; ++j) {
-      if (constant || std::abs(coef.high[j]) * noise[j] < lost_share * noise[y])
-        coef.set(j, {0, 0});
-      off_center += coef.high[j] * mean.low[j];
-      size += std::abs(coef.high[j] * mean.high[j]);
-    }
-    fit.coef.insert(fit.coef.end(), coef.high.begin(), coef.high.begin() + features);
-    const double at_zero = (mean[y] - kernels().dot(coef.from(), mean.from(), features)).high;
-    fit.intercept.push_back(std::abs(at_zero) > lost_share * size ? at_zero : 0);
-    fit.level.push_back((mean[y] + -off_center).high);
+  fit.coef = zeros(features * count);
+  for (std::vector<double>* each : {&fit.intercept, &fit.rss, &fit.tss, &fit.level})
+    each->resize(count);
+  return fit;
+}
+
+void System::write_target(Index target, Span coef, double rss, Solution& fit, Index place) const {
+  const Index y = features + target;
+  fit.tss[place] = tss(target, false).high;
+  const bool constant = fit.tss[place] == 0;
+  fit.rss[place] = constant ? 0 : rss;
+  const double least = constant ? HUGE_VAL : lost_share * noise[y];
+  double size = std::abs(mean.high[y]);
+  double off_center = 0;
+  for (Index j = 0; j < features; ++j) {
+    if (std::abs(coef.high[j]) * noise[j] < least) coef.high[j] = coef.low[j] = 0;
+    off_center += coef.high[j] * mean.low[j];
+    size += std::abs(coef.high[j] * mean.high[j]);
   }
+  std::copy_n(coef.high, features, fit.coef.begin() + place * features);
+  const double at_zero =
+      (mean[y] - kernels().dot({coef.high, coef.low}, mean.from(), features)).high;
+  fit.intercept[place] = std::abs(at_zero) > lost_share * size ? at_zero : 0;
+  fit.level[place] = (mean[y] + -off_center).high;
+}
+
+Solution System::solution(std::vector<DDVector> coefs, const std::vector<double>& known_rss) const {
+  Solution fit = blank_solution(targets);
+  for (Index t = 0; t < targets; ++t)
+    write_target(t, coefs[t].to(), known_rss.empty() ? rss(t, coefs[t]) : known_rss[t], fit, t);
   return fit;
 }
 

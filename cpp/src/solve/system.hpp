@@ -33,12 +33,18 @@ struct System {
   /// Throws std::invalid_argument if there are no rows, and BadValue if a column underflows.
   /// Rank is judged against each column's length about zero. Where the sums are of columns that
   /// have had something projected out, `lengths` gives those of [X, Y] from before.
-  System(const State& state, bool fit_intercept, const std::vector<double>& lengths = {});
+  System(const State& state, bool fit_intercept, const std::vector<double>& lengths = {})
+      : System(state, fit_intercept, lengths, state.targets) {}
+  /// With only the first `held` targets.
+  System(const State& state, bool fit_intercept, const std::vector<double>& lengths, Index held);
   /// Some of `whole`'s features, in any order, and one of its targets.
   System(const System& whole, const std::vector<Index>& columns, Index target)
       : System(whole, columns, std::vector<Index>{target}) {}
   System(const System& whole, const std::vector<Index>& columns, const std::vector<Index>& chosen);
 
+  /// Replaces the targets by `count` others of the state that it was made from, at most as many
+  /// as it was made with.
+  void take_targets(const State& state, const Index* chosen, Index count);
   /// The same features, with only these targets.
   [[nodiscard]] System of_targets(const std::vector<Index>& chosen) const;
 
@@ -57,7 +63,10 @@ struct System {
   /// y'y - 2 b'X'y + b'X'X b, for b = `coef`.
   [[nodiscard]] DD residual_squares(Index target, const DDVector& coef) const;
   /// The error that the sums' precision leaves in that.
-  [[nodiscard]] double rss_noise(Index target, const DDVector& coef) const;
+  [[nodiscard]] double rss_noise(Index target, const DDVector& coef) const {
+    return rss_noise(target, coef.high.data());
+  }
+  [[nodiscard]] double rss_noise(Index target, const double* coef) const;
   /// `residual_squares`, rounded; 0 where it is below its noise.
   [[nodiscard]] double rss(Index target, const DDVector& coef) const;
   /// The target's squares about its mean, or about zero if it is not `centered` and there is no
@@ -71,6 +80,10 @@ struct System {
   /// empty.
   [[nodiscard]] Solution solution(std::vector<DDVector> coefs,
                                   const std::vector<double>& known_rss = {}) const;
+  /// A solution of zeros, for this many targets.
+  [[nodiscard]] Solution blank_solution(Index count) const;
+  /// Makes a target's coefficients number `place` of `fit`. It clears those that are noise.
+  void write_target(Index target, Span coef, double rss, Solution& fit, Index place) const;
   /// What decides the rank. A ridge makes the solution unique however the input was rounded.
   [[nodiscard]] const std::vector<double>& resolution_under(double ridge) const {
     return ridge > 0 ? noise : resolution;
@@ -92,6 +105,14 @@ struct System {
   std::vector<double> resolution;
   std::vector<double> fine_resolution;
   double coarsest = 0;  ///< The largest relative resolution of a feature.
+
+ private:
+  /// Makes the state's column `place` column i, given its length or else NaN.
+  void take_column(const State& state, Index place, Index i, double length);
+
+  /// The state's sums and shifts of the features, with room for one target's.
+  DDVector sums_;
+  DDVector shift_;
 };
 
 /// Throws std::invalid_argument unless the solution has the system's shape.

@@ -85,13 +85,7 @@ Accumulator::Accumulator(State state) : state_(std::move(state)) {
 
 Accumulator& Accumulator::add(const Columns& x, const Columns& y, const AddOptions& options) {
   require_shape(state_, x.cols(), y.cols());
-  State sums = detail::sum_any_targets(x, y, options);
-  if (state_.rows == 0 && sums.rows > 0) {
-    sums.dropped += state_.dropped;
-    state_ = std::move(sums);
-  } else {
-    detail::merge_states(state_, sums);
-  }
+  detail::add_any_targets(state_, x, y, options);
   return *this;
 }
 

@@ -5,7 +5,7 @@
 
 namespace gramian::detail {
 
-/// The sums of a batch.
-State sum_any_targets(const Columns& x, const Columns& y, const AddOptions& options);
+/// Adds a batch to `total`. If it throws, nothing has changed.
+void add_any_targets(State& total, const Columns& x, const Columns& y, const AddOptions& options);
 
 }  // namespace gramian::detail

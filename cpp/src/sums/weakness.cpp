@@ -1,5 +1,6 @@
 #include "sums/weakness.hpp"
 
+#include <Eigen/Core>
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -45,6 +46,9 @@ constexpr double chance_signal = 5;
 /// Up to this many columns, compensating everything costs no more than a residual of X, and it
 /// also keeps coefficients that nearly cancel between batches.
 constexpr Index narrow_columns = 14;
+
+/// The factor by which the rounding of Kahan's sums may reach the RSS. They err by a unit or two.
+constexpr double safe_kahan_weakness = 32768;
 
 /// 1 / root, or 0 for a column of zeros, which has no error and is left out.
 double scale_of(double squares) { return squares > 0 ? 1 / std::sqrt(squares) : 0; }
@@ -196,7 +200,8 @@ std::optional<Remedy> find_remedy(const State& sums, Index targets, Scope scope,
   return std::nullopt;
 }
 
-TargetJudge::TargetJudge(const State& sums, Scope scope, const Execution& execution) {
+TargetJudge::TargetJudge(const State& sums, Scope scope, bool weighted, const Execution& execution)
+    : weighted_(weighted) {
   const Index size = 1 + sums.features;
   std::vector<double> scale(size);
   for (Index j = 0; j < size; ++j) {
@@ -207,44 +212,42 @@ TargetJudge::TargetJudge(const State& sums, Scope scope, const Execution& execut
     return i == j ? 1 : sums.high[row_start(i) + j] * scale[i] * scale[j];
   };
   const Cholesky factor(size, scaled, 1 / safe_inverse_norm, execution);
-  inverse_norm_ = factor.inverse_norm();
-  if (sums.rows <= size || factor.skipped_any() || !(inverse_norm_ <= safe_inverse_norm)) return;
-  inverse_ = inverse_of(factor, size, [&](Index j) { return scale[j]; });
-  for (Index j = 1; j < size; ++j) {
-    least_coefficient_ = std::max(least_coefficient_, std::sqrt(inverse_[j][j]) * lengths_[j]);
-  }
-  least_coefficient_ *= least_signal_for(scope, sums.rows, least_effect);
+  const double inverse_norm = factor.inverse_norm();
+  if (sums.rows <= size || factor.skipped_any() || !(inverse_norm <= safe_inverse_norm)) return;
+  inverse_ = inverse_of(factor, size, [&](Index j) { return scale[j]; }, execution);
+  double error = 0;  // The largest standard error of a scaled coefficient, for one row.
+  for (Index j = 1; j < size; ++j) error = std::max(error, std::sqrt(inverse_[j][j]) * lengths_[j]);
+  least_of_target_ = error * least_signal_for(Scope::whole, sums.rows, least_effect);
+  least_of_residual_ = error * least_signal_for(scope, sums.rows - size, 0);
 }
 
-// Scaled to unit lengths, let a target have coefficients c and leave a share s of its squares. It
-// adds up to (1 + c'c) / s to the norm of the Gram matrix's inverse. Once its residual's squares
-// are known, only its products with X err, and by the root of that factor.
-std::vector<TargetJudge::Need> TargetJudge::judge(State& sums, Index first,
-                                                  const Matrix& coefs) const {
+// Scaled to unit lengths, let a target have coefficients c and leave a share s of its squares.
+// Independent errors e in X'y change s by about 2 sqrt(sum c_j^2 e_j^2). They follow the size of
+// the partial sums, and so are up to four times larger for a feature that dominates the fit. y'y
+// has no error, unless it is weighted.
+std::vector<bool> TargetJudge::accepts(State& sums, Index first, Index count) const {
+  using Values = Eigen::Map<const Eigen::ArrayXd>;
   const Index size = 1 + sums.features;
   const Strided sides{&sums.high[packing_of(sums).start(size + first)], size + 1};
-  kernels().product({sides, inverse_.cells(), coefs.cells(), coefs.rows(), size, size});
-  std::vector<Need> needs;
-  for (Index k = 0; k < coefs.rows(); ++k) {
+  const Matrix coefs(count, size);
+  kernels().product({sides, inverse_.cells(), coefs.cells(), count, size, size});
+  const Values lengths(lengths_.data(), size);
+  const Eigen::ArrayXd scales = (lengths > 0).select(lengths.inverse(), 0);
+  Eigen::ArrayXd terms(size);
+  std::vector<bool> good(count);
+  for (Index k = 0; k < count; ++k) {
     const double* side = sides.data + k * sides.stride;
-    double rss = side[size];
-    double terms = side[size];
-    double largest = 0;
-    for (Index j = 0; j < size; ++j) {
-      const double term = coefs[k][j] * lengths_[j];
-      rss -= coefs[k][j] * side[j];
-      terms += term * term;
-      if (j > 0) largest = std::max(largest, std::abs(term));
-    }
-    const bool usable = largest >= least_coefficient_ * std::sqrt(side[size]) && rss > 0 &&
-                        !far_from_shift(sums, size + first + k);
-    const double weakness = usable ? terms / rss : HUGE_VAL;
-    needs.push_back(inverse_norm_ + weakness <= safe_inverse_norm ? Need::nothing
-                    : inverse_norm_ * weakness <= safe_inverse_norm * safe_inverse_norm
-                        ? Need::residual
-                        : Need::compensation);
+    const Values products(side, size);
+    terms = (Values(coefs[k], size) * lengths).square() * (1 / side[size]);
+    const auto shares = (products * scales).square() * (1 / side[size]);
+    const double error = (terms * (1 + 15 * terms.max(shares).min(1.0))).sum();
+    const double share = 1 - (Values(coefs[k], size) * products).sum() / side[size];
+    const double least = std::max(least_of_target_ * least_of_target_,
+                                  least_of_residual_ * least_of_residual_ * share);
+    good[k] = std::sqrt(weighted_ ? 4 + 2 * error : 0.0625 + error) < safe_kahan_weakness * share &&
+              (size == 1 || terms.tail(size - 1).maxCoeff() >= least);
   }
-  return needs;
+  return good;
 }
 
 State restore(PlainSums sums, const std::vector<Residual>& residuals) {

@@ -41,30 +41,24 @@ bool keeps_promise(const PlainSums& sums, const std::vector<Residual>& residuals
 std::optional<Remedy> find_remedy(const State& sums, Index targets, Scope scope,
                                   const Execution& execution, double error = 1);
 
-/// Judges targets one by one, where X'X is compensated and only their own sums are plain.
+/// Judges targets one by one, where X'X is compensated and their own sums are by Kahan's method.
 class TargetJudge {
  public:
-  enum class Need : std::uint8_t {
-    nothing,
-    /// X explains so much of it that its residual's squares must be summed.
-    residual,
-    compensation,
-  };
-
   /// `sums` has the final X'X.
-  TargetJudge(const State& sums, Scope scope, const Execution& execution);
+  TargetJudge(const State& sums, Scope scope, bool weighted, const Execution& execution);
 
   /// Whether X is so weak that every target needs compensation.
   [[nodiscard]] bool hopeless() const { return inverse_.rows() == 0; }
-  /// What each target from `first` on needs. `coefs`, which is zeros, gets a row for each: its
-  /// coefficients on the shifted [1, X].
-  [[nodiscard]] std::vector<Need> judge(State& sums, Index first, const Matrix& coefs) const;
+  /// Whether such sums are good enough for each of `count` targets from `first`.
+  [[nodiscard]] std::vector<bool> accepts(State& sums, Index first, Index count) const;
 
  private:
   Matrix inverse_;
   std::vector<double> lengths_;
-  double inverse_norm_ = 0;
-  double least_coefficient_ = 0;
+  bool weighted_;
+  /// The least that a largest coefficient may be, over the length of y and of its residual.
+  double least_of_target_ = 0;
+  double least_of_residual_ = 0;
 };
 
 /// The sums, with each weak column's products worked out from its residual's.

@@ -94,6 +94,18 @@ def test_every_target_keeps_the_promise_whatever_its_noise(design):
         assert_allclose(rss, float(expected.rss), rtol=1e-11, atol=1e-28 * tss)
 
 
+@pytest.mark.parametrize("kind", ["outliers", "two values"])
+@pytest.mark.parametrize("weights", [None, 3.7])
+def test_the_residual_keeps_the_promise_as_the_noise_fades(kind, weights, kernel):
+    rng = np.random.default_rng(5)
+    x, noise = rng.normal(size=(2, 300, 1))
+    x = np.exp(3 * x) if kind == "outliers" else np.sort(np.sign(x), axis=0) * 1.3 + 0.4
+    Y = x * rng.uniform(1, 2, 60) + np.sign(noise) * x.std() * np.geomspace(1e-1, 1e-3, 60)
+    w = weights and np.full(300, weights)
+    expected = [float(exact.Fit(x, y, w).rss) for y in Y.T]
+    assert_allclose(Regressor().fit(x, Y, w)._fit.solution.rss, expected, rtol=1e-11)
+
+
 def test_noiseless_targets_get_exact_coefficients_and_no_residuals():
     rng = np.random.default_rng(4)
     X, coef = rng.integers(-99, 99, (700, 40)) / 8, rng.integers(-3, 4, (90, 40))

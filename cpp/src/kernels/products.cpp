@@ -1,0 +1,224 @@
+#include "kernels/products.hpp"
+
+#include <cmath>
+
+#include "kernels/product_tiles.hpp"
+
+namespace gramian::detail {
+inline namespace GRAMIAN_ISA {
+namespace {
+
+/// Moves `run` into `sum`, and leaves in it what that rounds off.
+GRAMIAN_INLINE void carry(Vec& sum, Vec& run) {
+  const Twofold<Vec> next = normalised(sum, run);
+  sum = next.high;
+  run = next.low;
+}
+
+struct KahanTile {
+  template <Index Rows, Index Vectors>
+  void run(Index i, Index j) const {
+    const Product own = job;
+    const auto at = [&](Index k) {
+      return (i + k / Vectors) * own.out.stride + j + k % Vectors * lanes;
+    };
+    Fetcher fetcher(ahead);
+    Vec runs[Rows * Vectors];
+    Vec sums[Rows * Vectors];  // The registers hold only the runs.
+    GRAMIAN_UNROLL for (Index k = 0; k < Rows * Vectors; ++k) {
+      runs[k] = load(low + at(k));
+      sums[k] = load(own.out.data + at(k));
+    }
+    for (Index first = 0; first < own.depth; first += kahan_run) {
+      fetcher.step();
+      for_terms<Rows, Vectors>(own, i, j, first, first + kahan_run,
+                               [&](Index r, Index v, Vec a, Vec b) {
+                                 Vec& run = runs[r * Vectors + v];
+                                 run = in_register(mul_add(a, b, run));
+                               });
+      GRAMIAN_UNROLL for (Index k = 0; k < Rows * Vectors; ++k) carry(sums[k], runs[k]);
+    }
+    GRAMIAN_UNROLL for (Index k = 0; k < Rows * Vectors; ++k) {
+      store({own.out.data, low}, at(k), {sums[k], runs[k]});
+    }
+  }
+
+  const Product& job;
+  double* low;
+  Lookahead& ahead;
+};
+
+struct CompensatedTile {
+  template <Index Rows, Index Vectors>
+  void run(Index i, Index j) const {
+    const auto start = [&](Index r, Index v) {
+      return Vec(headroom * row_bounds[i + r]) * load(col_bounds + j + v * lanes);
+    };
+    Fetcher(ahead).step<2>();
+    Vec sum[Rows][Vectors];
+    Vec error[Rows][Vectors];
+    GRAMIAN_UNROLL for (Index k = 0; k < Rows * Vectors; ++k) {
+      sum[k / Vectors][k % Vectors] = start(k / Vectors, k % Vectors);
+      error[k / Vectors][k % Vectors] = Vec(0.0);
+    }
+    for_terms<Rows, Vectors>(job, i, j, 0, job.depth, [&](Index r, Index v, Vec a, Vec b) {
+      add_product(a, b, sum[r][v], error[r][v]);
+    });
+    const Span out{job.out.data, low};
+    GRAMIAN_UNROLL for (Index k = 0; k < Rows * Vectors; ++k) {
+      const Index r = k / Vectors;
+      const Index v = k % Vectors;
+      const Index at = (i + r) * job.out.stride + j + v * lanes;
+      store(out, at, load(out, at) + Twofold<Vec>{sum[r][v] - start(r, v), error[r][v]});
+    }
+  }
+
+  const Product& job;
+  const double* row_bounds;
+  const double* col_bounds;
+  double* low;
+  Lookahead& ahead;
+};
+
+void kahan_product(const Product& job, double* low, Lookahead& ahead) {
+  for_tiles<product_rows, product_vectors>(job, KahanTile{job, low, ahead});
+}
+
+void compensated_product(const Product& job, const double* row_bounds, const double* col_bounds,
+                         double* low, Lookahead& ahead) {
+  for_tiles<many_registers ? 6 : 2, 2>(job,
+                                       CompensatedTile{job, row_bounds, col_bounds, low, ahead});
+}
+
+DD squares(ConstSpan column, const double* weights, Index rows) {
+  const auto weighted = [&](Index i, Vec x) { return weights ? x * load(weights + i) : x; };
+  Vec rough[max_lanes / lanes];
+  GRAMIAN_UNROLL for (Vec& sum : rough) sum = Vec(0.0);
+  for (Index i = 0; i < rows; i += max_lanes) {
+    unrolled<max_lanes / lanes>([&](Index v) {
+      const Vec x = load(column.high + i + v * lanes);
+      rough[v] = mul_add(weighted(i + v * lanes, x), x, rough[v]);
+    });
+  }
+  double bound = 0;
+  GRAMIAN_UNROLL for (const Vec& sum : rough) bound += total(sum);
+  const Vec start(headroom * bound);
+  Vec sum = start;
+  Vec error(0.0);
+  for (Index i = 0; i < rows; i += lanes) {
+    const Vec x = load(column.high + i);
+    if (column.low == nullptr) {
+      add_product(weighted(i, x), x, sum, error);
+      continue;
+    }
+    const Twofold<Vec> right = load(column, i);
+    const Twofold<Vec> left = weights ? right * load(weights + i) : right;
+    add_product(left.high, x, sum, error);
+    error = error + mul_add(left.high, right.low, left.low * x);
+  }
+  // The lanes share one start, so their high parts lie on one grid and add up exactly.
+  return exact_sum(total(sum - start), total(error));
+}
+
+bool subtract(Span column, const double* kept, double shift, Index rows) {
+  Vec lost(0.0);
+  for (Index i = 0; i < padded(rows); i += lanes) {
+    const Twofold<Vec> x = exact_sum(load(column.high + i), load(kept + i) * Vec(-shift));
+    store(column, i, x);
+    lost = lost + magnitude(x.low);
+  }
+  return total(lost) != 0;
+}
+
+void reflect(const Reflection& shared, Index first, Index last) {
+  constexpr Index height = many_registers ? 4 : 2;
+  const Reflection job = shared;
+  for (Index i = first; i < last; i += height) {
+    Vec v[height];
+    Vec w[height];
+    Vec u[height];
+    Vec dots[height];
+    unrolled<height>([&](Index r) {
+      v[r] = Vec(-job.v[i + r]);
+      w[r] = Vec(-job.w[i + r]);
+      u[r] = Vec(job.u[i + r]);
+      dots[r] = Vec(0.0);
+    });
+    const auto update = [&](Index j, bool mirrored) {
+      const Vec v_across = load(job.v + j);
+      const Vec w_across = load(job.w + j);
+      const Vec u_across = load(job.u + j);
+      Vec product = load(job.product + j);
+      unrolled<height>([&](Index r) {
+        double* at = job.matrix.data + (i + r) * job.matrix.stride + j;
+        const Vec entry = mul_add(v[r], w_across, mul_add(w[r], v_across, load(at)));
+        store(at, entry);
+        product = mul_add(entry, u[r], product);
+        if (mirrored) dots[r] = mul_add(entry, u_across, dots[r]);
+      });
+      store(job.product + j, product);
+    };
+    const Index corner = i & -max_lanes;
+    for (Index j = 0; j < corner; j += lanes) update(j, true);
+    unrolled<max_lanes / lanes>([&](Index k) { update(corner + k * lanes, false); });
+    unrolled<height>([&](Index r) { job.product[i + r] += total(dots[r]); });
+  }
+}
+
+template <Index Vectors = 6>
+void solve_strips(const Bidiagonal job, Index j = 0) {
+  for (; j + (Vectors - 1) * lanes < job.count; j += Vectors * lanes) {
+    Vec last[Vectors];
+    Vec forms[Vectors];
+    unrolled<Vectors>([&](Index v) { last[v] = forms[v] = Vec(0.0); });
+    for (Index k = 0; k < job.size; ++k) {
+      const Vec below(-job.below[k]);
+      const Vec inverse(job.inverses[k]);
+      unrolled<Vectors>([&](Index v) {
+        last[v] = mul_add(below, last[v], load(job.z.data + k * job.z.stride + j + v * lanes));
+        const Vec scaled = last[v] * inverse;
+        forms[v] = mul_add(scaled, last[v], forms[v]);
+        if (job.solved.data) store(job.solved.data + k * job.solved.stride + j + v * lanes, scaled);
+      });
+    }
+    unrolled<Vectors>([&](Index v) { store(job.forms + j + v * lanes, forms[v]); });
+    for (Index k = job.size - 1; k >= 0 && job.solved.data; --k) {
+      const Vec below(k + 1 < job.size ? -job.below[k + 1] : 0.0);
+      unrolled<Vectors>([&](Index v) {
+        double* at = job.solved.data + k * job.solved.stride + j + v * lanes;
+        store(at, last[v] = mul_add(below, last[v], load(at)));
+      });
+    }
+  }
+  if constexpr (Vectors > 1) solve_strips<Vectors / 2>(job, j);
+}
+
+void solve_bidiagonal(const Bidiagonal& job) { solve_strips(job); }
+
+double add_errors(const SquaredErrors& shared) {
+  const SquaredErrors job = shared;
+  Vec sums(0.0);
+  Index i = 0;
+  for (; i + lanes <= job.rows; i += lanes) {
+    const Vec residual = load(job.actual + i) - Vec(job.offset) - load(job.fitted + i);
+    const Vec error = residual * load(job.factors + i);
+    sums = mul_add(error * error, load(job.weights + i), sums);
+    store(job.out + i, mul_add(error * error, Vec(job.share), load(job.out + i)));
+  }
+  double sum = total(sums);
+  for (; i < job.rows; ++i) {
+    const double error = (job.actual[i] - job.offset - job.fitted[i]) * job.factors[i];
+    sum += error * error * job.weights[i];
+    job.out[i] += error * error * job.share;
+  }
+  return sum;
+}
+
+}  // namespace
+
+extern const ProductKernels product_table;
+const ProductKernels product_table{kahan_product, compensated_product, squares,   subtract,
+                                   reflect,       solve_bidiagonal,    add_errors};
+
+}  // namespace GRAMIAN_ISA
+}  // namespace gramian::detail
