@@ -2,6 +2,8 @@
 
 #include <cstdint>
 
+#include "gramian/compressed.hpp"
+
 namespace gramian::python {
 namespace {
 
@@ -69,8 +71,12 @@ Part part_of(py::handle part) {
         optional_view_of(part.attr("values"))};
   }
   if (py::hasattr(part, "offsets")) {
-    return Sparse{view_of(part.attr("offsets")), view_of(part.attr("indices")),
-                  view_of(part.attr("values")), part.attr("cols").cast<Index>()};
+    const View offsets = view_of(part.attr("offsets"));
+    const View indices = view_of(part.attr("indices"));
+    const View values = view_of(part.attr("values"));
+    const auto [rows, cols] = part.attr("shape").cast<std::pair<Index, Index>>();
+    return part.attr("by_columns").cast<bool>() ? sparse_columns(offsets, indices, values, rows)
+                                                : Sparse{offsets, indices, values, cols};
   }
   return view_of(part);
 }

@@ -74,10 +74,8 @@ def accumulate_groups(
 ) -> list[Accumulator]:
     """The sums of each label below `groups`. A row with a negative label is left out."""
 
-def columns_to_rows(
-    offsets: NDArray[Any], indices: NDArray[Any], values: NDArray[Any], rows: int
-) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]] | None:
-    """The values, indices and offsets of a CSC matrix as CSR. None if it is unsorted or invalid."""
+def compressed_rows(design: object, dtype: np.dtype[Any]) -> tuple[NDArray[Any], ...]:
+    """The offsets, indices and values by rows of a design that is one `SparseColumns`."""
 
 def label_keys(
     data: NDArray[Any], offsets: NDArray[np.int64] | None = None

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <variant>
 #include <vector>
@@ -9,6 +10,9 @@
 #include "gramian/view.hpp"
 
 namespace gramian {
+namespace detail {
+struct ColumnStore;
+}
 
 /// `cols` dummy columns, given by one integer code a row and never expanded.
 ///
@@ -29,6 +33,13 @@ struct Sparse {
   View indices;
   View values;
   Index cols = 0;
+  /// Only `sparse_columns` sets this. The arrays are then by columns, and the matrix is `rows` of
+  /// their rows from `first`.
+  struct ByColumns {
+    std::shared_ptr<detail::ColumnStore> store;
+    Index first;
+    Index rows;
+  } by_columns = {};
 };
 
 using Part = std::variant<View, Indicator, Sparse>;

@@ -20,10 +20,7 @@ Indicator slice_part(Indicator part, Index first, Index rows) {
   if (part.values) part.values = slice(*part.values, first, rows);
   return part;
 }
-Sparse slice_part(Sparse part, Index first, Index rows) {
-  part.offsets = slice(part.offsets, first, rows + 1);
-  return part;
-}
+Sparse slice_part(const Sparse& part, Index first, Index rows) { return slice(part, first, rows); }
 View slice_part(const View& part, Index first, Index rows) { return slice(part, first, rows); }
 
 }  // namespace
@@ -34,6 +31,16 @@ View slice(View view, Index first, Index rows) {
   if (view.mask.data != nullptr) view.mask.data += first * view.mask.row_stride;
   view.validity.offset += first;
   return view;
+}
+
+Sparse slice(Sparse matrix, Index first, Index rows) {
+  if (matrix.by_columns.store) {
+    matrix.by_columns.first += first;
+    matrix.by_columns.rows = rows;
+  } else {
+    matrix.offsets = slice(matrix.offsets, first, rows + 1);
+  }
+  return matrix;
 }
 
 Columns slice(const Columns& columns, Index first, Index rows) {

@@ -61,6 +61,7 @@ class Batch {
 
 /// `rows` rows from `first`.
 View slice(View view, Index first, Index rows);
+Sparse slice(Sparse matrix, Index first, Index rows);
 Columns slice(const Columns& columns, Index first, Index rows);
 
 Index bytes_of(Dtype dtype);

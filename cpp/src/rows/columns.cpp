@@ -42,7 +42,7 @@ Shape shape_of(const Sparse& part) {
   require(part.offsets.rows > 0, "a sparse matrix needs one more offset than rows");
   require(part.indices.rows == part.values.rows, "a sparse matrix needs one index for each value");
   require(part.cols >= 0, "a sparse matrix cannot have a negative number of columns");
-  return {part.offsets.rows - 1, part.cols};
+  return {part.by_columns.store ? part.by_columns.rows : part.offsets.rows - 1, part.cols};
 }
 
 }  // namespace

@@ -26,6 +26,7 @@ EntryReader::EntryReader(const Batch& batch)
       })) {}
 
 Index EntryReader::load(const Sparse& part, Index first, Index rows, Raw& raw) {
+  if (part.by_columns.store) return load(raw.band.read(part, first, rows), 0, rows, raw);
   read_into(raw.by_row, part.offsets, first, rows + 1);
   const double* offsets = raw.by_row.data();
   bool ordered = offsets[0] >= 0 && offsets[rows] <= static_cast<double>(part.values.rows);

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "rows/batch.hpp"
+#include "rows/compressed.hpp"
 
 namespace gramian::detail {
 
@@ -33,6 +34,7 @@ class EntryReader {
     std::vector<double> by_row;  ///< Codes or offsets.
     std::vector<double> indices;
     std::vector<double> values;
+    Band band;
   };
 
   static Index load(const Sparse& part, Index first, Index rows, Raw& raw);

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <stdexcept>
 
+#include "gramian/compressed.hpp"
 #include "rows/batch.hpp"
 
 namespace gramian::detail {
@@ -107,7 +108,8 @@ Indicator Selection::copy(const Indicator& part, Rows rows) {
   return chosen;
 }
 
-Sparse Selection::copy(const Sparse& part, Rows rows) {
+Sparse Selection::copy(const Sparse& matrix, Rows rows) {
+  const Sparse part = by_rows(matrix);
   std::vector<Index> edges(2 * rows.count);
   for (Index k = 0; k < 2 * rows.count; ++k) edges[k] = rows.at[k / 2] + k % 2;
   std::vector<double> bounds(2 * rows.count + max_lanes);

@@ -30,7 +30,7 @@ class Selection {
   Columns copy(const Columns& columns, Rows rows);
   View copy(const View& view, Rows rows);
   Indicator copy(const Indicator& part, Rows rows);
-  Sparse copy(const Sparse& part, Rows rows);
+  Sparse copy(const Sparse& matrix, Rows rows);
   template <class T>
   T* room(Index count);
 

@@ -10,6 +10,7 @@
 
 #include "rows/long_integers.hpp"
 #include "rows/pass.hpp"
+#include "solve/sparse_product.hpp"
 
 namespace gramian {
 namespace detail {
@@ -44,7 +45,7 @@ class Predictor {
         sparse_.push_back(coef[place - 1]);
         level = level - exact_product(coef[place - 1], fit.center[place - 1]);
       }
-      dense_.push_back(level.high);
+      dense_.push_back(size_ == 1 ? fit.intercept[t] : level.high);
       for (Index j = 1; j < size_; ++j) dense_.push_back(coef[batch.dense_places[j] - 1]);
     }
     dense_.resize(dense_.size() + max_lanes);
@@ -181,7 +182,7 @@ void require_fit_for(const Solution& fit, const Columns& x) {
     return static_cast<Index>(values.size()) == count;
   };
   if (!holds(fit.coef, fit.features * fit.targets) || !holds(fit.center, fit.features) ||
-      !holds(fit.level, fit.targets)) {
+      !holds(fit.level, fit.targets) || !holds(fit.intercept, fit.targets)) {
     throw std::invalid_argument("the solution's arrays do not match its features and targets");
   }
   if (x.cols() != fit.features) {
@@ -196,6 +197,8 @@ void require_fit_for(const Solution& fit, const Columns& x) {
 void predict(const Solution& fit, const Columns& x, double* out, const PredictOptions& options) {
   using namespace detail;
   require_fit_for(fit, x);
+  const Sparse* lone = x.parts().size() == 1 ? std::get_if<Sparse>(x.parts().data()) : nullptr;
+  if (lone != nullptr && predict_sparse(fit, *lone, out, options.execution)) return;
   const Batch batch(x, nullptr, std::nullopt, options.missing);
   const Predictor predictor(fit, batch);
   const auto size = static_cast<double>(batch.dense_cols());

@@ -113,7 +113,10 @@ std::vector<double> fold_errors(const WideRows& data, const Fold& fold,
   tested.choose(numbers.data(), held);
   for (const Index a : rest) {
     Solution fit = solver.solve(std::vector<double>(targets, alphas[a]));
-    for (Index t = 0; t < targets; ++t) fit.level[t] -= data.y_center[t];
+    for (Index t = 0; t < targets; ++t) {
+      fit.level[t] -= data.y_center[t];
+      fit.intercept[t] -= data.y_center[t];
+    }
     const std::vector<double> values =
         predict(fit, tested.x(), {Missing::raise, options.execution});
     for (Index t = 0; t < targets; ++t)

@@ -10,6 +10,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from gramian import _core
+
 Array: TypeAlias = "np.ndarray[Any, np.dtype[Any]]"
 Floats: TypeAlias = "np.ndarray[Any, np.dtype[np.float64]]"
 RowIndex: TypeAlias = "slice | Array"
@@ -93,6 +95,8 @@ class Indicator:
 class Sparse:
     """Compressed sparse rows: row i has entries `offsets[i]` up to `offsets[i + 1]`."""
 
+    by_columns = False
+
     def __init__(self, offsets: Array, indices: Array, values: Array, cols: int) -> None:
         self.offsets, self.indices, self.values, self.cols = offsets, indices, values, cols
         self.shape = (len(offsets) - 1, cols)
@@ -105,6 +109,24 @@ class Sparse:
         offsets = np.concatenate([[0], np.cumsum(counts)])
         entries = np.repeat(starts - offsets[:-1], counts) + np.arange(offsets[-1])
         return Sparse(offsets, self.indices[entries], self.values[entries], self.cols)
+
+
+class SparseColumns(Sparse):
+    """Compressed sparse columns. The core reads all rows in place; taking some makes a copy."""
+
+    by_columns = True
+
+    def __init__(self, offsets: Array, indices: Array, values: Array, rows: int) -> None:
+        super().__init__(offsets, indices, values, len(offsets) - 1)
+        self.shape = (rows, self.cols)
+
+    def __getitem__(self, rows: RowIndex) -> Sparse:
+        return self.by_rows[rows]
+
+    @cached_property
+    def by_rows(self) -> Sparse:
+        offsets, indices, values = _core.compressed_rows(Design([self]), self.values.dtype)
+        return Sparse(offsets, indices, values, self.cols)
 
 
 Part: TypeAlias = "Dense | Indicator | Sparse"
@@ -165,6 +187,8 @@ def _width(part: Part) -> int:
 def _expanded(part: Part) -> Floats:
     if isinstance(part, Chunked):
         return _expanded(part.joined)
+    if isinstance(part, SparseColumns):
+        return _expanded(part.by_rows)
     if isinstance(part, Nullable):
         return _expanded(np.where(part.gaps(), np.nan, part.values))
     if isinstance(part, np.ndarray):

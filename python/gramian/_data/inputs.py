@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from gramian import _core
 from gramian._data.arrays import numeric, read_array
 from gramian._data.batches import Batch
-from gramian._data.design import Design, Sparse
+from gramian._data.design import Design, Sparse, SparseColumns
 from gramian._data.pairing import check_paired
 from gramian._data.schema import Schema
 from gramian._engines import require_in_memory
@@ -91,21 +90,20 @@ def _check_length(role: str, length: int, rows: int) -> None:
         raise ValueError(f"X has {rows} rows, but {role} has {length}")
 
 
-def _to_csr(matrix: Any) -> Any:
-    if matrix.format == "csc" and matrix.dtype in (np.float32, np.float64):
-        rows = _core.columns_to_rows(matrix.indptr, matrix.indices, matrix.data, matrix.shape[0])
-        if rows is not None:
-            return sys.modules["scipy.sparse"].csr_array(rows, matrix.shape)
-    return matrix.tocsr()
-
-
 def _read_sparse(matrix: Any, role: str) -> tuple[Design, bool]:
     if matrix.ndim != 2:
         return read_columns(matrix.toarray(), role)
-    csr = _to_csr(matrix)
-    if csr.dtype != np.float64 and not csr.has_canonical_format:
+    by_columns = matrix.format == "csc"
+    if not by_columns:
+        matrix = matrix.tocsr()
+    if matrix.dtype != np.float64 and not matrix.has_canonical_format:
         # The core would add repeated entries in float64, and SciPy adds them in their own type.
-        csr = csr.copy()
-        csr.check_format()
-        csr.sum_duplicates()
-    return Design([Sparse(csr.indptr, csr.indices, numeric(csr.data, role), csr.shape[1])]), False
+        matrix = matrix.copy()
+        matrix.check_format()
+        matrix.sum_duplicates()
+    offsets, indices, values = matrix.indptr, matrix.indices, numeric(matrix.data, role)
+    if not by_columns:
+        return Design([Sparse(offsets, indices, values, matrix.shape[1])]), False
+    index = np.int32 if offsets.dtype == indices.dtype == np.int32 else np.int64
+    offsets, indices = np.ascontiguousarray(offsets, index), np.ascontiguousarray(indices, index)
+    return Design([SparseColumns(offsets, indices, values, matrix.shape[0])]), False

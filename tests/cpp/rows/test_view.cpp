@@ -1,5 +1,6 @@
 // What a view borrows, and what it keeps alive.
 #include <Eigen/Core>
+#include <Eigen/SparseCore>
 
 #include "fixtures.hpp"
 
@@ -50,4 +51,27 @@ TEST_CASE("named objects and their blocks are not copied") {
   CHECK(view(table.rightCols(2)).data == &table(0, 2));
   CHECK(view(std::as_const(table).row(1).transpose()).data == &table(1, 0));
   CHECK(view(column).data == column.data());
+}
+
+TEST_CASE("Eigen's sparse matrices of either order are read in place") {
+  constexpr Index rows = 90'000;
+  Eigen::MatrixXd dense(rows, 3);
+  for (Index i = 0; i < rows; ++i) {
+    for (Index j = 0; j < 3; ++j) dense(i, j) = static_cast<double>(i % (2 + j));
+  }
+  dense.col(0).head(1000).setConstant(3);
+  const Eigen::VectorXd y = (dense * Eigen::Vector3d(2, -1, 4)).array() + 7;
+  const auto check = [&](const auto& matrix) {
+    const Sparse x = sparse(matrix);
+    CHECK(x.values.data == matrix.valuePtr());
+    const Solution fit = solve(Accumulator(3).add(x, view(y)));
+    CHECK(fit.coef == std::vector<double>{2, -1, 4});
+    CHECK(predict(fit, x) == std::vector<double>(y.begin(), y.end()));
+    CHECK(predict(fit, by_rows(x)) == predict(fit, x));
+  };
+  Eigen::SparseMatrix<double> by_columns = dense.sparseView();
+  check(by_columns);
+  check(Eigen::SparseMatrix<double, Eigen::RowMajor, Index>(by_columns));
+  by_columns.uncompress();
+  CHECK_THROWS_AS(sparse(by_columns), std::invalid_argument);
 }

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import designs
 import exact
-from gramian import Regressor, _core
+from gramian import Regressor
 from gramian._data.design import Chunked, Design, Indicator, Nullable, Sparse
 
 
@@ -172,20 +172,60 @@ def test_repeated_sparse_entries_add_up_in_their_own_type(rng, form, dtype):
     assert len(X.data) == 400
 
 
-@pytest.mark.parametrize("index", [np.int32, np.int64])
-@pytest.mark.parametrize("change", ["none", "shuffled", "past the end", "negative"])
-def test_compressed_columns_become_the_rows_that_scipy_gives(rng, index, change):
-    X = scipy.sparse.random(20_011, 40, 0.15, "csc", random_state=rng)
+def compressed_columns(rng, rows, cols, entries, index=np.int32, dtype="f8", order=np.sort):
+    """Some indices repeat, and the entries of each column crowd towards the last rows."""
+    offsets = np.r_[0, np.sort(rng.integers(0, entries, cols - 1)), entries]
+    indices = (rows * rng.uniform(size=entries) ** 0.5).astype(int)
+    indices = np.concatenate([order(each) for each in np.split(indices, offsets[1:-1])])
+    values = rng.integers(1, 9, entries).astype(dtype)
+    X = scipy.sparse.csc_array((values, indices, offsets), (rows, cols))
     X.indices, X.indptr = X.indices.astype(index), X.indptr.astype(index)
-    if change == "shuffled":
-        rng.shuffle(X.indices[: X.indptr[1]])
-    elif change != "none":
-        X.indices[-1] = -1 if change == "negative" else 20_011
-    rows = _core.columns_to_rows(X.indptr, X.indices, X.data, 20_011)
-    assert (rows is not None) == (change == "none")
-    if change in ("none", "shuffled"):
-        y = rng.normal(size=20_011)
-        assert (Regressor().fit(X, y).coef_ == Regressor().fit(X.tocsr(), y).coef_).all()
+    return X
+
+
+@pytest.mark.parametrize(
+    ("index", "dtype"), [("i4", "f8"), ("i8", "f8"), ("i4", "f4"), ("i4", "i2"), ("i8", "u1")]
+)
+@pytest.mark.parametrize("order", [np.sort, np.array])
+def test_compressed_columns_give_the_fit_of_their_rows(rng, index, dtype, order):
+    X = compressed_columns(rng, 70_011, 30, 200_000, index, dtype, order)
+    y = rng.normal(size=70_011)
+    ours, theirs = Regressor().fit(X, y), Regressor().fit(X.tocsr(), y)
+    np.testing.assert_array_equal(ours.coef_, theirs.coef_)
+    errors = ours.summary(X, y, cov="HC1"), theirs.summary(X.tocsr(), y, cov="HC1")
+    assert str(errors[0]) == str(errors[1])
+
+
+@pytest.mark.parametrize("shape", [(150_000, 30, 200_000), (50, 4000, 140_000), (9, 5, 20)])
+@pytest.mark.parametrize("order", [np.sort, np.array])
+@pytest.mark.parametrize("targets", [(), (3,)])
+def test_sparse_predictions_are_the_product_on_any_threads(rng, shape, order, targets):
+    X = compressed_columns(rng, *shape, order=order)
+    model = Regressor(alpha=1).fit(rng.normal(size=(9, shape[1])), rng.normal(size=(9, *targets)))
+    for matrix in (X, X.tocsr(), X.astype("f4"), X.astype("i8"), X.astype("i2")):
+        one, *more = (model.set_params(n_jobs=jobs).predict(matrix) for jobs in (1, 2, 5))
+        np.testing.assert_allclose(one, X @ model.coef_.T + model.intercept_, atol=1e-11)
+        assert all((one == other).all() for other in more)
+
+
+@pytest.mark.parametrize("form", ["csc", "csr"])
+@pytest.mark.parametrize("rows", [50, 70_000])
+def test_a_damaged_sparse_matrix_is_refused(rng, form, rows):
+    good, y = compressed_columns(rng, rows, 20, 3 * rows).asformat(form), rng.normal(size=rows)
+    model = Regressor(alpha=1).fit(good, y)
+    damages = [("indices", 0, -1), ("indices", -1, rows), ("indices", rows, 2 * rows)]
+    for name, at, value in [*damages, ("indptr", 9, -1), ("indptr", -1, 4 * rows)]:
+        X = good.copy()
+        getattr(X, name)[at] = value
+        for call in (model.predict, lambda X: Regressor().fit(X, y)):
+            with pytest.raises(ValueError, match=r"out of (order or )?range"):
+                call(X)
+    good.data[rows] = np.nan
+    row, column = (each[rows] for each in good.tocoo().coords)
+    with pytest.raises(ValueError, match=rf"X\[{row}, {column}\] is NaN"):
+        model.predict(good)
+    lenient = Regressor(alpha=1, missing="drop").fit(good, y)
+    assert np.flatnonzero(np.isnan(lenient.predict(good))).tolist() == [row]
 
 
 def test_sparse_entries_may_be_unsorted_repeated_or_missing(rng):
