@@ -1,5 +1,4 @@
-// The inner loops of merging, multiplying and factoring.
-#include <cmath>
+// The inner loops of merging and multiplying.
 
 #include "kernels/product_tiles.hpp"
 
@@ -83,61 +82,6 @@ struct PlainTile {
 
 void product(const Product& job) { for_tiles<product_rows, product_vectors>(job, PlainTile{job}); }
 
-void factor_panels(double* panels, Index depth, Index first, Index last, double least_pivot,
-                   double* inverse) {
-  constexpr Index chains = 4;
-  for (Index i = first; i < last; i += panel_width) {
-    double* panel = panels + i * column_stride;
-    for (Index k = 0; k < lesser(depth, i + panel_width); ++k) {
-      const double* row = panels + k / panel_width * panel_stride + k % panel_width;
-      double* out = panel + k * panel_width;
-      GRAMIAN_UNROLL for (Index v = 0; v < panel_width; v += lanes) {
-        Vec sum[chains] = {load(out + v), Vec(0.0), Vec(0.0), Vec(0.0)};
-        const auto take = [&](Index l, Vec& to) {
-          to = mul_add(Vec(row[l * panel_width]), load(panel + l * panel_width + v), to);
-        };
-        Index l = 0;
-        for (; l + chains <= k; l += chains) {
-          GRAMIAN_UNROLL for (Index c = 0; c < chains; ++c) take(l + c, sum[c]);
-        }
-        for (; l < k; ++l) take(l, sum[0]);
-        store(out + v, -((sum[0] + sum[1]) + (sum[2] + sum[3])));
-      }
-      if (k >= i) inverse[k] = out[k - i] >= least_pivot ? 1 / std::sqrt(out[k - i]) : 0;
-      GRAMIAN_UNROLL for (Index v = 0; v < panel_width; v += lanes) {
-        store(out + v, load(out + v) * Vec(inverse[k]));
-      }
-    }
-  }
-}
-
-void forward(const double* lower, Index stride, const double* inverse, Index size, double* x) {
-  for (Index i = 0; i < size; ++i) {
-    const double* row = lower + i * stride;
-    Vec even(0.0);
-    Vec odd(0.0);
-    Index k = 0;
-    for (; k + 2 * lanes <= i; k += 2 * lanes) {
-      even = mul_add(load(row + k), load(x + k), even);
-      odd = mul_add(load(row + k + lanes), load(x + k + lanes), odd);
-    }
-    double rest = x[i] - total(even + odd);
-    for (; k < i; ++k) rest -= row[k] * x[k];
-    x[i] = rest * inverse[i];
-  }
-}
-
-void backward(const double* lower, Index stride, const double* inverse, Index size, double* x) {
-  for (Index i = size - 1; i >= 0; --i) {
-    const double* row = lower + i * stride;
-    const double value = x[i] *= inverse[i];
-    Index k = 0;
-    for (; k + lanes <= i; k += lanes)
-      store(x + k, mul_add(load(row + k), Vec(-value), load(x + k)));
-    for (; k < i; ++k) x[k] -= row[k] * value;
-  }
-}
-
 }  // namespace
 
 void define_algebra(Kernels& table) {
@@ -146,9 +90,6 @@ void define_algebra(Kernels& table) {
   table.dot = dot;
   table.reshift = reshift;
   table.product = product;
-  table.factor_panels = factor_panels;
-  table.forward = forward;
-  table.backward = backward;
 }
 
 }  // namespace GRAMIAN_ISA

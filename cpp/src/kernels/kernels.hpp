@@ -63,14 +63,16 @@ struct Combination {
   DD constant;
 };
 
-/// Panels in the making. Columns from 1 up to `sources` are (value - shift) * scale, the others 0.
+/// Panels in the making. Columns from 1 up to `sources` are (value - shift) * scale * factor,
+/// and the others 0.
 struct PanelJob {
   Index rows;  ///< A multiple of `max_lanes`.
   Index cols;
   Index sources;
   const double* shift;
-  const double* scale;  ///< Null for 1.
-  const double* coef;   ///< Unless it is null, each row times `coef` goes to `combined`.
+  const double* scale;    ///< One for each row; null for 1.
+  const double* factors;  ///< One for each column. `combined` is without them.
+  const double* coef;     ///< Unless it is null, each row times `coef` goes to `combined`.
   double* combined;
   double* panels;
 };
@@ -143,11 +145,11 @@ struct Kernels {
   void (*to_panels)(double* block, Index rows, Index cols);
 
   // panels.cpp: for float32 and float64.
-  void (*rows_to_panels)(const View& view, Index first, const PanelJob& job, Lookahead& ahead);
-  /// `columns` has a valid pointer for each column up to a whole panel.
+  void (*rows_to_panels)(const View& view, Index first, const PanelJob& job);
+/// `columns` has a valid pointer for each column up to a whole panel.
   void (*columns_to_panels)(const char* const* columns, Dtype dtype, Index first,
                             const PanelJob& job, Lookahead& ahead);
-  void (*column_to_panel)(const double* column, Index rows, Index j, double* panels);
+  void (*column_to_panel)(const double* column, Index rows, Index j, double factor, double* panels);
 
   // linear.cpp
   /// Adds (row - shift) . coef to `out`, for float32 or float64 in contiguous rows or columns.
@@ -182,9 +184,10 @@ struct Kernels {
   /// and its rows stop at the end of the diagonal's panel.
   void (*panel_tiles)(const double* panels, Index rows, Patch patch, double* sums, Index stride,
                       Lookahead& ahead);
-  /// Scales each column of a block of panels to a length in [1, 2), by a power of two, and notes
-  /// after its rows what `winograd_tiles` needs.
-  void (*balance)(double* panels, Index rows, Index cols, Lookahead& ahead);
+  /// Scales each column of a block of panels to a length of about 1 to 2, by a power of two, and
+  /// notes after its rows what `winograd_tiles` needs. Unless they are null, the columns have been
+  /// multiplied by `factors`, which it updates: the next block then seldom needs scaling.
+  void (*balance)(double* panels, Index rows, Index cols, double* factors);
   /// Like `panel_tiles`, with fewer multiplications, for panels that have been balanced.
   decltype(panel_tiles) winograd_tiles;
   /// Moves `count` doubles to `total`, and leaves zeros.
@@ -232,10 +235,8 @@ struct Kernels {
   /// Adds what `Reshift` describes to rows [first, last): a packed triangle from row `first` on.
   void (*reshift)(Span gram, Index first, Index last, ConstSpan step, ConstSpan sums);
   void (*product)(const Product& job);
-  /// out + low = a b + low in double-double, where `low` is laid out like `out`. No partial sum of
-  /// entry (i, j) may exceed `row_bounds[i] * col_bounds[j]`.
-  void (*compensated_product)(const Product& job, const double* row_bounds,
-                              const double* col_bounds, double* low);
+
+  // triangles.cpp
   /// One block column of a Cholesky factor. Panel row k of column i holds -A(i, k), and becomes
   /// L(i, k), for columns [first, last) and k < `depth`. The first `depth` columns come first and
   /// set `inverse`: 1 / L(k, k), or 0 where the pivot is below `least_pivot`.

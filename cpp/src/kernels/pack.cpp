@@ -70,25 +70,35 @@ Index pack_columns(const PackJob job, Lookahead& ahead) {
 
 /// Stores `Count` of the transposed vectors as rows from `i` of the columns from `j`.
 template <Index Count, Index Cols>
-GRAMIAN_INLINE void store_columns(const PackJob& job, const Vec (&v)[Cols], Index i, Index j) {
-  double* out = job.block + j * column_stride + i;
-  GRAMIAN_UNROLL for (Index c = 0; c < Count; ++c) {
-    const Vec value = v[c] - Vec(job.shift_of(j + c));
-    store(out + c * column_stride, job.scale ? value * load(job.scale + i) : value);
+GRAMIAN_INLINE void store_columns(const PackJob& job, Vec (&v)[Cols], Index i, Index j) {
+  if (job.scale) {
+    const Vec scale = load(job.scale + i);
+    unrolled<Count>([&](Index c) { v[c] = v[c] * scale; });
   }
+  double* out = job.block + j * column_stride + i;
+  unrolled<Count>([&](Index c) { store(out + c * column_stride, v[c]); });
+}
+
+/// The vector whose lane k is the shift of column(k).
+template <class Column>
+GRAMIAN_INLINE Vec shifts_of(const PackJob& job, Column column) {
+  double shifts[lanes];
+  for (Index k = 0; k < lanes; ++k) shifts[k] = job.shift_of(column(k));
+  return load(shifts);
 }
 
 /// Row-major without gaps, where a vector holds several whole rows.
 template <class T, Index Cols>
-Index pack_short_rows(const PackJob job, Lookahead& ahead) {
+GRAMIAN_FLATTEN Index pack_short_rows(const PackJob job, Lookahead& ahead) {
   Fetcher fetcher(ahead);
   const Index rows = job.rows & -lanes;
+  const Vec shift = shifts_of(job, [](Index k) { return k % Cols; });
   for (Index i = 0; i < rows; i += lanes) {
     if ((i * Cols) % (4 * lanes) == 0) fetcher.step();
     const char* at = job.data + i * job.row_stride;
     Vec v[Cols];
     GRAMIAN_UNROLL for (Index k = 0; k < Cols; ++k) {
-      v[k] = read_vector<T>(at + k * lanes * Index{sizeof(T)});
+      v[k] = read_vector<T>(at + k * lanes * Index{sizeof(T)}) - shift;
     }
     transpose(v);
     store_columns<Cols>(job, v, i, 0);
@@ -99,28 +109,31 @@ Index pack_short_rows(const PackJob job, Lookahead& ahead) {
 /// Contiguous rows that end in `Tail` columns after their whole vectors. The last vector of a row
 /// reads past its end, so only rows below `safe_rows` are done.
 template <class T, Index Tail = 0>
-Index pack_rows(const PackJob job, Index safe_rows, Lookahead& ahead) {
+GRAMIAN_FLATTEN Index pack_rows(const PackJob job, Index safe_rows, Lookahead& ahead) {
   if constexpr (Tail + 1 < lanes) {
     if (job.cols % lanes != Tail) return pack_rows<T, Tail + 1>(job, safe_rows, ahead);
   }
   Fetcher fetcher(ahead);
   const Index rows = (Tail == 0 ? job.rows : lesser(job.rows, safe_rows)) & -lanes;
-  const auto square = [&](Index i, Index j, Vec(&v)[lanes]) {
-    fetcher.step<lanes == 8 ? 3 : 1>();
+  const Index whole = job.cols - Tail;
+  const Vec tail_shift = shifts_of(job, [&](Index k) { return lesser(whole + k, job.cols - 1); });
+  // Shifting before the transposition takes one load for a square, rather than one for a vector.
+  const auto square = [&](Index i, Index j, Vec shift, Vec(&v)[lanes]) {
+    fetcher.step<lanes == 8 ? 2 : 1>();
     const char* at = job.data + i * job.row_stride + j * Index{sizeof(T)};
-    GRAMIAN_UNROLL for (Index k = 0; k < lanes; ++k) v[k] = read_vector<T>(at + k * job.row_stride);
+    GRAMIAN_UNROLL for (Index k = 0; k < lanes; ++k, advance(at, job.row_stride)) v[k] =
+        read_vector<T>(at) - shift;
     transpose(v);
   };
   for (Index i = 0; i < rows; i += lanes) {
     Vec v[lanes];
-    Index j = 0;
-    for (; j + lanes <= job.cols; j += lanes) {
-      square(i, j, v);
+    for (Index j = 0; j < whole; j += lanes) {
+      square(i, j, job.shift ? load(job.shift + j) : Vec(0.0), v);
       store_columns<lanes>(job, v, i, j);
     }
     if constexpr (Tail > 0) {
-      square(i, j, v);
-      store_columns<Tail>(job, v, i, j);
+      square(i, whole, tail_shift, v);
+      store_columns<Tail>(job, v, i, whole);
     }
   }
   return rows;

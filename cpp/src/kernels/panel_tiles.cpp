@@ -15,16 +15,17 @@ namespace gramian::detail {
 inline namespace GRAMIAN_ISA {
 namespace {
 
-/// Panels across a tile. Winograd's needs registers for a second row and for its two factors.
-template <bool Winograd>
+/// Panels across a tile of this many Gram rows. Winograd's needs registers for a second row and for
+/// its two factors. A low tile is wider, or its few sums would wait for their own additions.
+template <bool Winograd, Index Rows>
 constexpr Index tile_panels = lanes < 4 && (Winograd || !many_registers) ? 1
-                              : Winograd                                 ? 2
+                              : Winograd && 2 * Rows > panel_width       ? 2
                                                                          : 3;
 /// Winograd's tile takes rows in steps: one or two pairs, then a row that is multiplied plainly.
 /// One pair keeps all four units busy, but only a large tile has few enough loads for that.
 constexpr Index step_rows = many_registers ? 3 : 5;
-/// With fewer columns, balancing costs more than it saves. Four busy AVX-512 units slow the clock.
-constexpr Index winograd_columns = lanes == 8 ? 80 : 52;
+/// With fewer columns, balancing costs more than it saves. 
+constexpr Index winograd_columns = lanes == 8 ? 48 : 45;
 /// Columns that stay in the second-level cache while every Gram row passes over them.
 constexpr Index cached_columns = 144;
 /// A tile leaves no room to issue other instructions, so it fetches ahead only this often.
@@ -36,56 +37,80 @@ constexpr Index line = cache_line / sizeof(double);
 constexpr Index corrections = block_rows * panel_width;
 constexpr Index units = corrections + panel_width;
 
-/// The power of two at or below the length of each of a vector of columns; 0 for one of zeros.
-GRAMIAN_INLINE Vec unit_of(const double* columns, Index rows) {
-  constexpr Index chains = 4;
+/// A column needs no scaling while its length is between these. Wider bounds would add to the
+/// error.
+constexpr double least_length = 0.8;
+constexpr double most_length = 2.5;
+/// Factors stay within this of 1, so that no column whose own squares are in range overflows.
+constexpr double most_factor = 0x1p40;
+
+/// Notes the corrections of a vector of columns, after multiplying them by `scale` if `Scaling`.
+/// Returns their lengths.
+template <bool Scaling>
+GRAMIAN_INLINE Vec measure(double* columns, Index rows, Vec scale) {
+  constexpr Index chains = 2 * step_rows;
   Vec squares[chains];
-  Vec largest[chains];  // Stands in for the length where the squares underflow.
-  GRAMIAN_UNROLL for (Index c = 0; c < chains; ++c) squares[c] = largest[c] = Vec(0.0);
-  for (Index k = 0; k < rows; k += chains) {
-    GRAMIAN_UNROLL for (Index c = 0; c < chains; ++c) {
-      const Vec x = load(columns + (k + c) * panel_width);
-      squares[c] = mul_add(x, x, squares[c]);
-      largest[c] = greater(largest[c], magnitude(x));
-    }
+  Vec products[chains];
+  Vec largest[step_rows];  // Stands in for the length where the squares underflow.
+  unrolled<chains>([&](Index c) { squares[c] = products[c] = largest[c / 2] = Vec(0.0); });
+  const auto take = [&](Index k, Index c) {
+    Vec x = load(columns + k * panel_width);
+    if constexpr (Scaling) store(columns + k * panel_width, x = x * scale);
+    squares[c] = mul_add(x, x, squares[c]);
+    largest[c % step_rows] = greater(largest[c % step_rows], magnitude(x));
+    return x;
+  };
+  const auto take_step = [&](Index k, Index set) {
+    unrolled<step_rows / 2>([&](Index pair) {
+      const Index c = set * step_rows + 2 * pair;
+      const Vec first = take(k + 2 * pair, c);
+      products[c] = mul_add(first, take(k + 2 * pair + 1, c + 1), products[c]);
+    });
+    take(k + step_rows - 1, set * step_rows + step_rows - 1);
+  };
+  Index k = 0;
+  for (; k + 2 * step_rows <= rows; k += 2 * step_rows) {
+    take_step(k, 0);
+    take_step(k + step_rows, many_registers ? 1 : 0);
   }
-  const Vec top = greater(greater(largest[0], largest[1]), greater(largest[2], largest[3]));
-  const Vec length = square_root((squares[0] + squares[1]) + (squares[2] + squares[3]));
-  const Vec size = choose(length < top, top, length);
-  return choose(size == Vec(0.0), size, greater(power_below(size), Vec(DBL_MIN)));
+  for (; k + step_rows <= rows; k += step_rows) take_step(k, 0);
+  for (; k < rows; ++k) take(k, 0);
+  unrolled<chains - 1>([&](Index c) {
+    squares[0] = squares[0] + squares[c + 1];
+    products[0] = products[0] + products[c + 1];
+    largest[0] = greater(largest[0], largest[c / 2]);
+  });
+  store(columns + corrections, -products[0]);
+  const Vec length = square_root(squares[0]);
+  return choose(length < largest[0], largest[0], length);
 }
 
-void balance(double* panels, Index rows, Index cols, Lookahead& ahead) {
-  rows = padded(rows);
-  Fetcher fetcher(ahead);
-  for (Index j = 0; j < ((cols + panel_width - 1) & -panel_width); j += lanes) {
+GRAMIAN_FLATTEN void balance(double* panels, Index rows, Index cols, double* factors) {
+  const Vec zero(0.0);
+  const Vec one(1.0);
+  // The last columns go first, so that the first are in the cache for the tiles.
+  for (Index j = ((cols + panel_width - 1) & -panel_width) - lanes; j >= 0; j -= lanes) {
     double* columns = panels + j / panel_width * panel_stride + j % panel_width;
-    const Vec unit = unit_of(columns, rows);
-    const Vec scale = Vec(1.0) / greater(unit, Vec(DBL_MIN));
-    const auto scaled = [&](Index k) {
-      const Vec x = load(columns + k * panel_width) * scale;
-      store(columns + k * panel_width, x);
-      return x;
-    };
-    Vec products[2] = {Vec(0.0), Vec(0.0)};
-    Index k = 0;
-    for (; k + step_rows <= rows; k += step_rows) {
-      if (k % 2 == 0) fetcher.step();
-      products[0] = mul_add(scaled(k), scaled(k + 1), products[0]);
-      if constexpr (step_rows == 5)
-        products[1] = mul_add(scaled(k + 2), scaled(k + 3), products[1]);
-      scaled(k + step_rows - 1);
+    const Vec length = measure<false>(columns, padded(rows), one);
+    const Truth fine =
+        (length == zero) | ((Vec(least_length) < length) & (length < Vec(most_length)));
+    Vec unit = factors ? one / load(factors + j) : one;
+    if (least_lane(only_if(fine, one)) == 0) {
+      const Vec power = choose(fine, one, greater(power_below(length), Vec(DBL_MIN)));
+      measure<true>(columns, padded(rows), one / power);
+      unit = unit * power;
+      if (factors)
+        store(factors + j, greater(lesser(one / unit, Vec(most_factor)), Vec(1 / most_factor)));
     }
-    for (; k < rows; ++k) scaled(k);
-    store(columns + corrections, -(products[0] + products[1]));
-    store(columns + units, unit);
+    // A column of zeros gets exact zeros, whatever the rounding of the others' corrections.
+    store(columns + units, choose(length == zero, zero, unit));
   }
 }
 
 /// `Rows` Gram rows, from the panel `left`, by `Panels` panels from `right`.
 template <bool Winograd, Index Rows, Index Panels>
 GRAMIAN_INLINE void tile(const double* left, const double* right, Index rows, double* sums,
-                         Index stride, Fetcher& fetcher, const double*& coming) {
+                         Index stride, Fetcher& fetcher) {
   constexpr Index vectors = Panels * panel_vectors;
   const auto across = [&](Index k, Index v) {
     return in_register(
@@ -127,7 +152,7 @@ GRAMIAN_INLINE void tile(const double* left, const double* right, Index rows, do
   Index k = 0;
   for (const Index last = rows * panel_width - step; k <= last;) {
     fetcher.leap(steps_per_fetch);
-    unrolled<lanes == 8 ? 2 : 1>([&](Index) { prefetch(coming += line); });
+    
     const Index end = lesser(last, k + (steps_per_fetch - 1) * step);
     for (; k <= end; k += step) {
       if constexpr (Winograd) {
@@ -159,19 +184,18 @@ GRAMIAN_FLATTEN void band(const double* panels, Index rows, Index i, Index heigh
       return band<Winograd, Rows - 1>(panels, rows, i, height, from, to, sums, stride, ahead);
     }
   }
-  constexpr Index most = tile_panels<Winograd>;
+  constexpr Index most = tile_panels<Winograd, Rows>;
   Fetcher fetcher(ahead);
   const double* left = panels + i / panel_width * panel_stride + i % panel_width;
-  const double* coming = left + panel_stride;  // The next band's panel.
   for (Index j = from; j < to; j += most * panel_width) {
     const double* right = panels + j * column_stride;
     double* at = sums + j;
     if (most > 2 && to - j > 2 * panel_width) {
-      tile<Winograd, Rows, 3>(left, right, rows, at, stride, fetcher, coming);
+      tile<Winograd, Rows, 3>(left, right, rows, at, stride, fetcher);
     } else if (most > 1 && to - j > panel_width) {
-      tile<Winograd, Rows, 2>(left, right, rows, at, stride, fetcher, coming);
+      tile<Winograd, Rows, 2>(left, right, rows, at, stride, fetcher);
     } else {
-      tile<Winograd, Rows, 1>(left, right, rows, at, stride, fetcher, coming);
+      tile<Winograd, Rows, 1>(left, right, rows, at, stride, fetcher);
     }
   }
 }

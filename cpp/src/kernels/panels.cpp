@@ -7,15 +7,13 @@ inline namespace GRAMIAN_ISA {
 namespace {
 
 GRAMIAN_INLINE double* cell(double* panels, Index i, Index j) {
-  return panels + j / panel_width * panel_stride + i * panel_width + j % panel_width;
+  return panels + (j & -panel_width) * column_stride + i * panel_width + (j & (panel_width - 1));
 }
 
 /// Block column j is the view's column j - 1, so a row's first and last vectors overlap its
 /// neighbours. Those lanes are cleared.
 template <class T, bool Scaled, bool Combined>
-void from_rows(const View& view, Index first, const PanelJob job, Lookahead& ahead) {
-  constexpr Index size = sizeof(T);
-  Fetcher fetcher(ahead);
+void from_rows(const View& view, Index first, const PanelJob job) { constexpr Index size = sizeof(T);
   const Index stride = view.row_stride;
   const Index end = 1 + view.cols;
   const Truth head = lanes_between(1, lanes);
@@ -26,17 +24,17 @@ void from_rows(const View& view, Index first, const PanelJob job, Lookahead& ahe
     Vec combined[lanes];
     GRAMIAN_UNROLL for (Vec& sum : combined) sum = Vec(0.0);
     const auto copy = [&](Index j, auto trim) {
-      fetcher.step();
       const Vec shift = load(job.shift + j);
+      const Vec factor = load(job.factors + j);
       const Vec coef = Combined ? load(job.coef + j) : Vec(0.0);
       const char* at = rows + j * size;
       double* out = cell(job.panels, i, j);
-      GRAMIAN_UNROLL for (Index r = 0; r < lanes; ++r, at += stride) {
+      GRAMIAN_UNROLL for (Index r = 0; r < lanes; ++r, advance(at, stride)) {
         prefetch(at + lanes * stride);  // From the second-level cache to the first.
-        Vec value = trim(read_vector<T>(at) - shift);
+Vec value = trim(read_vector<T>(at) - shift);
         if constexpr (Scaled) value = value * Vec(job.scale[i + r]);
         if constexpr (Combined) combined[r] = mul_add(value, coef, combined[r]);
-        store(out + r * panel_width, value);
+        store(out + r * panel_width, value * factor);
       }
     };
     copy(0, [&](Vec value) { return only_if(head, value); });
@@ -62,14 +60,10 @@ void with_options(const PanelJob& job, Action action) {
   job.scale ? with_probe(std::true_type{}) : with_probe(std::false_type{});
 }
 
-void rows_to_panels(const View& view, Index first, const PanelJob& job, Lookahead& ahead) {
-  with_options(job, [&](auto scaled, auto probed) {
-    constexpr bool with_scale = decltype(scaled)::value;
-    constexpr bool with_probe = decltype(probed)::value;
-    if (view.dtype == Dtype::float32) {
-      from_rows<float, with_scale, with_probe>(view, first, job, ahead);
+void rows_to_panels(const View& view, Index first, const PanelJob& job) { with_options(job, [&](auto scaled, auto probed) { constexpr bool with_scale = decltype(scaled)::value; constexpr bool with_probe = decltype(probed)::value; if (view.dtype == Dtype::float32) {
+      from_rows<float, with_scale, with_probe>(view, first, job);
     } else {
-      from_rows<double, with_scale, with_probe>(view, first, job, ahead);
+      from_rows<double, with_scale, with_probe>(view, first, job);
     }
   });
 }
@@ -84,6 +78,7 @@ void from_columns(const char* const* columns, Index first, const PanelJob job, L
       continue;
     }
     const Truth inside = lanes_between(1 - j, job.sources - j);
+    const Vec factor = load(job.factors + j);
     for (Index i = 0; i < job.rows; i += lanes) {
       fetcher.step();
       Vec v[lanes];
@@ -98,7 +93,7 @@ void from_columns(const char* const* columns, Index first, const PanelJob job, L
       if constexpr (Combined) store(job.combined + i, combined[0] + combined[1]);
       transpose(v);
       GRAMIAN_UNROLL for (Index r = 0; r < lanes; ++r)
-          store(cell(job.panels, i + r, j), only_if(inside, v[r]));
+          store(cell(job.panels, i + r, j), only_if(inside, v[r]) * factor);
     }
   }
 }
@@ -116,10 +111,11 @@ void columns_to_panels(const char* const* columns, Dtype dtype, Index first, con
   });
 }
 
-void column_to_panel(const double* column, Index rows, Index j, double* panels) {
+void column_to_panel(const double* column, Index rows, Index j, double factor, double* panels) {
   double* out = cell(panels, 0, j);
   for (Index i = 0; i < rows; i += lanes) {
-    GRAMIAN_UNROLL for (Index r = 0; r < lanes; ++r) out[(i + r) * panel_width] = column[i + r];
+    GRAMIAN_UNROLL for (Index r = 0; r < lanes; ++r) out[(i + r) * panel_width] =
+        column[i + r] * factor;
   }
 }
 

@@ -45,9 +45,9 @@ GRAMIAN_INLINE Vec read_vector(const char* at) {
 
 template <>
 GRAMIAN_INLINE Vec read_vector<double>(const char* at) {
-  Vec values;
+  Packet values;
   std::memcpy(&values, at, sizeof values);
-  return values;
+  return Vec(values);
 }
 
 // Eigen has no widening load, and compilers split the loop above in two.
@@ -62,6 +62,15 @@ GRAMIAN_INLINE Vec read_vector<float>(const char* at) {
   return Vec(_mm256_cvtps_pd(_mm_loadu_ps(reinterpret_cast<const float*>(at))));
 }
 #endif
+
+/// Moves a pointer on by `step`. Left alone, the compiler keeps an offset for each turn of an
+/// unrolled loop, and runs out of registers.
+GRAMIAN_INLINE void advance(const char*& at, Index step) {
+  at += step;
+#ifdef __GNUC__
+  asm("" : "+r"(at));
+#endif
+}
 
 /// Reading a vector past a row's end stays inside a view that has this many rows after it.
 template <class T>

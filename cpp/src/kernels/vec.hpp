@@ -211,6 +211,7 @@ void define_scatter(Kernels& table);
 void define_moments(Kernels& table);
 void define_lane_solver(Kernels& table);
 void define_algebra(Kernels& table);
+void define_triangles(Kernels& table);
 
 }  // namespace GRAMIAN_ISA
 }  // namespace gramian::detail

@@ -36,7 +36,10 @@ bool PanelBlock::suits(const Batch& batch) {
 
 bool PanelBlock::read_directly(Index first, Index rows, const double* shift, const double* coef) {
   if (by_rows_ == nullptr && (by_columns_.empty() || rows % max_lanes != 0)) return false;
-  if (panels_.data() == nullptr) panels_ = Buffer(round_up(cols_, max_lanes) * column_stride);
+  if (panels_.data() == nullptr) {
+    panels_ = Buffer(round_up(cols_, max_lanes) * column_stride);
+    factors_.resize(round_up(cols_, max_lanes), 1);
+  }
 
   const Kernels& kernel = kernels();
   const bool must_screen = start(first, rows, Scale::roots);
@@ -45,8 +48,9 @@ bool PanelBlock::read_directly(Index first, Index rows, const double* shift, con
     coef = no_coef_.data();
   }
   const double* scales = weights() != nullptr ? column(0) : nullptr;
-  const PanelJob job{rows,   cols_, 1 + features_,     shift,
-                     scales, coef,  column(features_), panels_.data()};
+  const PanelJob job{rows,          cols_,           1 + features_, shift,
+                     scales,        factors_.data(), coef,          column(features_),
+                     panels_.data()};
   if (by_rows_ != nullptr) {
     read_rows(first, rows, job);
   } else {
@@ -69,7 +73,7 @@ void PanelBlock::read_rows(Index first, Index rows, const PanelJob& job) {
     part.scale = scale != nullptr ? scale + from : nullptr;
     part.combined += from;
     part.panels += from * kernel.panel_width;
-    kernel.rows_to_panels(view, row, part, ahead());
+    kernel.rows_to_panels(view, row, part);
   };
   const auto read_copy = [&](Index from) {
     const View& source = *by_rows_;
@@ -122,14 +126,15 @@ void PanelBlock::arrange(Form form) {
   const Kernels& kernel = kernels();
   direct_ = std::exchange(just_read_, false);
   if (direct_) {
-    kernel.column_to_panel(column(0), rows(), 0, panels());
+    kernel.column_to_panel(column(0), rows(), 0, factors_[0], panels());
     for (Index j = features_ + 1; j < cols_; ++j) {
-      kernel.column_to_panel(column(j), rows(), j, panels());
+      kernel.column_to_panel(column(j), rows(), j, factors_[j], panels());
     }
   } else {
     kernel.to_panels(column(0), rows(), cols_);
   }
-  if (form == Form::balanced_panels) kernel.balance(panels(), rows(), cols_, ahead());
+  if (form == Form::balanced_panels)
+    kernel.balance(panels(), rows(), cols_, direct_ ? factors_.data() : nullptr);
 }
 
 }  // namespace gramian::detail

@@ -2,6 +2,7 @@
 // and every decision about a row, goes by way of a Block's columns.
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "rows/block.hpp"
@@ -31,6 +32,9 @@ class PanelBlock : public Block {
   /// After either kind of read, gives the block this form.
   void arrange(Form form);
 
+  /// Makes the next block's bits independent of the blocks that were read before it.
+  void restart() { std::fill(factors_.begin(), factors_.end(), 1.0); }
+
   [[nodiscard]] double* panels() const { return direct_ ? panels_.data() : column(0); }
 
  private:
@@ -43,6 +47,9 @@ class PanelBlock : public Block {
   const View* by_rows_ = nullptr;
   std::vector<const char*> by_columns_;
   std::vector<double> no_coef_;
+  /// Powers of two by which a direct read multiplies the columns: those that balanced the last
+  /// block.
+  std::vector<double> factors_;
   Buffer panels_;
   bool direct_ = false;
   bool just_read_ = false;

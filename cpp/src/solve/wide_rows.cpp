@@ -124,7 +124,7 @@ void WideRows::center_block(Index first, Index count, double* block) {
   }
   kernels().to_panels(block, count, rows());
   Lookahead none{};
-  if (by_winograd(rows())) kernels().balance(block, count, rows(), none);
+  if (by_winograd(rows())) kernels().balance(block, count, rows(), nullptr, none);
 }
 
 void WideRows::read_centered(Index first, Index count, double* high, double* low) const {

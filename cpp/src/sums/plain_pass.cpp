@@ -38,15 +38,16 @@ struct Runs {
   Index period;
 };
 
-/// A batch with its shift and residuals, of which Gram rows [first, size) are wanted.
+/// A batch with its shift and residuals, of which the last `wanted` Gram rows are summed; all, if
+/// that is 0.
 struct Work {
   Work(const Batch& batch, const std::vector<double>& shift, const std::vector<Residual>& residuals,
-       Index first)
+       Index wanted = 0)
       : batch(batch),
         shift(shift),
         residuals(residuals),
-        first(first),
-        size(batch.dense_cols() + static_cast<Index>(residuals.size())),
+        size(batch.dense_cols() + added_columns(batch, residuals)),
+        first(wanted > 0 ? size - wanted : 0),
         tiling(batch, first, size) {}
 
   [[nodiscard]] Index entries() const { return row_start(size) - row_start(first); }
@@ -59,8 +60,8 @@ struct Work {
   const Batch& batch;
   const std::vector<double>& shift;
   const std::vector<Residual>& residuals;
-  Index first;
   Index size;
+  Index first;
   Tiling tiling;
 };
 
@@ -72,6 +73,7 @@ class Summer {
 
   Partial sum(Index first, Index last, Runs runs) {
     Partial part = work_.zero();
+    reader_.block().restart();
     for (Index blocks = 1, row = first; row < last; row += runs.period, ++blocks) {
       reader_.read(row, std::min(runs.length, last - row));
       tiles_.add(reader_.block());
@@ -146,6 +148,7 @@ Partial sum_in_bands(const Work& work, const Segments& segments, Runs runs,
     const Tiles& tiles = std::exchange(room.band, band) == band && room.tiles
                              ? *room.tiles
                              : room.tiles.emplace(work.tiling.form, start(band), start(band + 1));
+    reader.block().restart();
     const Index last = segments.last(task / bands);
     for (Index row = segments.first(task / bands); row < last; row += runs.period) {
       reader.read(row, std::min(runs.length, last - row));
@@ -171,11 +174,25 @@ Partial sum_in_bands(const Work& work, const Execution& execution) {
                       execution);
 }
 
-PlainSums split(Partial part, const std::vector<double>& shift) {
-  PlainSums sums{std::move(part.counts), {}, part.error};
+/// The residuals' rows, as they would be if they followed all the columns.
+DDVector residual_rows(const Work& work, const DDVector& gram) {
+  const auto count = static_cast<Index>(work.residuals.size());
+  const Index entries = row_start(work.size) - row_start(work.size - count);
+  DDVector rows;
+  rows.high.assign(gram.high.end() - entries, gram.high.end());
+  rows.low.assign(gram.low.end() - entries, gram.low.end());
+  if (count > added_columns(work.batch, work.residuals)) {
+    // Its product with the column that it replaced is never needed.
+    rows.high.insert(rows.high.end() - 1, 0);
+    rows.low.insert(rows.low.end() - 1, 0);
+  }
+  return rows;
+}
+
+PlainSums split(const Work& work, Partial part) {
+  PlainSums sums{std::move(part.counts), residual_rows(work, part.gram), part.error};
+  const std::vector<double>& shift = work.shift;
   const Index own = row_start(static_cast<Index>(shift.size()));
-  sums.residual_rows.high.assign(part.gram.high.begin() + own, part.gram.high.end());
-  sums.residual_rows.low.assign(part.gram.low.begin() + own, part.gram.low.end());
   sums.state.shift = shift;
   sums.state.rounding.resize(shift.size());
   sums.state.high = std::move(part.gram.high);
@@ -209,24 +226,30 @@ std::vector<double> sample_shift(const Batch& batch) {
 PlainSums sum_sample(const Batch& batch, const std::vector<double>& shift, Index rows,
                      const Execution& execution) {
   const std::vector<Residual> none;
-  const Work work(batch, shift, none, 0);
+  const Work work(batch, shift, none);
   const Runs runs{trial_run, batch.rows / ((rows + trial_run - 1) / trial_run)};
-  if (work.size <= banded_columns) return split(Summer(work).sum(0, batch.rows, runs), shift);
+  if (work.size <= banded_columns) return split(work, Summer(work).sum(0, batch.rows, runs));
   const Segments one{batch.rows, batch.rows, 1, work.cycles_per_row() * static_cast<double>(rows)};
-  return split(sum_in_bands(work, one, runs, execution), shift);
+  return split(work, sum_in_bands(work, one, runs, execution));
 }
 
 PlainSums sum_plainly(const Batch& batch, const std::vector<double>& shift,
                       const std::vector<Residual>& residuals, const Execution& execution) {
-  const Work work(batch, shift, residuals, 0);
-  return split(batch.dense_cols() > banded_columns ? sum_in_bands(work, execution)
-                                                   : sum_apart(work, execution),
-               shift);
+  const Work work(batch, shift, residuals);
+  return split(work, batch.dense_cols() > banded_columns ? sum_in_bands(work, execution)
+                                                         : sum_apart(work, execution));
 }
 
 DDVector sum_residuals(const Batch& batch, const std::vector<double>& shift,
                        const std::vector<Residual>& residuals, const Execution& execution) {
-  return sum_apart(Work(batch, shift, residuals, batch.dense_cols()), execution).gram;
+  const Work work(batch, shift, residuals, static_cast<Index>(residuals.size()));
+  return residual_rows(work, sum_apart(work, execution).gram);
+}
+
+void sum_last_column(const Batch& batch, State& sums, const Execution& execution) {
+  const DDVector row = sum_apart(Work(batch, sums.shift, {}, 1), execution).gram;
+  std::copy(row.high.begin(), row.high.end(), sums.high.end() - row.size());
+  std::copy(row.low.begin(), row.low.end(), sums.low.end() - row.size());
 }
 
 }  // namespace gramian::detail

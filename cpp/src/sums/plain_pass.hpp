@@ -30,11 +30,16 @@ std::vector<double> sample_shift(const Batch& batch);
 PlainSums sum_sample(const Batch& batch, const std::vector<double>& shift, Index rows,
                      const Execution& execution);
 
+/// Where a residual takes its column's place (see `added_columns`), that column's sums mean nothing
+/// until they are restored or summed again.
 PlainSums sum_plainly(const Batch& batch, const std::vector<double>& shift,
                       const std::vector<Residual>& residuals, const Execution& execution);
 
 /// `residual_rows` alone, in time linear in the columns.
 DDVector sum_residuals(const Batch& batch, const std::vector<double>& shift,
                        const std::vector<Residual>& residuals, const Execution& execution);
+
+/// Sums the last column's row of `sums` again, likewise.
+void sum_last_column(const Batch& batch, State& sums, const Execution& execution);
 
 }  // namespace gramian::detail

@@ -16,17 +16,19 @@ Combination terms_of(const Residual& residual) {
 
 PlainReader::PlainReader(const Batch& batch, std::vector<double> shift,
                          const std::vector<Residual>& residuals, Form form)
-    : size_(batch.dense_cols()),
-      block_(batch, static_cast<Index>(residuals.size())),
+    : first_residual_(batch.dense_cols() + added_columns(batch, residuals) -
+                      static_cast<Index>(residuals.size())),
+      block_(batch, added_columns(batch, residuals)),
       shift_(std::move(shift)),
       form_(form) {
-  shift_.resize(round_up(size_ + static_cast<Index>(residuals.size()), max_lanes));
+  shift_.resize(round_up(batch.dense_cols() + static_cast<Index>(residuals.size()), max_lanes));
   for (const Residual& residual : residuals) {
     compensated_ = compensated_ || residual.compensated;
     residuals_.push_back(terms_of(residual));
   }
   if (compensated_) {
     for (Combination& terms : residuals_) unshift(terms);
+    shift_[first_residual_] = 0;
   } else if (form != Form::columns && residuals.size() == 1) {
     split(residuals[0], batch.features);
   }
@@ -57,7 +59,7 @@ void PlainReader::split(const Residual& residual, Index features) {
 }
 
 void PlainReader::read(Index first, Index rows) {
-  Index cols = size_;
+  Index cols = first_residual_;
   const auto append = [&](const Combination& terms) {
     kernels().combine(block_.column(0), rows, terms, compensated_, block_.column(cols++),
                       block_.ahead());

@@ -19,6 +19,13 @@ struct Residual {
   [[nodiscard]] Index column() const { return index.back(); }
 };
 
+/// The columns that residuals add to a block. The last column's lone residual takes its place.
+inline Index added_columns(const Batch& batch, const std::vector<Residual>& residuals) {
+  const auto count = static_cast<Index>(residuals.size());
+  return count == 1 && batch.targets > 0 && residuals[0].column() == batch.dense_cols() - 1 ? 0
+                                                                                            : count;
+}
+
 class PlainReader {
  public:
   /// Borrows `batch` and `residuals`. Each read ends with the block in this form.
@@ -33,7 +40,7 @@ class PlainReader {
   void unshift(Combination& terms) const;
   void split(const Residual& residual, Index features);
 
-  Index size_;
+  Index first_residual_;  ///< Its column in the block.
   PanelBlock block_;
   std::vector<double> shift_;
   std::vector<Combination> residuals_;

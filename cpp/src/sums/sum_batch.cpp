@@ -44,21 +44,33 @@ std::optional<State> sum_without_compensation(const Batch& batch, const Executio
   }
 
   PlainSums sums = sum_plainly(batch, shift, remedy->residuals, execution);
-  refuse_bad_sums(batch, sums.state, batch.dense_places, 0, batch.rows);
+  const auto refuse_bad = [&] {
+    refuse_bad_sums(batch, sums.state, batch.dense_places, 0, batch.rows);
+  };
   const auto accurate = [&] {
     return keeps_promise(sums, remedy->residuals, batch.targets, scope, execution);
   };
-  if (remedy->residuals.empty() || !accurate()) {
-    remedy = find_remedy(sums.state, batch.targets, scope, execution, sums.error);
-    if (!remedy) return std::nullopt;
-    if (remedy->small_coefficients) compensate_targets(batch, sums.state, execution);
-    if (remedy->residuals.empty()) return std::move(sums.state);
-    sums.residual_rows = sum_residuals(batch, shift, remedy->residuals, execution);
-    // The only target's residual is at right angles to columns that have just been found strong.
-    const bool lone_target = batch.targets == 1 && remedy->residuals.front().column() == size - 1;
-    if (!lone_target && !accurate()) return std::nullopt;
+  if (!remedy->residuals.empty()) {
+    const bool replaced = added_columns(batch, remedy->residuals) == 0;
+    if (replaced) restore(sums, remedy->residuals);
+    if (accurate()) {
+      if (!replaced) restore(sums, remedy->residuals);
+      refuse_bad();
+      return std::move(sums.state);
+    }
+    if (replaced) sum_last_column(batch, sums.state, execution);
   }
-  return restore(std::move(sums), remedy->residuals);
+  refuse_bad();
+  remedy = find_remedy(sums.state, batch.targets, scope, execution, sums.error);
+  if (!remedy) return std::nullopt;
+  if (remedy->small_coefficients) compensate_targets(batch, sums.state, execution);
+  if (remedy->residuals.empty()) return std::move(sums.state);
+  sums.residual_rows = sum_residuals(batch, shift, remedy->residuals, execution);
+  // The only target's residual is at right angles to columns that have just been found strong.
+  const bool lone_target = batch.targets == 1 && remedy->residuals.front().column() == size - 1;
+  if (!lone_target && !accurate()) return std::nullopt;
+  restore(sums, remedy->residuals);
+  return std::move(sums.state);
 }
 
 State sum_columns(const Batch& batch, const Execution& execution, bool compensated) {

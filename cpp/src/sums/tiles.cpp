@@ -7,14 +7,16 @@ namespace {
 
 /// Above this many columns the dot tiles' sums outgrow the first-level cache. Panels then win if
 /// the input goes straight into them, and above the second figure even if it does not.
-Index direct_panel_columns() { return kernels().lanes == max_lanes ? 37 : 44; }
+Index direct_panel_columns() { return kernels().lanes == max_lanes ? 41 : 44; }
 constexpr Index panel_columns = 112;
 /// Above this many, the dot tiles' sums alone fill that cache, so short blocks gain nothing.
 constexpr Index short_block_columns = 44;
 /// Above this many columns the sums leave the second-level cache too, and blocks must be long.
 constexpr Index long_block_columns = 600;
+/// Winograd's tiles take longer to start and end, so their blocks are long from this many on.
+constexpr Index long_balanced_columns = 56;
 /// Values in a block that leaves room in the first-level cache for the input and some sums.
-constexpr Index cached_values = 3072;
+constexpr Index cached_values = 3328;
 /// Shorter blocks spend too long on their sums, however well they fit.
 constexpr Index least_rows = 64;
 
@@ -30,7 +32,8 @@ Form form_for(const Batch& batch, Index first, Index size) {
 
 Index rows_for(Form form, Index first, Index size) {
   if (first > 0 && form == Form::panels) return residual_rows;
-  if (size > long_block_columns || form == Form::balanced_panels) return block_rows;
+  if (size > (form == Form::balanced_panels ? long_balanced_columns : long_block_columns)) return block_rows;
+if (form == Form::balanced_panels) return 2 * least_rows;
   if (size > (form == Form::columns ? short_block_columns : panel_columns)) return 2 * least_rows;
   return std::clamp(cached_values / size / least_rows * least_rows, least_rows, block_rows);
 }

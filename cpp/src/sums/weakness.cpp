@@ -250,7 +250,7 @@ std::vector<bool> TargetJudge::accepts(State& sums, Index first, Index count) co
   return good;
 }
 
-State restore(PlainSums sums, const std::vector<Residual>& residuals) {
+void restore(PlainSums& sums, const std::vector<Residual>& residuals) {
   // Column w is its residual z less the other terms, all strong columns. So for any column c,
   // w . c = z . c - sum_k coef_k (column_k . c).
   State& state = sums.state;
@@ -283,7 +283,6 @@ State restore(PlainSums sums, const std::vector<Residual>& residuals) {
                 less_terms(z_by_other, residual, [&](Index c) { return entry(state, c, other); }));
     }
   }
-  return std::move(state);
 }
 
 }  // namespace gramian::detail

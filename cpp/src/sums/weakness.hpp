@@ -61,7 +61,7 @@ class TargetJudge {
   double least_of_residual_ = 0;
 };
 
-/// The sums, with each weak column's products worked out from its residual's.
-State restore(PlainSums sums, const std::vector<Residual>& residuals);
+/// Works out each weak column's products from its residual's.
+void restore(PlainSums& sums, const std::vector<Residual>& residuals);
 
 }  // namespace gramian::detail
