@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -10,6 +11,9 @@
 #include "gramian/view.hpp"
 
 namespace gramian {
+namespace detail {
+class SpareFactor;
+}
 
 /// The features and one target. The sums of this many take 8.6 GB. Only memory limits the targets.
 inline constexpr Index max_features = 32768;
@@ -46,6 +50,8 @@ struct State {
   std::vector<double> low;
   /// The root of the sum of the squared weights. Given as 0, the weights are taken to be equal.
   double weight_norm = 0;
+  /// No part of the value: work that `add` did on a whole batch, and that `solve` can use again.
+  std::shared_ptr<detail::SpareFactor> spare = {};
 };
 
 /// The Gram matrix of [1, X, Y] over all rows added, in double-double. Its size depends on the

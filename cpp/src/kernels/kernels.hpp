@@ -146,7 +146,7 @@ struct Kernels {
 
   // panels.cpp: for float32 and float64.
   void (*rows_to_panels)(const View& view, Index first, const PanelJob& job);
-/// `columns` has a valid pointer for each column up to a whole panel.
+  /// `columns` has a valid pointer for each column up to a whole panel.
   void (*columns_to_panels)(const char* const* columns, Dtype dtype, Index first,
                             const PanelJob& job, Lookahead& ahead);
   void (*column_to_panel)(const double* column, Index rows, Index j, double factor, double* panels);

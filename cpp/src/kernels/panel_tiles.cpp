@@ -24,7 +24,7 @@ constexpr Index tile_panels = lanes < 4 && (Winograd || !many_registers) ? 1
 /// Winograd's tile takes rows in steps: one or two pairs, then a row that is multiplied plainly.
 /// One pair keeps all four units busy, but only a large tile has few enough loads for that.
 constexpr Index step_rows = many_registers ? 3 : 5;
-/// With fewer columns, balancing costs more than it saves. 
+/// With fewer columns, balancing costs more than it saves.
 constexpr Index winograd_columns = lanes == 8 ? 48 : 45;
 /// Columns that stay in the second-level cache while every Gram row passes over them.
 constexpr Index cached_columns = 144;
@@ -152,7 +152,7 @@ GRAMIAN_INLINE void tile(const double* left, const double* right, Index rows, do
   Index k = 0;
   for (const Index last = rows * panel_width - step; k <= last;) {
     fetcher.leap(steps_per_fetch);
-    
+
     const Index end = lesser(last, k + (steps_per_fetch - 1) * step);
     for (; k <= end; k += step) {
       if constexpr (Winograd) {

@@ -13,7 +13,8 @@ GRAMIAN_INLINE double* cell(double* panels, Index i, Index j) {
 /// Block column j is the view's column j - 1, so a row's first and last vectors overlap its
 /// neighbours. Those lanes are cleared.
 template <class T, bool Scaled, bool Combined>
-void from_rows(const View& view, Index first, const PanelJob job) { constexpr Index size = sizeof(T);
+void from_rows(const View& view, Index first, const PanelJob job) {
+  constexpr Index size = sizeof(T);
   const Index stride = view.row_stride;
   const Index end = 1 + view.cols;
   const Truth head = lanes_between(1, lanes);
@@ -31,7 +32,7 @@ void from_rows(const View& view, Index first, const PanelJob job) { constexpr In
       double* out = cell(job.panels, i, j);
       GRAMIAN_UNROLL for (Index r = 0; r < lanes; ++r, advance(at, stride)) {
         prefetch(at + lanes * stride);  // From the second-level cache to the first.
-Vec value = trim(read_vector<T>(at) - shift);
+        Vec value = trim(read_vector<T>(at) - shift);
         if constexpr (Scaled) value = value * Vec(job.scale[i + r]);
         if constexpr (Combined) combined[r] = mul_add(value, coef, combined[r]);
         store(out + r * panel_width, value * factor);
@@ -60,7 +61,11 @@ void with_options(const PanelJob& job, Action action) {
   job.scale ? with_probe(std::true_type{}) : with_probe(std::false_type{});
 }
 
-void rows_to_panels(const View& view, Index first, const PanelJob& job) { with_options(job, [&](auto scaled, auto probed) { constexpr bool with_scale = decltype(scaled)::value; constexpr bool with_probe = decltype(probed)::value; if (view.dtype == Dtype::float32) {
+void rows_to_panels(const View& view, Index first, const PanelJob& job) {
+  with_options(job, [&](auto scaled, auto probed) {
+    constexpr bool with_scale = decltype(scaled)::value;
+    constexpr bool with_probe = decltype(probed)::value;
+    if (view.dtype == Dtype::float32) {
       from_rows<float, with_scale, with_probe>(view, first, job);
     } else {
       from_rows<double, with_scale, with_probe>(view, first, job);

@@ -60,6 +60,17 @@ void Cholesky::factor(double least_pivot, const Execution& execution) {
   }
 }
 
+void Cholesky::drop_first(const std::vector<double>& scale) {
+  size_ = static_cast<Index>(scale.size());
+  for (Index i = 0; i < size_; ++i) {
+    const double* from = row(i + 1) + 1;
+    std::transform(from, from + i + 1, lower_.data() + i * stride_,
+                   [times = scale[i]](double x) { return x * times; });
+    inverse_[i] = inverse_[i + 1] / scale[i];
+  }
+  inverse_.resize(size_);
+}
+
 bool Cholesky::skipped_any() const {
   return std::find(inverse_.begin(), inverse_.end(), 0.0) != inverse_.end();
 }

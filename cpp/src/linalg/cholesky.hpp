@@ -30,6 +30,10 @@ class Cholesky {
     factor(least_pivot, execution);
   }
 
+  /// Becomes the factor of what column 0 leaves of the `scale.size()` columns after it, each
+  /// multiplied by its entry of `scale`.
+  void drop_first(const std::vector<double>& scale);
+
   [[nodiscard]] bool skipped(Index j) const { return inverse_[j] == 0; }
   [[nodiscard]] bool skipped_any() const;
   /// Row i of L, up to the diagonal. A skipped column has its row too.

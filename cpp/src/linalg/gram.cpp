@@ -199,6 +199,7 @@ void merge_states(State& total, const State& part) {
     move.aim(part, total.shift.data());
     kernel.add(gram_to(total), gram_from(part), packing_of(total).start(size));
     move.apply(total);
+    total.spare = nullptr;
   }
   add_counts(total, part);
 }

@@ -8,6 +8,7 @@
 #include "linalg/cholesky.hpp"
 #include "linalg/power_method.hpp"
 #include "linalg/small_ldlt.hpp"
+#include "linalg/spare_factor.hpp"
 #include "parallel.hpp"
 #include "solve/many_targets.hpp"
 #include "solve/min_norm.hpp"
@@ -18,8 +19,11 @@ namespace {
 
 /// A factor in double is used down to this eigenvalue, where a refinement still gains six digits.
 constexpr double least_eigenvalue = 1e-9;
-/// Refinement ends after a correction this small, which leaves an error far smaller still.
-constexpr double settled = 0x1p-66;
+/// Refinement ends after a correction this small, which leaves an error far smaller still. The
+/// better the condition, the more a round gains, and the larger the last correction may be.
+constexpr double settled(double inverse_norm = 1 / least_eigenvalue) {
+  return std::clamp(0x1p-46 / inverse_norm, 0x1p-66, 0x1p-49);
+}
 constexpr int most_refinements = 8;
 
 /// The features' matrix, with the ridge, scaled to a unit diagonal.
@@ -68,7 +72,7 @@ class Scaled {
 /// b += inv(A) (right - A b), from `coef` unless that is empty.
 template <class Factor, class Right>
 DDVector refine(const System& system, const Scaled& scaled, const Factor& factor, double ridge,
-                Right right, DDVector coef = {}) {
+                Right right, DDVector coef = {}, double enough = settled()) {
   const Index size = system.features;
   std::vector<double> step(size);
   const bool started = coef.size() > 0;
@@ -89,7 +93,7 @@ DDVector refine(const System& system, const Scaled& scaled, const Factor& factor
       largest = std::max(largest, std::abs(coef.high[j]) / scaled.scale(j));
       moved = std::max(moved, std::abs(step[j]));
     }
-    if (moved <= settled * largest) break;
+    if (moved <= enough * largest) break;
   }
   return coef;
 }
@@ -98,9 +102,8 @@ DDVector refine(const System& system, const Scaled& scaled, const Factor& factor
 /// might be aliased.
 template <class Result, class Factor, class Job>
 std::optional<Result> with_factor(const System& system, const Scaled& scaled, double ridge,
-                                  const Execution& execution, Job job) {
+                                  Factor factor, Job job) {
   const Index size = system.features;
-  Factor factor(size, scaled, least_eigenvalue, execution);
   if (factor.skipped_any()) return std::nullopt;
   const auto solve = [&](std::vector<double>& x) { factor.solve(x.data()); };
   const double inverse_norm = largest_eigenvalue(size, solve);
@@ -113,13 +116,41 @@ std::optional<Result> with_factor(const System& system, const Scaled& scaled, do
   return job(factor, inverse_norm);
 }
 
+/// A factor of `scaled` from the one that judged the sums, if that is still there.
+std::optional<Cholesky> spare_factor(const System& system, const Scaled& scaled, double ridge) {
+  std::optional<ScaledFactor> spare = system.spare ? system.spare->take() : std::nullopt;
+  if (!spare || ridge > 0) return std::nullopt;
+  std::vector<double> ratios(system.features);
+  for (Index j = 0; j < system.features; ++j) {
+    ratios[j] = scaled.scale(j) / spare->scale[1 + j];
+    if (!std::isnormal(ratios[j])) return std::nullopt;
+  }
+  spare->factor.drop_first(ratios);
+  return std::move(spare->factor);
+}
+
 template <class Result, class Job>
 std::optional<Result> in_double(const System& system, const Scaled& scaled, double ridge,
                                 const Execution& execution, Job job) {
-  if (system.features == 0) return std::nullopt;
-  return system.features > SmallLdlt::most_columns
-             ? with_factor<Result, Cholesky>(system, scaled, ridge, execution, job)
-             : with_factor<Result, SmallLdlt>(system, scaled, ridge, execution, job);
+  const Index size = system.features;
+  if (size == 0) return std::nullopt;
+  std::optional<Cholesky> factor = spare_factor(system, scaled, ridge);
+  if (!factor && size <= SmallLdlt::most_columns) {
+    return with_factor<Result>(system, scaled, ridge,
+                               SmallLdlt(size, scaled, least_eigenvalue, execution), job);
+  }
+  if (!factor) factor.emplace(size, scaled, least_eigenvalue, execution);
+  return with_factor<Result>(system, scaled, ridge, std::move(*factor), job);
+}
+
+/// The RSS of coefficients that solve the equations to the system's precision: y'y - b'(X'y + ridge
+/// b).
+double rss_at_solution(const System& system, Index target, const DDVector& coef, double ridge) {
+  const Index size = system.features;
+  DD rss = system(size + target, size + target) -
+           kernels().dot(system.target_row(target), coef.from(), size);
+  for (Index j = 0; j < size && ridge > 0; ++j) rss = rss - coef[j] * ridge * coef[j];
+  return rss.high > system.rss_noise(target, coef) ? rss.high : 0;
 }
 
 /// Calls work(target), which takes a few products with the matrix, for each target.
@@ -146,12 +177,14 @@ std::optional<Coefficients> solve_in_double(const System& system, const Scaled& 
                                 solved.squared_condition, nullptr};
           solve_by_inverse(system, inverse, solved, execution);
         }
+        solved.rss.resize(system.targets, -1);
         for_targets(system, execution, [&](Index t) {
-          if (!solved.rss.empty() && solved.rss[t] >= 0) return;
+          if (solved.rss[t] >= 0) return;
           const auto right = [&](Index j) { return system(size + t, j); };
           DDVector& coef = solved.of_targets[t];
-          coef = refine(system, scaled, factor, ridge, right, std::move(coef));
-          if (!solved.rss.empty()) solved.rss[t] = system.rss(t, coef);
+          coef =
+              refine(system, scaled, factor, ridge, right, std::move(coef), settled(inverse_norm));
+          solved.rss[t] = rss_at_solution(system, t, coef, ridge);
         });
         return solved;
       });

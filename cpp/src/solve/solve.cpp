@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "linalg/spare_factor.hpp"
 #include "parallel.hpp"
 #include "solve/absorbed.hpp"
 #include "solve/condition.hpp"
@@ -80,10 +81,15 @@ Solution detail::solve_system(const System& system, const SolveOptions& options)
 Solution solve(const Accumulator& sums, const SolveOptions& options) {
   detail::require_penalty("alpha", options.alpha);
   detail::require_penalty("l1", options.l1);
-  if (std::optional<Solution> fit = detail::solve_many_targets(sums.state(), options))
-    return std::move(*fit);
-  return detail::solve_system(
-      detail::system_of(sums.state(), options.fit_intercept, options.absorbed), options);
+  const State& state = sums.state();
+  std::optional<Solution> fit = detail::solve_many_targets(state, options);
+  if (!fit) {
+    detail::System system = detail::system_of(state, options.fit_intercept, options.absorbed);
+    if (system.intercept) system.spare = state.spare;
+    fit = detail::solve_system(system, options);
+  }
+  if (state.spare) state.spare->take();  // Frees it, if this fit had no use for it.
+  return std::move(*fit);
 }
 
 }  // namespace gramian

@@ -104,7 +104,8 @@ struct System {
   std::vector<double> noise;
   std::vector<double> resolution;
   std::vector<double> fine_resolution;
-  double coarsest = 0;  ///< The largest relative resolution of a feature.
+  double coarsest = 0;                 ///< The largest relative resolution of a feature.
+  std::shared_ptr<SpareFactor> spare;  ///< The state's, if the system has an intercept.
 
  private:
   /// Makes the state's column `place` column i, given its length or else NaN.

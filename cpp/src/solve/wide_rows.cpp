@@ -123,8 +123,7 @@ void WideRows::center_block(Index first, Index count, double* block) {
     squares[columns.dense[first + k]] = sums[k];
   }
   kernels().to_panels(block, count, rows());
-  Lookahead none{};
-  if (by_winograd(rows())) kernels().balance(block, count, rows(), nullptr, none);
+  if (by_winograd(rows())) kernels().balance(block, count, rows(), nullptr);
 }
 
 void WideRows::read_centered(Index first, Index count, double* high, double* low) const {

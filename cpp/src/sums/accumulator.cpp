@@ -71,6 +71,7 @@ Accumulator::Accumulator(Index features, Index targets) {
 }
 
 Accumulator::Accumulator(State state) : state_(std::move(state)) {
+  state_.spare = nullptr;
   if (!consistent(state_, false)) {
     if (!consistent(state_, true)) {
       throw std::invalid_argument("the state is not that of an accumulator with " +

@@ -38,6 +38,7 @@ Accumulator& Accumulator::decay(double factor) {
   state_.low = std::move(scaled.low);
   state_.log_weights += static_cast<double>(rows()) * std::log(factor);
   state_.weight_norm *= factor;
+  state_.spare = nullptr;
   return *this;
 }
 

@@ -63,6 +63,7 @@ std::optional<State> sum_without_compensation(const Batch& batch, const Executio
   refuse_bad();
   remedy = find_remedy(sums.state, batch.targets, scope, execution, sums.error);
   if (!remedy) return std::nullopt;
+  sums.state.spare = remedy->spare;
   if (remedy->small_coefficients) compensate_targets(batch, sums.state, execution);
   if (remedy->residuals.empty()) return std::move(sums.state);
   sums.residual_rows = sum_residuals(batch, shift, remedy->residuals, execution);
@@ -121,6 +122,7 @@ State sum_batch(const Batch& batch, const Execution& execution, bool compensated
     Block::refuse_bad_values(batch, 0, found.row + 1);
     throw;
   }
+  if (!batch.whole) state.spare = nullptr;
   set_targets(state, batch.targets);
   describe_columns(batch, state);
   return state;

@@ -32,8 +32,9 @@ Form form_for(const Batch& batch, Index first, Index size) {
 
 Index rows_for(Form form, Index first, Index size) {
   if (first > 0 && form == Form::panels) return residual_rows;
-  if (size > (form == Form::balanced_panels ? long_balanced_columns : long_block_columns)) return block_rows;
-if (form == Form::balanced_panels) return 2 * least_rows;
+  if (size > (form == Form::balanced_panels ? long_balanced_columns : long_block_columns))
+    return block_rows;
+  if (form == Form::balanced_panels) return 2 * least_rows;
   if (size > (form == Form::columns ? short_block_columns : panel_columns)) return 2 * least_rows;
   return std::clamp(cached_values / size / least_rows * least_rows, least_rows, block_rows);
 }

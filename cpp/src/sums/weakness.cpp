@@ -6,7 +6,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "linalg/cholesky.hpp"
+#include "linalg/spare_factor.hpp"
 
 namespace gramian::detail {
 namespace {
@@ -130,9 +130,16 @@ bool pays(const std::vector<Residual>& residuals, Index size, Index targets) {
   return work <= size * (size + 12);
 }
 
+std::shared_ptr<SpareFactor> spare_of(ScaledFactor factor, const std::vector<Residual>& residuals,
+                                      Index targets) {
+  const auto first_target = static_cast<Index>(factor.scale.size()) - targets;
+  if (!residuals.empty() && residuals.front().column() < first_target) return nullptr;
+  return std::make_shared<SpareFactor>(std::move(factor));
+}
+
 }  // namespace
 
-bool keeps_promise(const PlainSums& sums, const std::vector<Residual>& residuals, Index targets,
+bool keeps_promise(PlainSums& sums, const std::vector<Residual>& residuals, Index targets,
                    Scope scope, const Execution& execution) {
   const Index size = size_of(sums.state);
   std::vector<Index> source(size);
@@ -153,7 +160,7 @@ bool keeps_promise(const PlainSums& sums, const std::vector<Residual>& residuals
     scale[j] = scale_of(squares);
     spread[j] = own > 0 ? std::sqrt(squares / own) : 0;
   }
-  const Cholesky factor(
+  Cholesky factor(
       size,
       [&](Index i, Index j) {
         return i == j ? 1 : sums.at(source[i], source[j]).high * scale[i] * scale[j];
@@ -166,8 +173,11 @@ bool keeps_promise(const PlainSums& sums, const std::vector<Residual>& residuals
     return factor.row(j)[j] * factor.row(j)[j] >= sound_pivot;
   });
   const double effect = sound ? 0 : least_effect_if_unsound * std::sqrt(inverse_norm);
-  return inverse_norm * sums.error <= safe_inverse_norm &&
-         have_signal(factor, spread, targets, sums.state.rows, scope, effect, sums.error);
+  if (!(inverse_norm * sums.error <= safe_inverse_norm &&
+        have_signal(factor, spread, targets, sums.state.rows, scope, effect, sums.error)))
+    return false;
+  sums.state.spare = spare_of({std::move(factor), std::move(scale)}, residuals, targets);
+  return true;
 }
 
 std::optional<Remedy> find_remedy(const State& sums, Index targets, Scope scope,
@@ -181,7 +191,7 @@ std::optional<Remedy> find_remedy(const State& sums, Index targets, Scope scope,
   };
   for (std::size_t k = sampled ? 1 : 0; k < weak_pivots.size(); ++k) {
     const double least_pivot = std::min(weak_pivots[k] * error, weak_pivots.back());
-    const Cholesky factor(size, scaled, least_pivot, execution);
+    Cholesky factor(size, scaled, least_pivot, execution);
     if (!(factor.inverse_norm() * error <= safe_inverse_norm * (sampled ? 2 : 1))) continue;
     std::vector<Residual> residuals;
     for (Index j = 0; j < size; ++j) {
@@ -189,13 +199,14 @@ std::optional<Remedy> find_remedy(const State& sums, Index targets, Scope scope,
       residuals.push_back(residual_of(factor, scale, j, sums, targets));
       if (!pays(residuals, size, targets)) return std::nullopt;
     }
-    if (residuals.empty() && !sampled) {
-      for (double& spread : scale) spread = spread > 0 ? 1 : 0;
-      return Remedy{{},
-                    !have_signal(factor, scale, targets, sums.rows, scope, least_effect, error)};
-    }
-    if (!sampled && any_far_from_shift(sums)) return std::nullopt;
-    return Remedy{std::move(residuals)};
+    if (sampled) return Remedy{std::move(residuals)};
+    if (!residuals.empty() && any_far_from_shift(sums)) return std::nullopt;
+    std::vector<double> spread(size);
+    for (Index j = 0; j < size; ++j) spread[j] = scale[j] > 0 ? 1 : 0;
+    const bool small = residuals.empty() &&
+                       !have_signal(factor, spread, targets, sums.rows, scope, least_effect, error);
+    auto spare = spare_of({std::move(factor), std::move(scale)}, residuals, targets);
+    return Remedy{std::move(residuals), small, std::move(spare)};
   }
   return std::nullopt;
 }

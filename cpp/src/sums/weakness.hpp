@@ -30,10 +30,13 @@ struct Remedy {
   /// Some target's coefficients are so small that the rounding of X'y could swamp them, so X'y must
   /// be summed again with compensation. It is judged only where there are no residuals.
   bool small_coefficients = false;
+  /// The sums' factor, where no feature has a residual.
+  std::shared_ptr<SpareFactor> spare = {};
 };
 
-/// Whether `sums`, once restored from `residuals`, keep the accuracy promise.
-bool keeps_promise(const PlainSums& sums, const std::vector<Residual>& residuals, Index targets,
+/// Whether `sums`, once restored from `residuals`, keep the accuracy promise. If so, and no
+/// feature has a residual, they keep the factor that showed it as their spare.
+bool keeps_promise(PlainSums& sums, const std::vector<Residual>& residuals, Index targets,
                    Scope scope, const Execution& execution);
 
 /// What would make sums like these good enough, which may be nothing at all. There is none where
