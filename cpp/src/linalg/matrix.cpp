@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "kernels/products.hpp"
+#include "linalg/cholesky.hpp"
 
 namespace gramian::detail {
 
@@ -22,6 +23,8 @@ namespace {
 
 /// Terms of a compensated product that share one bound. More would add to the rounding.
 constexpr Index run = 32;
+/// Of the blocks of an inverse: whole tiles.
+constexpr Index side = 24;
 
 using Values = Eigen::Map<Eigen::ArrayXd>;
 
@@ -40,6 +43,56 @@ Matrix square_of(const double* triangle, Index size) {
     for (Index j = 0; j <= i; ++j) square[i][j] = square[j][i] = *triangle++;
   }
   return square;
+}
+
+Matrix transposed(Strided cells, Index rows, Index cols) {
+  Matrix result(cols, rows);
+  for (Index first = 0; first < rows; first += max_lanes) {
+    for (Index j = 0; j < cols; ++j) {
+      for (Index i = first; i < std::min(rows, first + max_lanes); ++i)
+        result[j][i] = cells.data[i * cells.stride + j];
+    }
+  }
+  return result;
+}
+
+// By blocks: V(i, j) = -inv(L(i, i)) sum L(i, k) V(k, j), over j <= k < i.
+Matrix inverse_root(const Cholesky& factor, const std::vector<double>& scale,
+                    const Execution& execution) {
+  const Kernels& kernel = kernels();
+  const auto size = static_cast<Index>(scale.size());
+  const Matrix corners(size, side);
+  for (Index i = 0; i < size; ++i) {
+    const Index first = i / side * side;
+    Values row(corners[i], side);
+    row[i - first] = -1;
+    for (Index k = first; k < i; ++k) row -= factor.row(i)[k] * Values(corners[k], side);
+    row *= 1 / factor.row(i)[i];
+  }
+  Matrix root(size, size);
+  const Index strips = round_up(size, side) / side;
+  const double cycles = std::pow(static_cast<double>(size), 3) / 64;
+  parallel_for(strips, threads_for(execution, strips, cycles), execution, [&](Index strip, int) {
+    const Index j = strip * side;
+    const Index width = std::min(side, size - j);
+    const Matrix own(size - j, width);
+    for (Index i = 0; i < width; ++i) {
+      Values(own[i], width) =
+          -Values(corners[j + i], width) * Eigen::Map<const Eigen::ArrayXd>(&scale[j], width);
+    }
+    const Matrix sums(side, width);
+    for (Index i = j + side; i < size; i += side) {
+      const Index height = std::min(side, size - i);
+      const Strided lower{const_cast<double*>(factor.row(i)) + j,  // NOLINT(*-const-cast)
+                          factor.row(1) - factor.row(0)};
+      sums.clear();
+      kernel.product({lower, own.cells(), sums.cells(), height, i - j, width});
+      kernel.product(
+          {corners.cells(i, 0), sums.cells(), own.cells(i - j, 0), height, height, width});
+    }
+    for (Index i = j; i < size; ++i) std::copy_n(own[i - j], width, root[i] + j);
+  });
+  return root;
 }
 
 SquareGram::SquareGram(ConstSpan triangle, Index size)

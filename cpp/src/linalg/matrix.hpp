@@ -11,6 +11,8 @@
 
 namespace gramian::detail {
 
+class Cholesky;
+
 /// It starts as zeros. Rows are padded with zeros to an odd number of cache lines.
 class Matrix {
  public:
@@ -28,7 +30,8 @@ class Matrix {
   [[nodiscard]] Index rows() const { return rows_; }
   [[nodiscard]] Index cols() const { return cols_; }
   [[nodiscard]] double* operator[](Index i) const { return cells_.data() + i * stride_; }
-  [[nodiscard]] Strided cells() const { return {cells_.data(), stride_}; }
+  /// From row i and column j on.
+  [[nodiscard]] Strided cells(Index i = 0, Index j = 0) const { return {(*this)[i] + j, stride_}; }
 
  private:
   Index rows_ = 0;
@@ -61,6 +64,14 @@ class SquareGram {
 
 /// The leading rows of a packed triangle, as a square.
 Matrix square_of(const double* triangle, Index size);
+
+Matrix transposed(Strided cells, Index rows, Index cols);
+inline Matrix transposed(const Matrix& a) { return transposed(a.cells(), a.rows(), a.cols()); }
+
+/// V = inv(L) S, so that V'V is the inverse of A, given the factor L of S A S with nothing skipped.
+/// S has `scale` on its diagonal.
+Matrix inverse_root(const Cholesky& factor, const std::vector<double>& scale,
+                    const Execution& execution);
 
 /// The inverse of A, given a factor of S A S, where S has scale(j) on its diagonal.
 template <class Factor, class Scale>

@@ -1,24 +1,22 @@
 // Leaving row i out turns its residual e_i into e_i / (1 - h_i), where h_i is its leverage.
 //
-// One basis serves many penalties. Take T with T'(X'WX + a0 I)T = I, and rotate it so that T'T is
-// the diagonal matrix of eigenvalues m. Then inv(X'WX + a I) = T diag(d) T', where
-// d_k = 1 / (1 + (a - a0) m_k). With z_i = T'x_i and c = T'X'Wy,
+// One pencil (see linalg/pencil.hpp) serves many penalties: inv(X'WX + a I) = V' N V, where N is
+// the inverse of a tridiagonal matrix. With z_i = V x_i and c = V X'Wy,
 //
-//     h_i = w_i (1 / W + sum d_k z_ik^2),    e_i = y_i - sum d_k z_ik c_k.
-//
-// T comes from the double-double factor, so unlike scales cost no digits, as they would in the
-// eigenvectors of X'WX itself.
+//     h_i = w_i (1 / W + z_i'N z_i),    e_i = y_i - z_i'N c.
 #include "gramian/leave_one_out.hpp"
 
-#include <Eigen/Eigenvalues>
+#include <Eigen/Core>
 #include <algorithm>
 #include <cmath>
 #include <limits>
-#include <numeric>
 #include <stdexcept>
 #include <utility>
 
 #include "gramian/predict.hpp"
+#include "kernels/products.hpp"
+#include "linalg/cholesky.hpp"
+#include "linalg/pencil.hpp"
 #include "rows/long_integers.hpp"
 #include "rows/pass.hpp"
 #include "rows/selection.hpp"
@@ -29,15 +27,11 @@ namespace gramian {
 namespace detail {
 namespace {
 
-using Dense = Eigen::MatrixXd;
 using Values = Eigen::Map<Eigen::ArrayXd>;
 using ConstValues = Eigen::Map<const Eigen::ArrayXd>;
 
-/// A basis serves the penalties at which (a - a0) m_k is at most this, which multiplies the
-/// eigenvalues' rounding.
-constexpr double widest_range = 1e6;
-/// The eigenvectors cost about as much as this many rows a column do for one more basis.
-constexpr Index rows_per_rotation = 64;
+/// A factor in double is used down to this eigenvalue, where the leverages keep 12 digits.
+constexpr double least_eigenvalue = 1e-4;
 /// Where 1 - h is less, too many of its digits have cancelled, and the other rows are refitted. The
 /// error of h grows with the condition, and so does that bound, up to the last figure.
 constexpr double least_slack = 1e-6;
@@ -47,61 +41,79 @@ constexpr double ample_slack = 0.1;
 constexpr Index cached_pairs = 96;
 constexpr double nan = std::numeric_limits<double>::quiet_NaN();
 
+/// Up to this many targets, N is applied to their coordinates; beyond, to the rows'.
+constexpr Index few_targets = 32;
+
+/// A V for the features and a ridge, and the factor by which its rounding reaches the leverages.
+std::pair<Matrix, double> root_for(const System& system, double ridge, const Execution& execution) {
+  const Index size = system.features;
+  std::vector<double> scale(size);
+  double rounding = 0;  // As in equation.cpp.
+  for (Index j = 0; j < size; ++j) {
+    scale[j] = 1 / std::sqrt(system(j, j).high + ridge);
+    rounding += std::pow(system.resolution_under(ridge)[j] * scale[j], 2);
+  }
+  const auto scaled = [&](Index i, Index j) {
+    return i == j ? 1 : system.gram.high[row_start(i) + j] * scale[i] * scale[j];
+  };
+  if (16 * rounding <= least_eigenvalue) {
+    const Cholesky factor(size, scaled, least_eigenvalue, execution);
+    if (const double norm = factor.inverse_norm();
+        !factor.skipped_any() && norm * least_eigenvalue <= 1) {
+      return {inverse_root(factor, scale, execution), norm};
+    }
+  }
+
+  const auto factor = factor_with_rank(system, ridge, execution);
+  const std::vector<Index> kept = factor->kept();
+  const auto rank = static_cast<Index>(kept.size());
+  Matrix root(rank, size);
+  const auto cycles = static_cast<double>(rank * size * size) / 4;
+  parallel_for(rank, threads_for(execution, rank, cycles), execution, [&](Index k, int) {
+    const DDVector residual = factor->residual(kept[k]);
+    Values(root[k], residual.size()) = ConstValues(residual.high.data(), residual.size()) *
+                                       std::sqrt(factor->inverse_pivot(kept[k]).high);
+  });
+  Eigen::ArrayXd squares = Eigen::ArrayXd::Zero(size);
+  for (Index k = 0; k < rank; ++k) squares += Values(root[k], size).square();
+  double condition = 1;
+  for (Index j = 0; j < size; ++j)
+    condition = std::max(condition, std::sqrt(squares[j] * std::abs(system(j, j).high)));
+  return {std::move(root), condition};
+}
+
 struct Basis {
-  std::vector<Index> alphas;  ///< The numbers of those that it serves.
-  Dense vectors;              ///< T.
-  Dense shrinkage;            ///< d, a column for each alpha.
-  Dense coordinates;          ///< c, a column for each target.
-  double least_slack = 0;
+  Pencil pencil;
+  /// A row for each target: c. Or if they are few, N c for each penalty in turn.
+  Matrix coordinates;
+  double least_slack;
 };
 
 Basis basis_for(const System& system, const std::vector<double>& alphas,
                 std::vector<Index>& waiting, const Execution& execution) {
-  const double anchor = alphas[waiting.back()];
-  const auto factor = factor_with_rank(system, anchor, execution);
-  const std::vector<Index> kept = factor->kept();
-  const auto rank = static_cast<Index>(kept.size());
-  Basis basis{{}, Dense::Zero(system.features, rank), {}, Dense(rank, system.targets)};
-  const auto root = [&](Index k) { return std::sqrt(factor->inverse_pivot(kept[k]).high); };
-  for (Index k = 0; k < rank; ++k) {
-    const DDVector residual = factor->residual(kept[k]);
-    basis.vectors.col(k).head(residual.size()) =
-        ConstValues(residual.high.data(), residual.size()) * root(k);
+  auto [root, condition] = root_for(system, alphas[waiting.back()], execution);
+  const Index size = system.features;
+  const Index targets = system.targets;
+  const Index rank = root.rows();
+  Basis basis{Pencil(std::move(root), std::vector<double>(size, 1), alphas, waiting, system.rows,
+                     execution),
+              {},
+              std::clamp(slack_per_condition * condition, least_slack, ample_slack)};
+  const Strided sides{const_cast<double*>(system.target_row(0).high), size + 1};  // NOLINT
+  const Matrix columns(rank, targets);
+  add_product(basis.pencil.vectors, transposed(sides, targets, size), columns);
+  if (targets > few_targets) {
+    basis.coordinates = transposed(columns);
+    return basis;
   }
-  for (Index t = 0; t < system.targets; ++t) {
-    DDVector side = system.right_side(t);
-    factor->substitute_forward(side);
-    for (Index k = 0; k < rank; ++k) basis.coordinates(k, t) = side.high[kept[k]] * root(k);
-  }
-
-  double condition = 1;
-  for (Index j = 0; j < system.features; ++j) {
-    condition =
-        std::max(condition, basis.vectors.row(j).norm() * std::sqrt(std::abs(system(j, j).high)));
-  }
-  basis.least_slack = std::clamp(slack_per_condition * condition, least_slack, ample_slack);
-
-  const double largest = basis.vectors.squaredNorm();  // At least the largest eigenvalue.
-  const auto count = std::count_if(waiting.begin(), waiting.end(), [&](Index a) {
-    return (alphas[a] - anchor) * largest <= widest_range * static_cast<double>(rank);
-  });
-  Eigen::ArrayXd eigenvalues = Eigen::ArrayXd::Zero(rank);
-  const bool shared =
-      rank == system.features && rank > 0 && (count - 1) * system.rows > rows_per_rotation * rank;
-  if (shared) {
-    const Eigen::SelfAdjointEigenSolver<Dense> rotation(basis.vectors.transpose() * basis.vectors);
-    eigenvalues = rotation.eigenvalues().array().max(0.0);
-    basis.vectors *= rotation.eigenvectors();
-    basis.coordinates = rotation.eigenvectors().transpose() * basis.coordinates;
-  }
-  do {
-    basis.alphas.push_back(waiting.back());
-    waiting.pop_back();
-  } while (shared && !waiting.empty() &&
-           (alphas[waiting.back()] - anchor) * eigenvalues.maxCoeff() <= widest_range);
-  basis.shrinkage.resize(rank, static_cast<Index>(basis.alphas.size()));
-  for (Index k = 0; k < basis.shrinkage.cols(); ++k) {
-    basis.shrinkage.col(k) = (1 + (alphas[basis.alphas[k]] - anchor) * eigenvalues).inverse();
+  basis.coordinates = Matrix(static_cast<Index>(basis.pencil.served.size()) * targets, rank);
+  const Matrix solved(rank + 1, targets);
+  Index pair = 0;
+  for (const Tridiagonal& factor : basis.pencil.factors) {
+    factor.solve(columns.cells(), targets, solved[rank], solved.cells());
+    for (Index t = 0; t < targets; ++t, ++pair) {
+      for (Index k = 0; k < rank; ++k) basis.coordinates[pair][k] = solved[k][t];
+    }
   }
   return basis;
 }
@@ -129,6 +141,11 @@ class Evaluator {
         by_row_(by_row),
         block_(batch),
         shift_(batch.dense_cols()),
+        x_(system.features, block_rows),
+        z_(system.features, block_rows),
+        solved_(system.targets > few_targets ? system.features : 0, block_rows),
+        fitted_(cached_pairs, block_rows),
+        factors_(1, block_rows),
         longs_(long_columns(batch, [&](Index place) { return system.mean.high[place - 1]; })) {
     for (Index j = 1; j < batch.dense_cols(); ++j)
       shift_[j] = system.mean.high[batch.dense_places[j] - 1];
@@ -136,83 +153,75 @@ class Evaluator {
 
   void add(const Basis& basis, Index first, Index rows, Errors& part) {
     read(first, rows);
-    multiply(x_, basis.vectors, z_);
-    squared_ = z_.array().square();
-    multiply(squared_, basis.shrinkage, factors_);
-    const ConstValues present(block_.column(0), rows);
-    const Eigen::ArrayXd weights =
-        ConstValues(block_.weights() != nullptr ? block_.weights() : present.data(), rows);
-    const double of_mean = system_.intercept ? 1 / system_.weight.high : 0;
-    for (Index k = 0; k < factors_.cols(); ++k) {
-      for (Index i = 0; i < rows; ++i) {
-        const double slack = 1 - weights[i] * (of_mean + factors_(i, k));
-        if (slack < basis.least_slack)
-          part.refits.push_back({first + i, basis.alphas[k], weights[i]});
-        factors_(i, k) = slack < basis.least_slack ? 0 : present[i] / slack;
-      }
-    }
-
+    const Pencil& pencil = basis.pencil;
+    const Index rank = pencil.vectors.rows();
+    z_.clear();
+    kernels().product({pencil.vectors.cells(), x_.cells(), z_.cells(), rank, x_.rows(), rows});
     const Index targets = system_.targets;
-    const Index pairs = factors_.cols() * targets;
-    const Eigen::ArrayXd start = (present > 0).select(0.0, Eigen::ArrayXd::Constant(rows, nan));
-    Eigen::ArrayXd errors(rows);
-    for (Index from = 0; from < pairs; from += cached_pairs) {
-      coefs_.resize(z_.cols(), std::min(cached_pairs, pairs - from));
-      for (Index c = 0; c < coefs_.cols(); ++c) {
-        coefs_.col(c) = basis.shrinkage.col((from + c) / targets)
-                            .cwiseProduct(basis.coordinates.col((from + c) % targets));
-      }
-      multiply(z_, coefs_, fitted_);
-      for (Index c = 0; c < coefs_.cols(); ++c) {
-        const Index k = (from + c) / targets;
-        const Index t = (from + c) % targets;
-        const Index y = batch_.dense_cols() - targets + t;
-        const auto residuals = ConstValues(block_.column(y), rows) -
-                               system_.mean.low[system_.features + t] -
-                               fitted_.col(c).head(rows).array();
-        errors = (residuals * factors_.col(k).head(rows).array()).square();
-        const Index pair = basis.alphas[k] * targets + t;
-        part.squares[pair] += (weights * errors).sum();
-        Values out(by_row_ + pair / merged_ * batch_.rows + first, rows);
-        if (t % merged_ == 0) out = start;
-        out += errors * (1 / static_cast<double>(merged_));
+    const bool few = targets <= few_targets;
+    const double* weights = block_.weights() != nullptr ? block_.weights() : block_.column(0);
+    for (Index k = 0; k < static_cast<Index>(pencil.served.size()); ++k) {
+      pencil.factors[k].solve(z_.cells(), rows, factors_[0], few ? Strided{} : solved_.cells());
+      invert_slack(basis, pencil.served[k], first, weights, part);
+      for (Index t = 0; t < targets; ++t) {
+        const Index row = few ? k * targets + t : t;
+        if (row % cached_pairs == 0) {
+          const Index count = std::min(cached_pairs, basis.coordinates.rows() - row);
+          std::fill_n(fitted_[0], count * fitted_.cells().stride, 0.0);
+          kernels().product({basis.coordinates.cells(row, 0), (few ? z_ : solved_).cells(),
+                             fitted_.cells(), count, rank, rows});
+        }
+        const Index pair = pencil.served[k] * targets + t;
+        double* out = by_row_ + pair / merged_ * batch_.rows + first;
+        part.squares[pair] += product_kernels().add_errors(
+            {block_.column(batch_.dense_cols() - targets + t),
+             system_.mean.low[system_.features + t], fitted_[row % cached_pairs], factors_[0],
+             weights, rows, 1 / static_cast<double>(merged_), out});
+        for (const Index i : absent_) out[i] = nan;
       }
     }
   }
 
  private:
+  /// Turns each z'N z of `factors_` into 1 / (1 - h), or 0 for a row that is absent or refitted.
+  void invert_slack(const Basis& basis, Index alpha, Index first, const double* weights,
+                    Errors& part) const {
+    const Index rows = block_.rows();
+    Values slack(factors_[0], rows);
+    slack = 1 - ConstValues(weights, rows) *
+                    (slack + (system_.intercept ? 1 / system_.weight.high : 0));
+    for (Index i = 0, last = slack.minCoeff() < basis.least_slack ? rows : 0; i < last; ++i) {
+      if (!(slack[i] < basis.least_slack)) continue;
+      part.refits.push_back({first + i, alpha, weights[i]});
+      slack[i] = HUGE_VAL;
+    }
+    slack = ConstValues(block_.column(0), rows) / slack;
+  }
+
   /// Fills `x_` with the centred features. Absent rows get finite values.
   void read(Index first, Index rows) {
     block_.read(first, rows, shift_.data(), Block::Scale::kept);
     for (const LongColumn& column : longs_)
       column.add_remainders(first, rows, 1, block_.column(column.column));
-    x_.resize(round_up(rows, 2 * max_lanes) + max_lanes, system_.features);
-    x_.bottomRows(x_.rows() - rows).setZero();
+    absent_.clear();
+    for (Index i = 0; i < rows; ++i) {
+      if (block_.column(0)[i] == 0) absent_.push_back(i);
+    }
     for (Index j = 1; j < batch_.dense_cols() - batch_.targets; ++j) {
       const Index feature = batch_.dense_places[j] - 1;
-      x_.col(feature).head(rows) = ConstValues(block_.column(j), rows) - system_.mean.low[feature];
+      Values(x_[feature], rows) = ConstValues(block_.column(j), rows) - system_.mean.low[feature];
     }
     if (batch_.sparse.empty()) return;
     for (const Index place : batch_.sparse_places)
-      x_.col(place - 1).setConstant(-system_.mean.high[place - 1]);
+      Values(x_[place - 1], rows).setConstant(-system_.mean.high[place - 1]);
     const Entries entries = block_.entries();
     for (Index i = 0; i < rows; ++i) {
       for (Index e = entries.starts[i]; e < entries.starts[i + 1] && block_.column(0)[i] != 0;
            ++e) {
         const Index feature = batch_.sparse_places[entries.columns[e]] - 1;
-        x_(i, feature) = (x_(i, feature) + entries.values[e]) - system_.mean.low[feature];
+        x_[feature][i] = (x_[feature][i] + entries.values[e]) - system_.mean.low[feature];
       }
     }
-  }
-
-  /// out = left * right, where `left` has padded columns.
-  static void multiply(const Dense& left, const Dense& right, Dense& out) {
-    out.setZero(left.rows(), right.cols());
-    const auto cells = [](const Dense& m) {
-      return Strided{const_cast<double*>(m.data()), m.rows()};
-    };  // NOLINT(*-const-cast)
-    kernels().product({cells(right), cells(left), cells(out), right.cols(), right.rows(),
-                       left.rows() & -(2 * max_lanes)});
   }
 
   const Batch& batch_;
@@ -221,13 +230,13 @@ class Evaluator {
   double* by_row_;
   Block block_;
   std::vector<double> shift_;
+  Matrix x_;
+  Matrix z_;
+  Matrix solved_;  ///< N z.
+  Matrix fitted_;
+  Matrix factors_;
   std::vector<LongColumn> longs_;
-  Dense x_;
-  Dense z_;
-  Dense squared_;
-  Dense factors_;  ///< The leverages, and then 1 / (1 - h).
-  Dense coefs_;
-  Dense fitted_;
+  std::vector<Index> absent_;
 };
 
 /// Calls note(refit, target, residual) for each refit, from sums that lack its row.
@@ -292,14 +301,12 @@ LeftOut leave_one_out(const Accumulator& sums, const Columns& x, const Columns& 
     total.refits.insert(total.refits.end(), part.refits.begin(), part.refits.end());
   };
 
-  std::vector<Index> waiting(alphas.size());
-  std::iota(waiting.begin(), waiting.end(), 0);
-  std::stable_sort(waiting.begin(), waiting.end(),
-                   [&](Index a, Index b) { return alphas[a] > alphas[b]; });
+  std::vector<Index> waiting = falling_order(alphas);
   Errors total{Eigen::ArrayXd::Zero(pairs), {}};
   while (!waiting.empty()) {
     const Basis basis = basis_for(system, alphas, waiting, options.execution);
-    const Index outputs = system.features + basis.shrinkage.cols() * (1 + system.targets);
+    const Index outputs =
+        system.features + static_cast<Index>(basis.pencil.served.size()) * (1 + system.targets);
     const double cycles = static_cast<double>((system.features + 24) * outputs) / 8;
     const auto sum = [&](Evaluator& evaluator, Index from, Index to) {
       Errors part{Eigen::ArrayXd::Zero(pairs), {}};

@@ -46,7 +46,8 @@ class Search:
     def __init__(
         self, validation: Validation, cv: Any, split_arguments: tuple[Any, Any, Any]
     ) -> None:
-        sums, self.grids, self.errors, each = validation.run(cv, split_arguments)
+        sums, self.grids, errors, each = validation.run(cv, split_arguments)
+        vars(self)["_make_errors" if callable(errors) else "errors"] = errors
         self.searched = tuple(validation.asked)
         schema, settings = validation.batch.schema, validation.settings
         alphas, l1s = self.grids.values()
@@ -55,6 +56,15 @@ class Search:
         self.best = int(self.mean_errors[:, k].argmin()), k
         alpha = tuple(alphas[each[:, k].argmin(axis=0)].tolist())
         self.fit = Fit(sums, schema, settings._replace(alpha=alpha, l1=float(l1s[k])))
+
+    @cached_property
+    def errors(self) -> Floats:
+        errors: Floats = vars(self)["_make_errors"]()
+        return errors
+
+    @property
+    def per_target(self) -> bool:
+        return "_make_errors" in vars(self) or self.errors.ndim == 4
 
     @cached_property
     def coefs(self) -> Floats:
@@ -66,11 +76,13 @@ class Search:
 
     @property
     def pickled(self) -> dict[str, Any]:
-        """Its attributes. A fit that is too wide for sums could not make the path later."""
+        """Its attributes, with those that could not be made later without the rows."""
         rows = self.fit.counts
         if isinstance(rows, WideRows) and rows.products is not None and not rows.has_sums():
             _ = self.coefs
-        return vars(self)
+        state = vars(self) | {"errors": self.errors}
+        state.pop("_make_errors", None)
+        return state
 
     def along_searched(self, values: Floats) -> Floats:
         """Leaves out the axis of a penalty that is not searched."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any, NamedTuple
 
@@ -13,15 +14,19 @@ from gramian._data.design import Floats
 from gramian._fitting.folds import leaves_one_out, passes, row_numbers
 from gramian._fitting.settings import Settings
 from gramian._fitting.state import Fit
-from gramian._fitting.wide import Counted, WideRows, is_wide
+from gramian._fitting.wide import Counted, WideRows, copied, is_wide
+
+# Each target's error in each row waits until it is asked for, if there are more than this.
+_MAX_EAGER_ERRORS = 2**22
 
 
 class Validated(NamedTuple):
     sums: Counted
     """Of all rows."""
     grids: dict[str, Floats]
-    errors: Floats
-    """Alphas × l1s × folds, with the targets before the folds if they are kept apart."""
+    errors: Floats | Callable[[], Floats]
+    """Alphas × l1s × folds, with the targets before the folds if they are kept apart; or what
+    makes them, where they would be far larger than the rows."""
     means: Floats
     """Over the folds: alphas × l1s × targets, or × 1."""
 
@@ -67,21 +72,33 @@ class Validation(NamedTuple):
 
     def _left_out(self, wide: bool) -> Validated:
         batch, settings = self.batch, self.settings
-        sums: Counted
-        if wide:
-            sums, products = self._wide()
-            validate = partial(products.leave_one_out)
-        else:
-            sums = batch.accumulate(settings.drop, settings.threads)
-            validate = partial(_core.leave_one_out, sums, batch.x, batch.y, batch.weights)
+        sums = self._wide()[0] if wide else batch.accumulate(settings.drop, settings.threads)
         grids = self._grids(sums)
         if sums.rows < 2:
             raise ValueError("cannot leave one out of so few rows (n_samples=1)")
-        errors, means = batch.schema.call(validate, grids["alpha"], settings, self.per_target)
-        shape = len(grids["alpha"]), 1, *[batch.y.cols] * self.per_target
-        means = means.reshape(*shape[:2], -1)
+        alphas, targets = grids["alpha"], batch.y.cols
+        each = len(alphas) * targets * self.per_target
+        later = each > 2 * (batch.x.cols + targets) and each * batch.x.rows > _MAX_EAGER_ERRORS
+        errors, means = self._replace(per_target=self.per_target and not later).left_out(
+            sums, alphas
+        )
         means = means if self.per_target else means.mean(axis=2, keepdims=True)
-        return Validated(sums, grids, errors.reshape(*shape, -1), means)
+        if not later:
+            return Validated(sums, grids, errors, means)
+        own = self if wide else self._replace(batch=copied(batch))
+        return Validated(sums, grids, lambda: own.left_out(sums, alphas)[0], means)
+
+    def left_out(self, sums: Counted, alphas: Floats) -> tuple[Floats, Floats]:
+        """The errors of the rows, and each target's mean."""
+        batch = self.batch
+        if isinstance(sums, WideRows):
+            assert sums.products is not None
+            validate = partial(sums.products.leave_one_out)
+        else:
+            validate = partial(_core.leave_one_out, sums, batch.x, batch.y, batch.weights)
+        errors, means = batch.schema.call(validate, alphas, self.settings, self.per_target)
+        shape = len(alphas), 1, *[batch.y.cols] * self.per_target
+        return errors.reshape(*shape, -1), means.reshape(*shape[:2], -1)
 
     def _wide(self) -> tuple[WideRows, _core.Wide]:
         rows = WideRows.of(self.batch, self.settings, keep=True)  # For the coefficient path.

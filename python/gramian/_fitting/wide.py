@@ -36,9 +36,7 @@ class WideRows:
     def of(batch: Batch, settings: Settings, keep: bool = False) -> WideRows:
         """Rows too wide for sums are copied only with `keep`; else solve before they change."""
         keep = keep or batch.x.cols < _core.max_features
-        if keep:
-            weights = None if batch.weights is None else _copied(batch.weights)
-            batch = batch._replace(x=_copied(batch.x), y=_copied(batch.y), weights=weights)
+        batch = copied(batch) if keep else batch
         products = batch.schema.call(_core.Wide, batch.x, batch.y, batch.weights, settings)
         wide = WideRows(batch.x.cols, batch.y.cols, products.rows, products.dropped)
         wide.products, wide._copy = products, (batch, settings) if keep else None
@@ -88,6 +86,12 @@ class WideRows:
 
 Counted: TypeAlias = _core.Accumulator | WideRows
 """Either has `features`, `targets`, `rows` and `dropped`."""
+
+
+def copied(batch: Batch) -> Batch:
+    """Rows that later changes to the caller's cannot reach."""
+    weights = None if batch.weights is None else _copied(batch.weights)
+    return batch._replace(x=_copied(batch.x), y=_copied(batch.y), weights=weights)
 
 
 def _copied(design: Design) -> Design:

@@ -120,7 +120,7 @@ class RegressorCV(ArrayModel):
         """The ridge penalty chosen; with `alpha_per_target`, one for each column of y."""
         search = self._searched()
         alpha = search.fit.settings.alpha
-        return np.full(search.fit.schema.targets, alpha) if search.errors.ndim == 4 else alpha
+        return np.full(search.fit.schema.targets, alpha) if search.per_target else alpha
 
     @property
     def l1_(self) -> float:

@@ -1,5 +1,7 @@
 """Leave-one-out in closed form: against RidgeCV, and against refitting without each row."""
 
+import pickle
+
 import numpy as np
 import pytest
 from scipy import sparse
@@ -85,6 +87,30 @@ def test_absent_rows_and_other_fits(shape, settings):
     expected = np.array([refitted(X, y, w, alpha=alpha, **settings) for alpha in (0, 30)])
     np.testing.assert_allclose(np.delete(errors, [2, 5], axis=1), expected, rtol=1e-8)
     assert model.alpha_ == [0, 30][np.argmin(expected @ w)]
+
+
+@pytest.mark.parametrize("shape", [(450, 410, 2), (410, 450, 2), (130, 97, 1), (101, 300, 40)])
+def test_one_rotation_serves_many_penalties(shape, kernel):
+    X, Y, w = data(*shape)
+    X *= np.geomspace(0.1, 10, X.shape[1])
+    alphas = np.geomspace(1e-3, 1e9, 7)
+    one, two = (RegressorCV(alphas, cv="loo", n_jobs=n).fit(X, Y, w).mse_path_ for n in (1, 2))
+    np.testing.assert_array_equal(one, two)
+    for alpha, errors in zip(alphas, one, strict=True):
+        model = Regressor(alpha=alpha).fit(X[1:], Y[1:], w[1:])
+        assert errors[0] == pytest.approx(np.mean((Y[0] - model.predict(X[:1])) ** 2), rel=1e-8)
+
+
+@pytest.mark.parametrize("cols", [3, 250])
+def test_the_errors_of_many_targets_outlast_the_rows(cols):
+    X, Y, _ = data(200, cols, 600)
+    model = RegressorCV(np.geomspace(1, 1e3, 36), cv="loo", alpha_per_target=True)
+    expected = model.fit(X, Y[:, :2]).mse_path_
+    model.fit(X, Y)
+    X[:], Y[:] = 0, 0
+    for each in (pickle.loads(pickle.dumps(model)), model):
+        np.testing.assert_allclose(each.mse_path_[:, :2], expected, rtol=1e-8, atol=1e-12)
+        assert each.alpha_.shape == (600,)
 
 
 def test_threads_change_no_bit():
