@@ -116,13 +116,4 @@ double Dual::solve(std::vector<double>& y, double total) const {
   return b + added_ * total;
 }
 
-std::vector<double> Dual::sensitivities() const {
-  std::vector<double> diagonal = factor_.inverse_diagonal();
-  for (Index i = 0; i < size(); ++i) {
-    diagonal[i] *= scale_[i] * scale_[i];
-    if (data_.intercept) diagonal[i] -= of_ones_[i] / ones_total_ * of_ones_[i];
-  }
-  return diagonal;
-}
-
 }  // namespace gramian::detail

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "linalg/cholesky.hpp"
+#include "linalg/matrix.hpp"
 #include "solve/wide_rows.hpp"
 
 namespace gramian::detail {
@@ -35,8 +36,10 @@ class Dual {
 
   /// Turns y into the a that sums to `total`, and returns b.
   double solve(std::vector<double>& y, double total = 0) const;
-  /// How much each a_i changes with y_i. Leaving row i out gives it the residual a_i over that.
-  [[nodiscard]] std::vector<double> sensitivities() const;
+  /// A V for which V'V is the inverse of the matrix, 11' included. It must have full rank.
+  [[nodiscard]] Matrix inverse_root(const Execution& execution) const {
+    return detail::inverse_root(factor_, scale_, execution);
+  }
 
  private:
   [[nodiscard]] double own_entry(Index i) const;

@@ -9,6 +9,7 @@
 
 #include "gramian/leave_one_out.hpp"
 #include "gramian/predict.hpp"
+#include "linalg/pencil.hpp"
 #include "rows/selection.hpp"
 #include "solve/wide_solver.hpp"
 
@@ -125,6 +126,45 @@ std::vector<double> fold_errors(const WideRows& data, const Fold& fold,
   return errors;
 }
 
+/// Calls note(alpha, target, row, residual) for the pencil's penalties. With the inverse K of
+/// dual.hpp's matrix, leaving row i out gives it the residual a_i / (K_ii - (K 1)_i^2 / 1'K 1).
+template <class Note>
+void note_left_out(const WideRows& data, const Pencil& pencil, const Execution& execution,
+                   Note note) {
+  constexpr Index strip = 96;
+  const Index n = data.rows();
+  const Index targets = data.targets();
+  const Matrix sides(n, targets + 1);  // The last is the ones.
+  for (Index i = 0; i < n; ++i) {
+    for (Index t = 0; t < targets; ++t) sides[i][t] = data.responses[t].high[i];
+    sides[i][targets] = 1;
+  }
+  const Matrix columns(n, targets + 1);
+  add_product(pencil.vectors, sides, columns);
+  const Matrix coordinates = transposed(columns);
+  const auto count = static_cast<Index>(pencil.served.size());
+  const auto cycles = static_cast<double>(count * n * n * (targets + 8)) / 16;
+  parallel_for(count, threads_for(execution, count, cycles), execution, [&](Index k, int) {
+    const Matrix diagonal(1, n);
+    const Matrix solved(n, strip);
+    const Matrix a(targets + 1, n);
+    for (Index i = 0; i < n; i += strip) {
+      const Index rows = std::min(strip, n - i);
+      pencil.factors[k].solve(pencil.vectors.cells(0, i), rows, diagonal[0] + i, solved.cells());
+      kernels().product({coordinates.cells(), solved.cells(), a.cells(0, i), targets + 1, n, rows});
+    }
+    using Values = Eigen::Map<Eigen::ArrayXd>;
+    const Values of_ones(a[targets], n);
+    const Eigen::ArrayXd shares = of_ones * (data.intercept ? 1 / of_ones.sum() : 0);
+    const Eigen::ArrayXd factors = (Values(diagonal[0], n) - shares * of_ones).inverse();
+    for (Index t = 0; t < targets; ++t) {
+      const double total = Values(a[t], n).sum();
+      for (Index i = 0; i < n; ++i)
+        note(pencil.served[k], t, i, (a[t][i] - total * shares[i]) * factors[i]);
+    }
+  });
+}
+
 }  // namespace
 }  // namespace detail
 
@@ -198,18 +238,20 @@ LeftOut leave_one_out(const Wide& rows, const std::vector<double>& alphas,
     return alphas[a] == 0 && options.collinear == Collinear::drop;
   };
 
-  const std::vector<Index> rest =
-      unsolved_alphas(count, n, options.execution, [&](Index a, const Execution& execution) {
-        const Dual dual(data, alphas[a], execution);
-        if (dropping(a) || !dual.has_rank(n, least_eigenvalue)) return false;
-        const std::vector<double> sensitivities = dual.sensitivities();
-        for (Index t = 0; t < targets; ++t) {
-          std::vector<double> y = data.responses[t].high;
-          dual.solve(y);
-          for (Index i = 0; i < n; ++i) note(a, t, i, y[i] / sensitivities[i]);
-        }
-        return true;
-      });
+  std::vector<double> variances = data.present.weights;
+  for (double& value : variances) value = 1 / value;
+  std::vector<Index> rest;
+  for (std::vector<Index> waiting = falling_order(alphas); !waiting.empty();) {
+    const Dual dual(data, alphas[waiting.back()], options.execution);
+    if (dropping(waiting.back()) || !dual.has_rank(n, least_eigenvalue)) {
+      rest.push_back(waiting.back());
+      waiting.pop_back();
+      continue;
+    }
+    const Pencil pencil(dual.inverse_root(options.execution), variances, alphas, waiting, targets,
+                        options.execution);
+    note_left_out(data, pencil, options.execution, note);
+  }
   for (const Index a : rest) {
     // Which columns are dropped depends on the row that is left out, so there is no closed form.
     for (Index i = 0; i < n && dropping(a); ++i) {
