@@ -8,39 +8,54 @@ namespace gramian::detail {
 inline namespace GRAMIAN_ISA {
 namespace {
 
-/// Moves `run` into `sum`, and leaves in it what that rounds off.
-GRAMIAN_INLINE void carry(Vec& sum, Vec& run) {
-  const Twofold<Vec> next = normalised(sum, run);
-  sum = next.high;
-  run = next.low;
-}
-
-struct KahanTile {
+/// With `Kahan`, each row of the tile ends its runs at a step of its own, which spreads the
+/// additions evenly among the multiplications. Otherwise the whole depth is one run.
+template <bool Kahan>
+struct BlockTile {
   template <Index Rows, Index Vectors>
-  void run(Index i, Index j) const {
-    const Product own = job;
-    const auto at = [&](Index k) {
-      return (i + k / Vectors) * own.out.stride + j + k % Vectors * lanes;
+  GRAMIAN_FLATTEN void run(Index i, Index j) const {
+    const Index corner = i * job.out.stride + j;
+    const Span out{job.out.data + corner, Kahan ? low + corner : nullptr};
+    const auto at = [stride = job.out.stride](Index k) {
+      return k / Vectors * stride + k % Vectors * lanes;
     };
     Fetcher fetcher(ahead);
     Vec runs[Rows * Vectors];
-    Vec sums[Rows * Vectors];  // The registers hold only the runs.
-    GRAMIAN_UNROLL for (Index k = 0; k < Rows * Vectors; ++k) {
-      runs[k] = load(low + at(k));
-      sums[k] = load(own.out.data + at(k));
+    double sums[Rows * Vectors * lanes];  // The registers hold only the runs.
+    unrolled<Rows * Vectors>([&](Index k) {
+      runs[k] = Kahan ? load(out.low + at(k)) : Vec(0.0);
+      if (Kahan) store(sums + k * lanes, load(out.high + at(k)));
+      if (!Kahan) prefetch(out.high + at(k));
+    });
+    const double* left = job.a.data + i * column_stride;
+    const double* right = job.b.data + j;
+    for (const double* end = left + job.depth; left < end;
+         left += kahan_run, right += kahan_run * column_stride) {
+      fetcher.step<2>();
+      unrolled<kahan_run>([&](Index step) {
+        Vec b[Vectors];
+        unrolled<Vectors>(
+            [&](Index v) { b[v] = in_register(load(right + step * column_stride + v * lanes)); });
+        unrolled<Rows>([&](Index r) {
+          const Vec a(left[r * column_stride + step]);
+          unrolled<Vectors>([&](Index v) {
+            const Index k = r * Vectors + v;
+            runs[k] = in_register(mul_add(a, b[v], runs[k]));
+            if (!Kahan || r != step) return;
+            const Twofold<Vec> next = normalised(load(sums + k * lanes), runs[k]);
+            store(sums + k * lanes, next.high);
+            runs[k] = in_register(next.low);
+          });
+        });
+      });
     }
-    for (Index first = 0; first < own.depth; first += kahan_run) {
-      fetcher.step();
-      for_terms<Rows, Vectors>(own, i, j, first, first + kahan_run,
-                               [&](Index r, Index v, Vec a, Vec b) {
-                                 Vec& run = runs[r * Vectors + v];
-                                 run = in_register(mul_add(a, b, run));
-                               });
-      GRAMIAN_UNROLL for (Index k = 0; k < Rows * Vectors; ++k) carry(sums[k], runs[k]);
-    }
-    GRAMIAN_UNROLL for (Index k = 0; k < Rows * Vectors; ++k) {
-      store({own.out.data, low}, at(k), {sums[k], runs[k]});
-    }
+    unrolled<Rows * Vectors>([&](Index k) {
+      if constexpr (Kahan) {
+        store(out, at(k), normalised(load(sums + k * lanes), runs[k]));
+      } else {
+        store(out.high + at(k), load(out.high + at(k)) + runs[k]);
+      }
+    });
   }
 
   const Product& job;
@@ -80,8 +95,12 @@ struct CompensatedTile {
   Lookahead& ahead;
 };
 
-void kahan_product(const Product& job, double* low, Lookahead& ahead) {
-  for_tiles<product_rows, product_vectors>(job, KahanTile{job, low, ahead});
+void block_product(const Product& job, double* low, Lookahead& ahead) {
+  if (low == nullptr) {
+    for_tiles<product_rows, product_vectors>(job, BlockTile<false>{job, low, ahead});
+  } else {
+    for_tiles<many_registers ? 8 : 5, product_vectors>(job, BlockTile<true>{job, low, ahead});
+  }
 }
 
 void compensated_product(const Product& job, const double* row_bounds, const double* col_bounds,
@@ -90,7 +109,7 @@ void compensated_product(const Product& job, const double* row_bounds, const dou
                                        CompensatedTile{job, row_bounds, col_bounds, low, ahead});
 }
 
-DD squares(ConstSpan column, const double* weights, Index rows) {
+DD squares(ConstSpan column, const double* weights, Index rows, bool compensated) {
   const auto weighted = [&](Index i, Vec x) { return weights ? x * load(weights + i) : x; };
   Vec rough[max_lanes / lanes];
   GRAMIAN_UNROLL for (Vec& sum : rough) sum = Vec(0.0);
@@ -102,6 +121,7 @@ DD squares(ConstSpan column, const double* weights, Index rows) {
   }
   double bound = 0;
   GRAMIAN_UNROLL for (const Vec& sum : rough) bound += total(sum);
+  if (!compensated) return {bound, 0};
   const Vec start(headroom * bound);
   Vec sum = start;
   Vec error(0.0);
@@ -128,6 +148,16 @@ bool subtract(Span column, const double* kept, double shift, Index rows) {
     lost = lost + magnitude(x.low);
   }
   return total(lost) != 0;
+}
+
+void scale(Span row, double factor, Index count) {
+  for (Index j = 0; j < count; j += lanes) {
+    if (row.low == nullptr) {
+      store(row.high + j, load(row.high + j) * Vec(factor));
+    } else {
+      store(row, j, load(row, j) * Vec(factor));
+    }
+  }
 }
 
 void reflect(const Reflection& shared, Index first, Index last) {
@@ -217,7 +247,7 @@ double add_errors(const SquaredErrors& shared) {
 }  // namespace
 
 extern const ProductKernels product_table;
-const ProductKernels product_table{kahan_product, compensated_product, squares,   subtract,
+const ProductKernels product_table{block_product, compensated_product, squares,   subtract, scale,
                                    reflect,       solve_bidiagonal,    add_errors};
 
 }  // namespace GRAMIAN_ISA

@@ -6,8 +6,8 @@
 
 namespace gramian::detail {
 
-/// Terms that `kahan_product` adds in double. More would add to the rounding, and fewer to the
-/// time.
+/// Terms that are added in double between two steps of Kahan's method. More would add to the
+/// rounding, and fewer to the time.
 inline constexpr Index kahan_run = 8;
 
 /// One pass over a symmetric matrix, held as its lower triangle with whole blocks of `max_lanes`
@@ -45,19 +45,22 @@ struct SquaredErrors {
 };
 
 struct ProductKernels {
-  /// out + low += a b, where `low` is laid out like `out`. Runs of terms are summed in double, and
-  /// the runs by Kahan's method. The depth is a multiple of `kahan_run`.
-  void (*kahan_product)(const Product& job, double* low, Lookahead& ahead);
-  /// The same in double-double, for any depth. No partial sum of entry (i, j) of a b may exceed
-  /// `row_bounds[i] * col_bounds[j]`.
+  /// out += a b, where the strides of a and b are `column_stride` and the depth is a multiple of
+  /// `kahan_run`. Unless `low` is null, it holds the low parts of `out`: runs of terms are then
+  /// summed in double, and the runs by Kahan's method.
+  void (*block_product)(const Product& job, double* low, Lookahead& ahead);
+  /// The same in double-double, for any depth and strides. No partial sum of entry (i, j) of a b
+  /// may exceed `row_bounds[i] * col_bounds[j]`.
   void (*compensated_product)(const Product& job, const double* row_bounds,
                               const double* col_bounds, double* low, Lookahead& ahead);
   /// The weighted squares of a block's column. `weights` and the low parts may be null. Without low
-  /// parts it is as precise as `kahan_product`, and with them as `compensated_product`.
-  DD (*squares)(ConstSpan column, const double* weights, Index rows);
+  /// parts, even compensated squares round each value times its weight.
+  DD (*squares)(ConstSpan column, const double* weights, Index rows, bool compensated);
   /// Takes `shift` times `kept` off a block's column, and writes the rounding errors as its low
   /// parts. Tells whether there are any.
   bool (*subtract)(Span column, const double* kept, double shift, Index rows);
+  /// Multiplies a padded row, whose low parts may be null, by `factor`.
+  void (*scale)(Span row, double factor, Index count);
 
   /// Rows [first, last), which are multiples of `max_lanes`.
   void (*reflect)(const Reflection& job, Index first, Index last);

@@ -56,23 +56,30 @@ class Targets {
 
   /// These targets, and then if any row is dropped a column of zeros that is missing there.
   [[nodiscard]] Columns choose(const Chosen& chosen) const {
+    Columns some = columns(chosen);
+    if (absent_.empty()) return some;
+    static constexpr double zero = 0;
+    View marker = view(&zero, rows_, 1, 0, 0);
+    marker.mask = {absent_.data(), 1, 0};
+    return some.append(marker);
+  }
+
+  [[nodiscard]] const View& part_of(Index target) const { return *columns_[target].first; }
+
+  [[nodiscard]] Columns columns(const Chosen& chosen) const {
     const auto count = static_cast<Index>(chosen.size());
     Columns some(rows_);
     for (Index k = 0, run = 0; k < count; k += run) {
       const auto [part, j] = columns_[chosen[k]];
       for (run = 1; k + run < count && columns_[chosen[k + run]] == std::pair(part, j + run);)
         ++run;
-      View columns = *part;
-      columns.data = static_cast<const char*>(part->data) + j * part->col_stride;
-      columns.cols = run;
-      if (part->mask.data != nullptr) columns.mask.data += j * part->mask.col_stride;
-      some.append(columns);
+      View piece = *part;
+      piece.data = static_cast<const char*>(part->data) + j * part->col_stride;
+      piece.cols = run;
+      if (part->mask.data != nullptr) piece.mask.data += j * part->mask.col_stride;
+      some.append(piece);
     }
-    if (absent_.empty()) return some;
-    static constexpr double zero = 0;
-    View marker = view(&zero, rows_, 1, 0, 0);
-    marker.mask = {absent_.data(), 1, 0};
-    return some.append(marker);
+    return some;
   }
 
  private:

@@ -1,6 +1,6 @@
 // A few targets are summed as further columns of X, and their products with each other are then
 // dropped. Many are summed a group at a time. All groups share one X'X, which is compensated so
-// that each target can have the precision that it needs: Kahan's sums, or compensated ones.
+// that each target can have the precision that it needs: plain sums, Kahan's or compensated ones.
 #include "sums/many_targets.hpp"
 
 #include <algorithm>
@@ -22,7 +22,7 @@ namespace {
 /// compensating X'X does.
 constexpr Index few_targets = 32;
 /// Targets in a group. Fewer would pack X more often; more would leave the cache.
-constexpr Index group_targets = 192;
+constexpr Index group_targets = 480;
 /// Targets that are summed with X'X, and whose needs suggest those of the others.
 constexpr Index trial_targets = 3;
 /// Below this, a target may be constant or may underflow.
@@ -56,26 +56,34 @@ class ManyTargets {
       shift[j] = round_shift(mean_of(trial, j), spread_of(trial, j));
     move_shift(trial, std::move(shift));
     copy_shared(trial, sums_);
-    Chosen rest = numbers(0, targets_.size());
-    if (dense && long_columns_in(all, sums_).empty()) {
-      const TargetJudge judge(sums_, options_.whole ? Scope::whole : Scope::part,
-                              options_.weights.has_value(), options_.execution);
-      std::vector<bool> good;
-      if (!judge.hopeless()) good = judge.accepts(trial, 0, trial_targets);
-      if (2 * std::count(good.begin(), good.end(), true) > trial_targets) {
-        rest = in_groups(rest, group_targets, 1, [&](const Chosen& group, const Execution& own) {
-          return sum_group(group, &judge, own);
-        });
-      }
-      rest = in_groups(rest, group_targets, 3, [&](const Chosen& group, const Execution& own) {
-        return sum_group(group, nullptr, own);
-      });
-    }
+    const bool suited = dense && long_columns_in(all, sums_).empty();
+    const Chosen rest = suited ? sum_without_x(trial) : numbers(0, targets_.size());
     in_groups(rest, std::max(few_targets, shared_), 8,
               [&](const Chosen& group, const Execution& own) { return sum_with_x(group, own); });
   }
 
  private:
+  /// Starts at the precision that most of the trial's targets need. Returns those that are left.
+  Chosen sum_without_x(State& trial) {
+    const TargetJudge judge(sums_, options_.whole ? Scope::whole : Scope::part,
+                            options_.weights.has_value(), options_.execution);
+    needs_ = judge.needs({&trial.high[row_start(shared_)], shared_ + 1}, trial_targets);
+    std::sort(needs_.begin(), needs_.end());
+    needs_.assign(targets_.size(), Precision{needs_[trial_targets / 2]});
+    Chosen rest;
+    for (const Precision precision : {Precision::plain, Precision::kahan, Precision::compensated}) {
+      Chosen chosen;
+      for (Index t = 0; t < targets_.size(); ++t) {
+        if (needs_[t] == precision) chosen.push_back(t);
+      }
+      rest = in_groups(chosen, group_targets, precision == Precision::compensated ? 3 : 1,
+                       [&](const Chosen& group, const Execution& own) {
+                         return sum_group(group, precision, judge, own);
+                       });
+    }
+    return rest;
+  }
+
   /// Calls sum(group, execution), which takes `cost` times as long as plain sums, for groups of the
   /// chosen targets. Each call returns those that it could not sum well enough, and so does this.
   /// Threads share out the groups if there are enough, and otherwise the rows of each.
@@ -84,17 +92,19 @@ class ManyTargets {
     const Execution& execution = options_.execution;
     const auto count = static_cast<Index>(chosen.size());
     Index groups = round_up(count, group) / group;
-    groups += groups > 2 ? groups % 2 : 0;  // An odd one out would leave threads idle.
+    groups += x_.rows() < 8192 && count >= 96 ? groups % 2
+                                              : 0;  // An odd one out would leave threads idle.
     const double cycles =
         cost * static_cast<double>(x_.rows()) * static_cast<double>(count * (shared_ + 24)) / 16;
     int threads = threads_for(execution, x_.rows() + groups, cycles);
     if (groups < Index{2} * threads && x_.rows() > 16 * (shared_ + group)) threads = 1;
     threads = static_cast<int>(std::clamp<Index>(groups, 1, threads));
     const auto cut = [&](Index k) {  // Into whole tiles.
-      return std::min(count, round_up(count * k / groups, max_lanes));
+      return std::min(count, round_up(count * k / groups, 3 * max_lanes));
     };
     std::vector<Chosen> left(groups);
     parallel_for(groups, threads, execution, [&](Index k, int thread) {
+      if (cut(k) == cut(k + 1)) return;
       left[k] = sum(
           {chosen.begin() + cut(k), chosen.begin() + cut(k + 1)},
           Execution{threads == 1 ? execution.threads : 1, thread == 0 ? execution.poll : nullptr});
@@ -127,61 +137,56 @@ class ManyTargets {
   }
 
   /// The shift of X that all groups share, and one near these targets' means.
-  [[nodiscard]] std::vector<double> shift_for(const Batch& batch, bool rounded) const {
-    std::vector<double> shift = sample_shift(batch);
-    std::copy_n(sums_.shift.begin(), shared_, shift.begin());
-    if (!rounded) return shift;
-    Block block(batch);
-    block.read(0, std::min(batch.rows, 2 * max_lanes), shift.data(), Block::Scale::kept);
-    for (Index j = shared_; j < batch.dense_cols(); ++j) {
-      double* distances = block.column(j);
-      for (Index i = 0; i < block.rows(); ++i)
-        distances[i] = std::fmax(std::abs(distances[i]), 0.0);  // Never NaN.
-      std::nth_element(distances, distances + block.rows() / 2, distances + block.rows());
-      shift[j] = round_shift(shift[j], 16 * distances[block.rows() / 2]);
+  [[nodiscard]] std::vector<double> shift_for(const Chosen& chosen, bool rounded) const {
+    const Columns y = targets_.choose(chosen);
+    const Batch batch(y, nullptr, options_.weights, options_.missing);
+    std::vector<double> own = sample_shift(batch);
+    if (rounded) {
+      Block block(batch);
+      block.read(0, std::min(batch.rows, 2 * max_lanes), own.data(), Block::Scale::kept);
+      for (Index j = 1; j < batch.dense_cols(); ++j) {
+        double* distances = block.column(j);
+        for (Index i = 0; i < block.rows(); ++i)
+          distances[i] = std::fmax(std::abs(distances[i]), 0.0);  // Never NaN.
+        std::nth_element(distances, distances + block.rows() / 2, distances + block.rows());
+        own[j] = round_shift(own[j], 16 * distances[block.rows() / 2]);
+      }
     }
+    std::vector<double> shift(sums_.shift.begin(), sums_.shift.begin() + shared_);
+    shift.insert(shift.end(), own.begin() + 1, own.begin() + 1 + Index(chosen.size()));
     return shift;
   }
 
-  /// With a judge, by Kahan's method, and the targets must be consecutive. Otherwise compensated.
-  Chosen sum_group(const Chosen& chosen, const TargetJudge* judge, const Execution& execution) {
+  /// Notes what each target needs, and returns those that only the last resort may be able to sum.
+  Chosen sum_group(const Chosen& chosen, Precision precision, const TargetJudge& judge,
+                   const Execution& execution) {
     const auto count = static_cast<Index>(chosen.size());
-    const Columns y = targets_.choose(chosen);
-    const Batch batch(x_, &y, options_.weights, options_.missing);
-    const std::vector<double> shift = shift_for(batch, judge == nullptr);
-    const TargetSums part = sum_targets(batch, shift, judge == nullptr, execution);
-    for (Index k = 0; k < count; ++k) {
-      const Index place = shared_ + chosen[k];
-      const Span row = gram_to(sums_, packing_of(sums_).start(place));
-      std::copy_n(part.high[k], shared_ + 1, row.high);
-      std::copy_n(part.low[k], shared_ + 1, row.low);
-      sums_.shift[place] = shift[shared_ + k];
-    }
-    std::vector<bool> good =
-        judge != nullptr ? judge->accepts(sums_, chosen[0], count) : std::vector<bool>(count, true);
-    for (const auto& [view, first] : batch.dense) {
-      const double rounding = rounding_of(*view);
-      for (Index k = first - shared_; k >= 0 && k < std::min(count, first - shared_ + view->cols);
-           ++k)
-        sums_.rounding[shared_ + chosen[k]] = rounding;
-    }
-    const auto size = [&](Index place) {
-      const Index k = place - shared_;
-      return k < 0 || k >= count
-                 ? 0
-                 : std::sqrt(raw_squares(sums_, shared_ + chosen[k]) / sums_.high[0]);
-    };
-    for (const LongColumn& column : long_columns(batch, size))
-      good[column.column - shared_] = false;
-    Chosen rest;
+    const bool compensated = precision == Precision::compensated;
+    const Columns marker = targets_.choose({});
+    const std::vector<double> shift = shift_for(chosen, compensated);
+    const TargetSums part = sum_targets(Batch(x_, &marker, options_.weights, options_.missing),
+                                        targets_, chosen, shift, precision, execution);
+    const std::vector<Precision> needs = judge.needs(part.high.cells(), compensated ? 0 : count);
+    Chosen awkward;
     for (Index k = 0; k < count; ++k) {
       const Index j = shared_ + chosen[k];
-      if (!good[k] || too_large(sums_, j) || far_from_shift(sums_, j) ||
+      const Span row = gram_to(sums_, packing_of(sums_).start(j));
+      std::copy_n(part.high[k], shared_ + 1, row.high);
+      std::copy_n(part.low[k], shared_ + 1, row.low);
+      const View& type = targets_.part_of(chosen[k]);
+      sums_.shift[j] = shift[shared_ + k];
+      sums_.rounding[j] = rounding_of(type);
+      const bool long_integers = (type.dtype == Dtype::int64 || type.dtype == Dtype::uint64) &&
+                                 raw_squares(sums_, j) >= 0x1p104 * sums_.high[0];
+      if (long_integers || too_large(sums_, j) || far_from_shift(sums_, j) ||
           !(entry(sums_, j, j).high > least_squares)) {
-        rest.push_back(chosen[k]);
+        awkward.push_back(chosen[k]);
+        needs_[chosen[k]] = Precision::compensated;
+      } else if (!compensated) {
+        needs_[chosen[k]] = std::max(precision, needs[k]);
       }
     }
-    return rest;
+    return awkward;
   }
 
   const Columns& x_;
@@ -189,6 +194,7 @@ class ManyTargets {
   Targets targets_;
   Index shared_;  ///< The columns of [1, X].
   State& sums_;
+  std::vector<Precision> needs_;
 };
 
 /// Turns `sums`, which is zeros, into those of the batch.

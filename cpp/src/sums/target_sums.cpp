@@ -1,175 +1,209 @@
-// A block holds Y by columns, as the left factor of Y'WX must be. WX is copied to rows.
+// Y is read by columns, as the left factor of Y'WX must be, a strip at a time. WX is copied to
+// rows.
 #include "sums/target_sums.hpp"
 
 #include <algorithm>
 #include <cmath>
 
 #include "kernels/products.hpp"
-#include "rows/pass.hpp"
 
 namespace gramian::detail {
 namespace {
 
-/// Threads that share out the rows take from this many to twice as many.
+/// Segments have from this many rows to twice as many. More would add to the rounding of plain
+/// sums.
 constexpr Index segment_rows = 16 * block_rows;
-/// Rows of a compensated product between two additions in double-double. More would add to the
-/// rounding.
+/// The rows of a compensated block. More would add to the rounding.
 constexpr Index compensated_rows = 64;
+/// Targets that are read at once, while the next are fetched. It is a multiple of every tile's
+/// rows.
+constexpr Index strip_targets = 120;
 
 /// One thread's way through blocks of rows.
 class TargetSummer {
  public:
-  TargetSummer(const Batch& batch, const std::vector<double>& shift, bool compensated)
-      : batch_(batch),
+  TargetSummer(const Batch& x, const std::vector<Columns>& strips, const std::vector<double>& shift,
+               Precision precision)
+      : strips_(strips),
         shift_(shift),
-        shared_(1 + batch.features),
-        block_(batch),
-        rows_(block_rows * column_stride),
-        squares_(batch.targets) {
-    if (!compensated) return;
-    low_ = Buffer(round_up(batch.dense_cols(), max_lanes) * column_stride);
-    low_rows_ = Buffer(block_rows * column_stride);
-    spare_ = Buffer(2 * column_stride);
-    lengths_.resize(batch.dense_cols() + max_lanes);
+        precision_(precision),
+        shared_(1 + x.features),
+        block_(x),
+        x_shift_(shift.begin(), shift.begin() + shared_),
+        x_(round_up(shared_, block_rows) * column_stride),
+        y_(strip_targets * column_stride) {
+    x_shift_.resize(x.dense_cols());
+    if (!compensated()) return;
+    block_low_ = Buffer(round_up(shared_, max_lanes) * column_stride);
+    x_low_ = Buffer(round_up(shared_, block_rows) * column_stride);
+    y_low_ = Buffer(strip_targets * column_stride);
+    x_lengths_.resize(shared_ + max_lanes);
+    y_lengths_.resize(strip_targets);
   }
 
   TargetSums sum(Index from, Index to) {
-    TargetSums sums{Matrix(batch_.targets, shared_ + 1), Matrix(batch_.targets, shared_ + 1)};
-    std::fill(squares_.begin(), squares_.end(), DD{0, 0});
-    for_blocks(from, to, [&](Index first, Index rows) {
-      block_.read(first, rows, lengths_.empty() ? shift_.data() : nullptr, Block::Scale::kept);
-      fetch(first + rows, std::min(block_rows, batch_.rows - first - rows));
-      lengths_.empty() ? add_by_kahan(sums) : add_compensated(sums);
-    });
-    for (Index t = 0; t < batch_.targets; ++t) {
+    const Index count = static_cast<Index>(shift_.size()) - shared_;
+    TargetSums sums{Matrix(count, shared_ + 1), Matrix(count, shared_ + 1)};
+    squares_.assign(count, {0, 0});
+    const Index height = compensated() ? compensated_rows : block_rows;
+    for (Index first = from; first < to; first += height) {
+      read_x(first, std::min(height, to - first));
+      for (std::size_t k = 0; k < strips_.size(); ++k) {
+        const auto target = static_cast<Index>(k) * strip_targets;
+        read_y(strips_[k], target, first);
+        const Index next = k + 1 < strips_.size() ? first : first + height;
+        fetch(strips_[(k + 1) % strips_.size()], next, std::min(height, to - next));
+        multiply(sums, target, strips_[k].cols());
+      }
+    }
+    const Matrix none(1, shared_);
+    for (Index t = 0; t < count; ++t) {
+      if (small_.rows() > 0)
+        kernels().add({sums.high[t], sums.low[t]}, {small_[t], none[0]}, shared_);
       sums.high[t][shared_] = squares_[t].high;
       sums.low[t][shared_] = squares_[t].low;
     }
+    small_ = {};
     return sums;
   }
 
  private:
-  [[nodiscard]] double* low(Index j) const { return low_.data() + j * column_stride; }
+  [[nodiscard]] bool compensated() const { return precision_ == Precision::compensated; }
   [[nodiscard]] Index depth() const { return round_up(block_.rows(), max_lanes); }
+  static double* line(const Buffer& buffer, Index k) { return buffer.data() + k * column_stride; }
 
-  /// A block fetches only whole rows, but a group of targets is a small part of each.
-  void fetch(Index first, Index rows) {
-    const auto& [y, column] = batch_.dense.back();
-    if (column != shared_ || y->col_stride != bytes_of(y->dtype) || rows <= 0) return;
-    runs_.clear();
-    for (Index i = first; i < first + rows; ++i) {
-      runs_.push_back(
-          {static_cast<const char*>(y->data) + i * y->row_stride, y->cols * y->col_stride});
-    }
-    Lookahead& ahead = block_.ahead();
-    ahead = {runs_.data(), runs_.data() + rows, 0, 1, nullptr, nullptr, cache_line, 0};
-  }
-
-  /// Copies `count` columns to rows, and weighs them.
-  void to_rows(const double* columns, Index count, const Buffer& rows, bool weigh) const {
+  /// Turns the columns of [1, X] into rows, in pieces of `block_rows` columns one below the other.
+  void to_rows(const double* columns, const Buffer& rows) const {
     Lookahead none{};
-    const Index width = round_up(count, max_lanes);
-    kernels().pack(view(columns, width, depth(), column_stride, 1), 0, width, nullptr, nullptr,
-                   rows.data(), none);
-    for (Index i = 0; i < block_.rows() && weigh; ++i) {
-      const double weight = block_.weights()[i];
-      double* row = rows.data() + i * column_stride;
-      for (Index j = 0; j < count; ++j) row[j] *= weight;
-    }
-  }
-
-  /// The product of `left`, which is laid out like the block's targets, with columns from `j`.
-  [[nodiscard]] Product product(double* left, const Buffer& rows, const Matrix& out,
-                                Index j) const {
-    return {{left, column_stride},
-            {rows.data(), column_stride},
-            {out[0] + j, out.cells().stride},
-            batch_.targets,
-            depth(),
-            std::min(block_rows, shared_ - j)};
-  }
-
-  void add_by_kahan(const TargetSums& sums) {
-    const ProductKernels& kernel = product_kernels();
-    for (Index t = 0; t < batch_.targets; ++t) {
-      squares_[t] = squares_[t] + kernel.squares({block_.column(shared_ + t), nullptr},
-                                                 block_.weights(), block_.rows());
-    }
-    for_blocks(0, shared_, [&](Index j, Index count) {
-      to_rows(block_.column(j), count, rows_, block_.weights() != nullptr);
-      kernel.kahan_product(product(block_.column(shared_), rows_, sums.high, j), sums.low[0] + j,
-                           block_.ahead());
+    for_blocks(0, round_up(shared_, max_lanes), [&](Index j, Index width) {
+      kernels().pack(view(columns + j * column_stride, width, depth(), column_stride, 1), 0, width,
+                     nullptr, nullptr, line(rows, j), none);
     });
   }
 
-  /// Multiplies the rows of X by their weights, in double-double.
-  void weigh_exactly(Index count) const {
-    for (Index i = 0; i < block_.rows(); ++i) {
-      const Span row{rows_.data() + i * column_stride, low_rows_.data() + i * column_stride};
-      double* copy = spare_.data();
-      std::swap_ranges(row.high, row.high + count, std::fill_n(copy, count, 0.0) - count);
-      copy += column_stride;
-      std::swap_ranges(row.low, row.low + count, std::fill_n(copy, count, 0.0) - count);
-      kernels().add_scaled(row, {block_.weights()[i], 0}, {spare_.data(), copy}, count);
-    }
-  }
-
-  void add_compensated(const TargetSums& sums) {
+  void read_x(Index first, Index rows) {
     const ProductKernels& kernel = product_kernels();
+    block_.read(first, rows, compensated() ? nullptr : x_shift_.data(), Block::Scale::kept);
+    absent_.clear();
+    for (Index i = 0; i < rows; ++i) {
+      if (block_.column(0)[i] == 0) absent_.push_back(i);
+    }
     const double* weights = block_.weights();
-    bool x_has_lows = weights != nullptr;
-    bool y_has_lows = false;
-    for (Index j = 0; j < batch_.dense_cols(); ++j) {
-      const bool rounded =
-          kernel.subtract({block_.column(j), low(j)}, block_.column(0), shift_[j], block_.rows());
-      (j < shared_ ? x_has_lows : y_has_lows) |= rounded;
-      const DD squares = kernel.squares({block_.column(j), low(j)}, weights, block_.rows());
-      lengths_[j] = std::sqrt(squares.high);
-      if (j >= shared_) squares_[j - shared_] = squares_[j - shared_] + squares;
+    x_has_lows_ = compensated() && weights != nullptr;
+    for (Index j = 0; j < shared_ && compensated(); ++j) {
+      const Span column{block_.column(j), line(block_low_, j)};
+      x_has_lows_ |= kernel.subtract(column, block_.column(0), shift_[j], rows);
+      x_lengths_[j] = std::sqrt(kernel.squares({column.high, nullptr}, weights, rows, false).high);
     }
-    // The products of low parts with high ones are small enough to be summed in double.
-    const Matrix small(x_has_lows || y_has_lows ? batch_.targets : 0, shared_);
-    for_blocks(0, shared_, [&](Index j, Index count) {
-      to_rows(block_.column(j), count, rows_, false);
-      if (x_has_lows) to_rows(low(j), count, low_rows_, false);
-      if (weights != nullptr) weigh_exactly(count);
-      if (x_has_lows) kernels().product(product(block_.column(shared_), low_rows_, small, j));
-      if (y_has_lows) kernels().product(product(low(shared_), rows_, small, j));
-      for (Index i = 0; i < block_.rows(); i += compensated_rows) {
-        Product job = product(block_.column(shared_) + i, rows_, sums.high, j);
-        job.b.data += i * column_stride;
-        job.depth = std::min(compensated_rows, block_.rows() - i);
-        kernel.compensated_product(job, &lengths_[shared_], &lengths_[j], sums.low[0] + j,
-                                   block_.ahead());
-      }
+    to_rows(block_.column(0), x_);
+    if (x_has_lows_) to_rows(block_low_.data(), x_low_);
+    for_blocks(0, weights != nullptr ? shared_ : 0, [&](Index j, Index width) {
+      for (Index i = 0; i < rows; ++i)
+        kernel.scale({line(x_, j + i), x_has_lows_ ? line(x_low_, j + i) : nullptr}, weights[i],
+                     width);
     });
-    const Matrix none(1, small.rows() > 0 ? shared_ : 0);
-    for (Index t = 0; t < small.rows(); ++t)
-      kernels().add({sums.high[t], sums.low[t]}, {small[t], none[0]}, shared_);
   }
 
-  const Batch& batch_;
+  void read_y(const Columns& strip, Index target, Index first) {
+    const ProductKernels& kernel = product_kernels();
+    const Index rows = block_.rows();
+    const double* shift = &shift_[shared_ + target];
+    Lookahead none{};
+    Index k = 0;
+    for (const Part& part : strip.parts()) {
+      const View& some = std::get<View>(part);
+      kernels().pack(some, first, rows, compensated() ? nullptr : shift + k, nullptr, line(y_, k),
+                     none);
+      apply_masks(some, first, rows, line(y_, k));
+      k += some.cols;
+    }
+    y_has_lows_ = false;
+    for (k = 0; k < strip.cols(); ++k) {
+      const Span column{line(y_, k), compensated() ? line(y_low_, k) : nullptr};
+      for (const Index i : absent_) column.high[i] = 0;
+      if (compensated()) y_has_lows_ |= kernel.subtract(column, block_.column(0), shift[k], rows);
+      const DD squares = kernel.squares({column.high, column.low}, block_.weights(), rows,
+                                        precision_ != Precision::plain);
+      squares_[target + k] = squares_[target + k] + squares;
+      if (compensated()) y_lengths_[k] = std::sqrt(squares.high);
+    }
+  }
+
+  void fetch(const Columns& strip, Index first, Index rows) {
+    runs_.clear();
+    for (const Part& part : strip.parts()) {
+      const View some = slice(std::get<View>(part), rows > 0 ? first : 0, rows);
+      const char* data = static_cast<const char*>(some.data);
+      const Index size = bytes_of(some.dtype);
+      for (Index j = 0; j < some.cols && rows > 0 && some.row_stride == size; ++j)
+        runs_.push_back({data + j * some.col_stride, rows * size});
+      for (Index i = 0; i < rows && some.col_stride == size && some.cols >= max_lanes; ++i)
+        runs_.push_back({data + i * some.row_stride, some.cols * size});
+    }
+    ahead_ = {runs_.data(), runs_.data() + runs_.size(), 0, 1, nullptr, nullptr, cache_line, 0};
+  }
+
+  void multiply(const TargetSums& sums, Index target, Index count) {
+    if ((x_has_lows_ || y_has_lows_) && small_.rows() == 0)
+      small_ = Matrix(sums.high.rows(), shared_);
+    const ProductKernels& kernel = product_kernels();
+    for_blocks(0, shared_, [&](Index j, Index width) {
+      const auto job = [&](const Buffer& y, const Buffer& x, const Matrix& out) {
+        return Product{{y.data(), column_stride},
+                       {line(x, j), column_stride},
+                       {out[target] + j, out.cells().stride},
+                       count,
+                       depth(),
+                       width};
+      };
+      double* low = precision_ == Precision::plain ? nullptr : sums.low[target] + j;
+      if (!compensated()) return kernel.block_product(job(y_, x_, sums.high), low, ahead_);
+      kernel.compensated_product(job(y_, x_, sums.high), y_lengths_.data(), &x_lengths_[j], low,
+                                 ahead_);
+      if (x_has_lows_) kernel.block_product(job(y_, x_low_, small_), nullptr, ahead_);
+      if (y_has_lows_) kernel.block_product(job(y_low_, x_, small_), nullptr, ahead_);
+    });
+  }
+
+  const std::vector<Columns>& strips_;
   const std::vector<double>& shift_;
+  Precision precision_;
   Index shared_;  ///< The columns of [1, X].
   Block block_;
-  Buffer rows_;  ///< Up to `block_rows` columns of WX.
+  std::vector<double> x_shift_;
+  std::vector<Index> absent_;
+  Buffer x_;
+  Buffer y_;
   std::vector<DD> squares_;
   std::vector<Lookahead::Run> runs_;
-  /// For compensated sums: the low parts of the block and of `rows_`, and the columns' lengths.
-  Buffer low_;
-  Buffer low_rows_;
-  Buffer spare_;
-  std::vector<double> lengths_;
+  Lookahead ahead_{};
+
+  // For compensated sums.
+  Buffer block_low_;
+  Buffer x_low_;
+  Buffer y_low_;
+  bool x_has_lows_ = false;
+  bool y_has_lows_ = false;
+  std::vector<double> x_lengths_;
+  std::vector<double> y_lengths_;
+  Matrix small_;  ///< The products of low parts with high ones, for which double is enough.
 };
 
 }  // namespace
 
-TargetSums sum_targets(const Batch& batch, const std::vector<double>& shift, bool compensated,
+TargetSums sum_targets(const Batch& x, const Targets& targets, const Chosen& chosen,
+                       const std::vector<double>& shift, Precision precision,
                        const Execution& execution) {
-  const auto cycles = static_cast<double>(batch.targets * (batch.features + 24)) / 16;
+  const auto count = static_cast<Index>(chosen.size());
+  std::vector<Columns> strips;
+  for (Index k = 0; k < count; k += strip_targets) {
+    strips.push_back(
+        targets.columns({chosen.begin() + k, chosen.begin() + std::min(count, k + strip_targets)}));
+  }
+  const auto cycles = static_cast<double>(count * (x.features + 24)) / 16;
   return sum_segments(
-      Segments::of_length(batch.rows, cycles, segment_rows), execution,
-      [&] { return TargetSummer(batch, shift, compensated); },
+      Segments::of_length(x.rows, cycles, segment_rows), execution,
+      [&] { return TargetSummer(x, strips, shift, precision); },
       [](TargetSummer& summer, Index first, Index last) { return summer.sum(first, last); },
       [](const TargetSums& total, const TargetSums& part) {
         for (Index t = 0; t < total.high.rows(); ++t) {

@@ -1,13 +1,16 @@
 // The products of a group of targets with [1, X], and their squares.
 #pragma once
 
+#include <cstdint>
 #include <vector>
 
-#include "linalg/gram.hpp"
 #include "linalg/matrix.hpp"
-#include "rows/batch.hpp"
+#include "rows/targets.hpp"
 
 namespace gramian::detail {
+
+/// From the quickest way to sum to the most precise.
+enum class Precision : std::uint8_t { plain, kahan, compensated };
 
 /// A row for each target, in double-double and laid out as in a State.
 struct TargetSums {
@@ -15,9 +18,10 @@ struct TargetSums {
   Matrix low;
 };
 
-/// About `shift`, which has an entry for each column of a dense batch. They are compensated, or
-/// else summed by Kahan's method. Bad values leave them not finite.
-TargetSums sum_targets(const Batch& batch, const std::vector<double>& shift, bool compensated,
+/// `x` is dense, and its y is `targets.choose({})`. `shift` has an entry for each column of
+/// [1, X] and each chosen target. Bad values of the targets leave their sums not finite.
+TargetSums sum_targets(const Batch& x, const Targets& targets, const Chosen& chosen,
+                       const std::vector<double>& shift, Precision precision,
                        const Execution& execution);
 
 /// A shift within an eighth of `spread` of `mean` that has few bits, so that subtracting it is

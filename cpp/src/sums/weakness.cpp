@@ -235,17 +235,17 @@ TargetJudge::TargetJudge(const State& sums, Scope scope, bool weighted, const Ex
 // Scaled to unit lengths, let a target have coefficients c and leave a share s of its squares.
 // Independent errors e in X'y change s by about 2 sqrt(sum c_j^2 e_j^2). They follow the size of
 // the partial sums, and so are up to four times larger for a feature that dominates the fit. y'y
-// has no error, unless it is weighted.
-std::vector<bool> TargetJudge::accepts(State& sums, Index first, Index count) const {
+// has no error, unless it is weighted or summed plainly.
+std::vector<Precision> TargetJudge::needs(Strided sides, Index count) const {
   using Values = Eigen::Map<const Eigen::ArrayXd>;
-  const Index size = 1 + sums.features;
-  const Strided sides{&sums.high[packing_of(sums).start(size + first)], size + 1};
+  std::vector<Precision> needs(count, Precision::compensated);
+  if (inverse_.rows() == 0) return needs;
+  const Index size = inverse_.rows();
   const Matrix coefs(count, size);
   kernels().product({sides, inverse_.cells(), coefs.cells(), count, size, size});
   const Values lengths(lengths_.data(), size);
   const Eigen::ArrayXd scales = (lengths > 0).select(lengths.inverse(), 0);
   Eigen::ArrayXd terms(size);
-  std::vector<bool> good(count);
   for (Index k = 0; k < count; ++k) {
     const double* side = sides.data + k * sides.stride;
     const Values products(side, size);
@@ -255,10 +255,12 @@ std::vector<bool> TargetJudge::accepts(State& sums, Index first, Index count) co
     const double share = 1 - (Values(coefs[k], size) * products).sum() / side[size];
     const double least = std::max(least_of_target_ * least_of_target_,
                                   least_of_residual_ * least_of_residual_ * share);
-    good[k] = std::sqrt(weighted_ ? 4 + 2 * error : 0.0625 + error) < safe_kahan_weakness * share &&
-              (size == 1 || terms.tail(size - 1).maxCoeff() >= least);
+    if (size > 1 && !(terms.tail(size - 1).maxCoeff() >= least)) continue;
+    if (std::sqrt(weighted_ ? 4 + 2 * error : 0.0625 + error) < safe_kahan_weakness * share)
+      needs[k] =
+          std::sqrt(1 + error) < safe_inverse_norm * share ? Precision::plain : Precision::kahan;
   }
-  return good;
+  return needs;
 }
 
 void restore(PlainSums& sums, const std::vector<Residual>& residuals) {

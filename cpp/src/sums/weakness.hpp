@@ -15,6 +15,7 @@
 
 #include "linalg/matrix.hpp"
 #include "sums/plain_pass.hpp"
+#include "sums/target_sums.hpp"
 
 namespace gramian::detail {
 
@@ -44,19 +45,17 @@ bool keeps_promise(PlainSums& sums, const std::vector<Residual>& residuals, Inde
 std::optional<Remedy> find_remedy(const State& sums, Index targets, Scope scope,
                                   const Execution& execution, double error = 1);
 
-/// Judges targets one by one, where X'X is compensated and their own sums are by Kahan's method.
+/// Judges targets one by one, where X'X is compensated.
 class TargetJudge {
  public:
   /// `sums` has the final X'X.
   TargetJudge(const State& sums, Scope scope, bool weighted, const Execution& execution);
 
-  /// Whether X is so weak that every target needs compensation.
-  [[nodiscard]] bool hopeless() const { return inverse_.rows() == 0; }
-  /// Whether such sums are good enough for each of `count` targets from `first`.
-  [[nodiscard]] std::vector<bool> accepts(State& sums, Index first, Index count) const;
+  /// What each of `count` targets needs, given its row of the sums at any precision.
+  [[nodiscard]] std::vector<Precision> needs(Strided sides, Index count) const;
 
  private:
-  Matrix inverse_;
+  Matrix inverse_;  ///< Empty if X is so weak that every target needs compensation.
   std::vector<double> lengths_;
   bool weighted_;
   /// The least that a largest coefficient may be, over the length of y and of its residual.
