@@ -30,7 +30,7 @@ Wide make_wide(py::handle x, py::handle y, py::handle weights, py::handle settin
   AddOptions rows = reading(weights, settings);
   return with_settings(settings, work_of(xs.rows(), xs.cols()), [&](const SolveOptions& options) {
     rows.execution = options.execution;
-    return Wide(xs, ys, rows, options.fit_intercept);
+    return Wide(xs, ys, rows, options.fit_intercept, options.l1 == 0);
   });
 }
 

@@ -21,8 +21,9 @@ class WideRows;
 class Wide {
  public:
   /// Throws as `Accumulator::add` does. The options of a solve must have the same `fit_intercept`.
+  /// Without `products`, XX' waits until a solve needs it, which then reads x once more.
   Wide(const Columns& x, const Columns& y, const AddOptions& options = {},
-       bool fit_intercept = true);
+       bool fit_intercept = true, bool products = true);
 
   [[nodiscard]] Index features() const;
   [[nodiscard]] Index targets() const;

@@ -160,6 +160,38 @@ void scale(Span row, double factor, Index count) {
   }
 }
 
+/// Adds term(i, j) over the rows to each vector j of `sums`, a few rows at a time.
+template <class Term>
+GRAMIAN_INLINE void sum_down(Index rows, Index count, double* sums, Term term) {
+  constexpr Index height = 4;
+  Index i = 0;
+  for (; i + height <= rows; i += height) {
+    for (Index j = 0; j < count; j += lanes) {
+      Vec sum = load(sums + j);
+      unrolled<height>([&](Index r) { sum = term(i + r, j, sum); });
+      store(sums + j, sum);
+    }
+  }
+  for (; i < rows; ++i) {
+    for (Index j = 0; j < count; j += lanes) store(sums + j, term(i, j, load(sums + j)));
+  }
+}
+
+void add_rows(const double* factors, const double* block, Index rows, Index count, double* sums) {
+  sum_down(rows, count, sums, [=](Index i, Index j, Vec sum) {
+    return mul_add(Vec(factors[i]), load(block + i * column_stride + j), sum);
+  });
+}
+
+void center_rows(const double* weights, double* block, Index rows, Index count, const double* means,
+                 double* squares) {
+  sum_down(rows, count, squares, [=](Index i, Index j, Vec sum) {
+    const Vec value = load(block + i * column_stride + j) - load(means + j);
+    store(block + i * column_stride + j, value);
+    return mul_add(Vec(weights[i]) * value, value, sum);
+  });
+}
+
 void reflect(const Reflection& shared, Index first, Index last) {
   constexpr Index height = many_registers ? 4 : 2;
   const Reflection job = shared;
@@ -247,8 +279,9 @@ double add_errors(const SquaredErrors& shared) {
 }  // namespace
 
 extern const ProductKernels product_table;
-const ProductKernels product_table{block_product, compensated_product, squares,   subtract, scale,
-                                   reflect,       solve_bidiagonal,    add_errors};
+const ProductKernels product_table{
+    block_product, compensated_product, squares, subtract,         scale,
+    add_rows,      center_rows,         reflect, solve_bidiagonal, add_errors};
 
 }  // namespace GRAMIAN_ISA
 }  // namespace gramian::detail

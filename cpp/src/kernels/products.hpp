@@ -62,6 +62,14 @@ struct ProductKernels {
   /// Multiplies a padded row, whose low parts may be null, by `factor`.
   void (*scale)(Span row, double factor, Index count);
 
+  // For `rows` padded rows of `count` values, which are `column_stride` apart.
+  /// Adds them to `sums`, each times its factor.
+  void (*add_rows)(const double* factors, const double* block, Index rows, Index count,
+                   double* sums);
+  /// Takes `means` off each, and adds their weighted squares to `squares`.
+  void (*center_rows)(const double* weights, double* block, Index rows, Index count,
+                      const double* means, double* squares);
+
   /// Rows [first, last), which are multiples of `max_lanes`.
   void (*reflect)(const Reflection& job, Index first, Index last);
   void (*solve_bidiagonal)(const Bidiagonal& job);

@@ -104,12 +104,12 @@ Transposed::Transposed(const Columns& x, std::vector<Index> chosen)
     : chosen_(std::move(chosen)), dense_place_(x.cols(), -1) {
   Index feature = 0;
   bool sparse = false;
-  dense.reserve(x.cols());
   for (const Part& part : x.parts()) {
     const Index cols = std::visit([](const auto& kind) { return kind.cols; }, part);
     if (const View* view = std::get_if<View>(&part)) {
       add_run(*view);
-      for (Index j = 0; j < cols; ++j) dense.push_back(feature + j);
+      dense.resize(dense.size() + cols);
+      std::iota(dense.end() - cols, dense.end(), feature);
     } else {
       sparse = true;
     }
@@ -131,6 +131,7 @@ void Transposed::copy_sparse(const Batch& batch) {
     Index row = 0;
     for_blocks(0, batch.rows, [&](Index first, Index count) {
       reader.read(first, count);
+      flawed = flawed || !reader.flaws().empty();
       const Entries entries = reader.entries();
       for (; row < rows() && chosen_[row] < first + count; ++row) {
         const Index i = chosen_[row] - first;
@@ -142,25 +143,30 @@ void Transposed::copy_sparse(const Batch& batch) {
   };
   starts.resize(batch.features + 1);
   for_entries([&](Index, Index j, double) { ++starts[j + 1]; });
+  // Until the entries are in place, starts[j + 1] is where feature j's next one goes.
   Index filled = 0;
-  for (Index j = 0; j < batch.features; ++j) {
-    if (starts[j + 1] * rows_per_entry > rows()) {
+  Index total = 0;
+  for (Index j = 0, most = rows() / rows_per_entry; j < batch.features; ++j) {
+    const Index count = std::exchange(starts[j + 1], total);
+    if (count > most) {
       dense_place_[j] = filled++;
       dense.push_back(j);
-      starts[j + 1] = 0;
+    } else {
+      total += count;
     }
-    starts[j + 1] += starts[j];
   }
   filled_.resize(filled * batch.rows);
-  entry_rows.resize(starts.back());
-  entry_values.resize(starts.back());
-  std::vector<Index> next = starts;
+  entry_rows.resize(total);
+  entry_features.resize(total);
+  entry_values.resize(total);
   for_entries([&](Index row, Index j, double value) {
-    if (dense_place_[j] >= 0) {
+    if (filled > 0 && dense_place_[j] >= 0) {
       filled_[chosen_[row] * filled + dense_place_[j]] = value;
     } else {
-      entry_rows[next[j]] = static_cast<std::int32_t>(row);
-      entry_values[next[j]++] = value;
+      const Index e = starts[j + 1]++;
+      entry_rows[e] = static_cast<std::int32_t>(row);
+      entry_features[e] = static_cast<std::int32_t>(j);
+      entry_values[e] = value;
     }
   });
   add_run(view(filled_.data(), batch.rows, filled));

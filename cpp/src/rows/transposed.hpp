@@ -53,7 +53,10 @@ class Transposed {
   /// empty if x has no sparse part.
   std::vector<Index> starts;
   std::vector<std::int32_t> entry_rows;
+  std::vector<std::int32_t> entry_features;  ///< A loop over all entries need not branch.
   std::vector<double> entry_values;
+  bool flawed =
+      false;  ///< Whether a sparse part has values that are not finite. They are left out.
 
  private:
   /// Dense features from number `first` on.

@@ -13,6 +13,8 @@ namespace {
 
 /// A row with a smaller pivot is left out. Rounding gives one that repeats another far less.
 constexpr double least_pivot = 1e-12;
+/// Down to this eigenvalue, as in the plain pass, a solution may do without refinement.
+constexpr double plain_eigenvalue = 1.0 / 2048;
 
 std::vector<Index> counting(Index size) {
   std::vector<Index> numbers(size);
@@ -25,13 +27,19 @@ std::vector<Index> counting(Index size) {
 Dual::Dual(const WideRows& data, std::vector<Index> chosen, std::vector<double> weights,
            double alpha, const Execution& execution)
     : data_(data),
+      gram_(data.gram(execution)),
       chosen_(std::move(chosen)),
       weights_(std::move(weights)),
       alpha_(alpha),
       added_(data.intercept ? typical_entry() / static_cast<double>(size()) : 0),
       scale_(scales()),
       factor_(
-          size(), [&](Index i, Index j) { return entry(i, j); }, least_pivot, execution),
+          size(),
+          [&](Index i, Index j) {
+            if (i == j) return scale_[i] > 0 ? 1.0 : 0.0;
+            return (gram_[row_start(chosen_[i]) + chosen_[j]] + added_) * scale_[i] * scale_[j];
+          },
+          least_pivot, execution),
       inverse_norm_(factor_.inverse_norm()) {
   if (!data.intercept) return;
   of_ones_.assign(size(), 1);
@@ -43,12 +51,7 @@ Dual::Dual(const WideRows& data, double alpha, const Execution& execution)
     : Dual(data, counting(data.rows()), data.present.weights, alpha, execution) {}
 
 double Dual::own_entry(Index i) const {
-  return data_.gram[packed(chosen_[i], chosen_[i])] + alpha_ / weights_[i];
-}
-
-double Dual::entry(Index i, Index j) const {
-  if (i == j) return scale_[i] > 0 ? 1 : 0;
-  return (data_.gram[row_start(chosen_[i]) + chosen_[j]] + added_) * scale_[i] * scale_[j];
+  return gram_[packed(chosen_[i], chosen_[i])] + alpha_ / weights_[i];
 }
 
 double Dual::typical_entry() const {
@@ -84,14 +87,12 @@ bool Dual::has_rank(Index rank, double least, bool settled) const {
 }
 
 double Dual::squared_condition() const {
-  using Vector = Eigen::VectorXd;
-  const double norm = largest_eigenvalue(size(), [&](std::vector<double>& values) {
-    Eigen::Map<Vector> product(values.data(), size());
-    const Vector x = product;
-    Vector half = Vector::Zero(size());  // L'x.
-    const auto row = [&](Index i) { return Eigen::Map<const Vector>(factor_.row(i), i + 1); };
+  using Values = Eigen::Map<const Eigen::VectorXd>;
+  const double norm = largest_eigenvalue(size(), [&](std::vector<double>& x) {
+    Eigen::VectorXd half = Eigen::VectorXd::Zero(size());  // L'x.
+    const auto row = [&](Index i) { return Values(factor_.row(i), i + 1); };
     for (Index i = 0; i < size(); ++i) half.head(i + 1) += x[i] * row(i);
-    for (Index i = 0; i < size(); ++i) product[i] = row(i).dot(half.head(i + 1));
+    for (Index i = 0; i < size(); ++i) x[i] = row(i).dot(half.head(i + 1));
   });
   return std::max(1.0, norm * inverse_norm_);
 }
@@ -108,12 +109,14 @@ void Dual::apply_inverse(std::vector<double>& x) const {
   for (Index i = 0; i < size(); ++i) x[i] *= scale_[i];
 }
 
-double Dual::solve(std::vector<double>& y, double total) const {
+Dual::Solved Dual::solve(std::vector<double>& y, double total, bool /*correction*/,
+                         const Execution& /*execution*/) const {
   apply_inverse(y);
-  if (!data_.intercept) return 0;
-  const double b = std::accumulate(y.begin(), y.end(), -total) / ones_total_;
-  for (Index i = 0; i < size(); ++i) y[i] -= b * of_ones_[i];
-  return b + added_ * total;
+  const double b = data_.intercept ? std::accumulate(y.begin(), y.end(), -total) / ones_total_ : 0;
+  for (Index i = 0; i < size() && data_.intercept; ++i) y[i] -= b * of_ones_[i];
+  // Each scaled entry is off by a few roundings, and |Z'a|^2 is at most a's quadratic form.
+  const double error = 0x1p-52 * std::sqrt(static_cast<double>(size()) * inverse_norm_) * length(y);
+  return {b + added_ * total, inverse_norm_ * plain_eigenvalue <= 1 ? error : HUGE_VAL};
 }
 
 }  // namespace gramian::detail

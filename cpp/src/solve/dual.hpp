@@ -15,8 +15,32 @@
 
 namespace gramian::detail {
 
+/// A way to solve those equations.
+class RowEquations {
+ public:
+  struct Solved {
+    double level;  ///< b.
+    /// A bound on the length of the error in Z'a. It is infinite if there is none, and NaN if the
+    /// solve has failed.
+    double error;
+  };
+
+  RowEquations() = default;
+  RowEquations(const RowEquations&) = delete;
+  RowEquations& operator=(const RowEquations&) = delete;
+  virtual ~RowEquations() = default;
+
+  /// Turns y into the a that sums to `total`. A `correction` needs only a few digits.
+  virtual Solved solve(std::vector<double>& y, double total, bool correction,
+                       const Execution& execution) const = 0;
+  /// The length of a, once the equations are scaled to a unit diagonal.
+  [[nodiscard]] virtual double length(const std::vector<double>& a) const = 0;
+  [[nodiscard]] virtual double squared_condition() const = 0;
+  [[nodiscard]] virtual double cycles_per_solve() const = 0;
+};
+
 /// Those equations for some of the rows, scaled to a unit diagonal and factored in double.
-class Dual {
+class Dual final : public RowEquations {
  public:
   /// `chosen` are rising places among the present rows, with these weights.
   Dual(const WideRows& data, std::vector<Index> chosen, std::vector<double> weights, double alpha,
@@ -29,13 +53,13 @@ class Dual {
   /// input's rounding. The other rows' equations are ignored. `settled` says that the rank rule has
   /// found that rank, so that the rounding of float32 and float16 need not be cleared.
   [[nodiscard]] bool has_rank(Index rank, double least, bool settled = false) const;
-  [[nodiscard]] double inverse_norm() const { return inverse_norm_; }
-  [[nodiscard]] double squared_condition() const;
-  /// The length of a, in the scaled equations.
-  [[nodiscard]] double length(const std::vector<double>& a) const;
-
-  /// Turns y into the a that sums to `total`, and returns b.
-  double solve(std::vector<double>& y, double total = 0) const;
+  Solved solve(std::vector<double>& y, double total = 0, bool correction = false,
+               const Execution& execution = {}) const override;
+  [[nodiscard]] double length(const std::vector<double>& a) const override;
+  [[nodiscard]] double squared_condition() const override;
+  [[nodiscard]] double cycles_per_solve() const override {
+    return static_cast<double>(size() * (size() + 100)) / 4;
+  }
   /// A V for which V'V is the inverse of the matrix, 11' included. It must have full rank.
   [[nodiscard]] Matrix inverse_root(const Execution& execution) const {
     return detail::inverse_root(factor_, scale_, execution);
@@ -43,12 +67,12 @@ class Dual {
 
  private:
   [[nodiscard]] double own_entry(Index i) const;
-  [[nodiscard]] double entry(Index i, Index j) const;
   [[nodiscard]] double typical_entry() const;
   [[nodiscard]] std::vector<double> scales() const;
   void apply_inverse(std::vector<double>& x) const;
 
   const WideRows& data_;
+  const std::vector<double>& gram_;
   std::vector<Index> chosen_;
   std::vector<double> weights_;
   double alpha_;

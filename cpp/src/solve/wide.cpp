@@ -83,9 +83,10 @@ std::vector<double> fold_errors(const WideRows& data, const Fold& fold,
     errors[a * targets + t] = sum / test.total;
   };
 
+  const std::vector<double>& gram = data.gram(options.execution);
   Eigen::MatrixXd across(held, fitted);
   for (Index i = 0; i < fitted; ++i) {
-    for (Index k = 0; k < held; ++k) across(k, i) = data.gram[packed(test.rows[k], train.rows[i])];
+    for (Index k = 0; k < held; ++k) across(k, i) = gram[packed(test.rows[k], train.rows[i])];
   }
   const std::vector<Index> rest =
       unsolved_alphas(count, fitted, options.execution, [&](Index a, const Execution& execution) {
@@ -95,7 +96,7 @@ std::vector<double> fold_errors(const WideRows& data, const Fold& fold,
         std::vector<double> y(fitted);
         for (Index t = 0; t < targets; ++t) {
           for (Index i = 0; i < fitted; ++i) y[i] = data.responses[t].high[train.rows[i]];
-          const double level = dual.solve(y);
+          const double level = dual.solve(y).level;
           const Eigen::VectorXd values = across * Eigen::Map<Eigen::VectorXd>(y.data(), fitted);
           measure(a, t, [&](Index k) { return level + values[k]; });
         }
@@ -168,9 +169,10 @@ void note_left_out(const WideRows& data, const Pencil& pencil, const Execution& 
 }  // namespace
 }  // namespace detail
 
-Wide::Wide(const Columns& x, const Columns& y, const AddOptions& options, bool fit_intercept) {
+Wide::Wide(const Columns& x, const Columns& y, const AddOptions& options, bool fit_intercept,
+           bool products) {
   if (y.cols() < 1) throw std::invalid_argument("y must have a column");
-  data_ = std::make_shared<const detail::WideRows>(x, y, options, fit_intercept);
+  data_ = std::make_shared<const detail::WideRows>(x, y, options, fit_intercept, products);
 }
 
 Index Wide::features() const { return data_->features(); }

@@ -1,10 +1,12 @@
 #include "solve/wide_rows.hpp"
 
+#include <Eigen/Core>
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <string>
 
+#include "kernels/products.hpp"
 #include "linalg/matrix.hpp"
 #include "rows/panel_block.hpp"
 #include "rows/pass.hpp"
@@ -15,45 +17,43 @@ namespace {
 
 /// A fit's peak, for each row squared: the Gram matrix, its tiles and its factor.
 constexpr double bytes_per_entry = 20;
-/// The patch that a thread takes of a shared matrix: its sums and columns fit its own cache.
-constexpr Index patch_side = 240;
+/// The fewest rows of the Gram matrix for each thread. Every thread reads all of X.
+constexpr Index least_band = 64;
+/// Targets whose coefficients for one block stay in the cache: whole tiles.
+constexpr Index strip = 96;
 /// A mean within this share of a value is taken to be that value, so that a constant leaves zeros.
 constexpr double same_value = 0x1p-40;
 
 using BlockValues = std::array<double, column_stride>;
 
-bool all_dense(const Columns& x) {
-  return std::all_of(x.parts().begin(), x.parts().end(),
-                     [](const Part& part) { return std::holds_alternative<View>(part); });
-}
-
-/// Sums of products of the rows, in double.
+/// Gram rows [first, last) of the products of the rows, in double.
 class RowTiles {
  public:
-  explicit RowTiles(Index size)
-      : tiles_(by_winograd(size) ? kernels().winograd_tiles : kernels().panel_tiles),
-        stride_(round_up(size, 2 * max_lanes) + max_lanes),
-        sums_(stride_ * round_up(size, max_lanes)) {}
+  RowTiles(Index first, Index last)
+      : patch_{first, last, 0, last, first},
+        stride_(round_up(last, 2 * max_lanes) + max_lanes),
+        sums_(stride_ * (last - first)) {
+    for (Index i = first; i < last; ++i) std::fill_n(row(i), round_up(i + 1, max_lanes), 0.0);
+  }
 
-  void clear(Patch patch) const {
-    for (Index i = std::max(patch.first, patch.from); i < patch.last; ++i) {
-      std::fill(row(i) + patch.from, row(i) + round_up(std::min(patch.to, i + 1), max_lanes), 0.0);
-    }
-  }
-  void add(const double* panels, Index depth, Patch patch) const {
+  /// `block` has a column for each of `size` rows.
+  void add(double* block, Index depth, Index size) const {
+    const Kernels& kernel = kernels();
     Lookahead none{};
-    tiles_(panels, depth, patch, sums_.data(), stride_, none);
+    kernel.to_panels(block, depth, patch_.last);
+    if (by_winograd(size)) kernel.balance(block, depth, patch_.last, nullptr);
+    (by_winograd(size) ? kernel.winograd_tiles : kernel.panel_tiles)(block, depth, patch_,
+                                                                     sums_.data(), stride_, none);
   }
-  [[nodiscard]] std::vector<double> triangle(Index size) const {
-    std::vector<double> values = zeros(row_start(size));
-    for (Index i = 0; i < size; ++i) std::copy_n(row(i), i + 1, &values[row_start(i)]);
-    return values;
+  void write(std::vector<double>& triangle) const {
+    for (Index i = patch_.first; i < patch_.last; ++i)
+      std::copy_n(row(i), i + 1, &triangle[row_start(i)]);
   }
 
  private:
-  [[nodiscard]] double* row(Index i) const { return sums_.data() + i * stride_; }
+  [[nodiscard]] double* row(Index i) const { return sums_.data() + (i - patch_.first) * stride_; }
 
-  decltype(Kernels::panel_tiles) tiles_;
+  Patch patch_;
   Index stride_;
   Buffer sums_;
 };
@@ -66,31 +66,57 @@ double snapped(double mean, double value) {
   return std::abs(mean - value) <= same_value * std::abs(value) ? value : mean;
 }
 
+double bytes_of(const WideRows& data, bool products) {
+  const auto rows = static_cast<double>(data.rows());
+  return (products ? bytes_per_entry * rows * rows : 0) +
+         8 * static_cast<double>(data.features()) * static_cast<double>(4 + data.targets());
+}
+
+void require_room(const WideRows& data, bool products) {
+  require_memory(bytes_of(data, products), [&] {
+    return std::to_string(data.rows()) + " rows of " + std::to_string(data.features()) +
+           " features";
+  });
+}
+
 }  // namespace
 
 WideRows::WideRows(const Columns& x, const Columns& y, const AddOptions& options,
-                   bool fit_intercept)
+                   bool fit_intercept, bool products)
     : x(x),
       y(y),
       intercept(fit_intercept),
-      present(x, y, options, options.missing == Missing::raise && all_dense(x)),
+      present(x, y, options, options.missing == Missing::raise),
       columns(x, present.numbers),
       center(x.cols()),
       squares(x.cols()) {
   if (rows() == 0) return;
-  const auto size = static_cast<double>(rows());
-  require_memory(
-      bytes_per_entry * size * size + 8.0 * double(features()) * double(4 + targets()), [&] {
-        return std::to_string(rows()) + " rows of " + std::to_string(features()) + " features";
-      });
+  if (columns.flawed && options.missing == Missing::raise)
+    PresentRows(x, y, options, false);  // NOLINT(*-unused-raii): it throws for a bad value.
+  products = products && columns.entry_values.empty();
+  require_room(*this, products);
   for (const double w : present.weights) weight = weight + w;
   if (!(weight.high <= largest_squares)) throw bad_value_at(Fault::too_large, -1, 0, features());
   const double others = (weight + -present.weights[heaviest(present.weights)]).high;
   rounded_weight_ = std::min(weight.high, 4 * others);
-  sum_dense(options.execution);
-  if (!columns.starts.empty()) sum_sparse(options.execution);
+  if (products) {
+    gram_ = sum_dense(options.execution, center.data(), squares.data());
+  } else {
+    const Segments segments = Segments::for_sums(columns.dense_count(), double(rows()), 0);
+    for_segments(
+        segments, options.execution, [&] { return Buffer(columns.block_size()); },
+        [&](const Buffer& block, Index k) {
+          for_blocks(segments.first(k), segments.last(k), [&](Index first, Index count) {
+            center_block(first, count, block.data(), center.data(), squares.data());
+          });
+        });
+  }
+  for (std::size_t e = 0; e < columns.entry_values.size(); ++e) {
+    const double value = columns.entry_values[e];
+    squares[columns.entry_features[e]] += present.weights[columns.entry_rows[e]] * value * value;
+  }
   find_resolutions();
-  read_targets();
+  read_targets(options.execution);
   refuse_bad_squares(options);
 }
 
@@ -98,41 +124,36 @@ double WideRows::raw_length(Index j) const {
   return std::sqrt(squares[j] + center[j] * rounded_weight_ * center[j]);
 }
 
-void WideRows::center_block(Index first, Index count, double* block) {
-  std::vector<double>& weights = present.weights;
+void WideRows::center_block(Index first, Index count, double* block, double* all_means,
+                            double* all_sums) const {
+  const std::vector<double>& weights = present.weights;
   columns.read(first, count, block);
   BlockValues means{};
   if (intercept) {
-    kernels().product(
-        {{weights.data(), 0}, {block, column_stride}, {means.data(), 0}, 1, rows(), count});
+    product_kernels().add_rows(weights.data(), block, rows(), count, means.data());
     const double* values = block + heaviest(weights) * column_stride;
     for (Index k = 0; k < count; ++k) means[k] = snapped(means[k] / weight.high, values[k]);
   }
   BlockValues sums{};
-  for (Index i = 0; i < rows(); ++i) {
-    double* values = block + i * column_stride;
-    const double w = weights[i];
-    for (Index k = 0; k < count; ++k) {
-      const double value = values[k] -= means[k];
-      sums[k] += w * value * value;
-    }
-  }
+  product_kernels().center_rows(weights.data(), block, rows(), count, means.data(), sums.data());
   columns.add_remainders(first, count, means.data(), block);
-  for (Index k = 0; k < count; ++k) {
-    center[columns.dense[first + k]] = means[k];
-    squares[columns.dense[first + k]] = sums[k];
+  for (Index k = 0; k < count && all_means != nullptr; ++k) {
+    all_means[columns.dense[first + k]] = means[k];
+    all_sums[columns.dense[first + k]] = sums[k];
   }
-  kernels().to_panels(block, count, rows());
-  if (by_winograd(rows())) kernels().balance(block, count, rows(), nullptr);
 }
 
 void WideRows::read_centered(Index first, Index count, double* high, double* low) const {
   columns.read(first, count, high);
   BlockValues means{};
   for (Index k = 0; k < count; ++k) means[k] = center[columns.dense[first + k]];
-  for (Index at = 0; at < rows() * column_stride; at += column_stride) {
-    for (Index k = 0; k < count && low == nullptr; ++k) high[at + k] -= means[k];
-    for (Index k = 0; k < count && low != nullptr; ++k) {
+  if (low == nullptr) {
+    BlockValues sums{};
+    product_kernels().center_rows(present.weights.data(), high, rows(), count, means.data(),
+                                  sums.data());
+  }
+  for (Index at = 0; at < rows() * column_stride && low != nullptr; at += column_stride) {
+    for (Index k = 0; k < count; ++k) {
       const DD value = exact_sum(high[at + k], -means[k]);
       high[at + k] = value.high;
       low[at + k] = value.low;
@@ -141,57 +162,58 @@ void WideRows::read_centered(Index first, Index count, double* high, double* low
   columns.add_remainders(first, count, means.data(), high);
 }
 
-void WideRows::sum_dense(const Execution& execution) {
+// Threads take segments of the features, or else bands of the matrix. Bands change no bit.
+std::vector<double> WideRows::sum_dense(const Execution& execution, double* means,
+                                        double* sums) const {
   const Index size = rows();
   const Index count = columns.dense_count();
-  const Patch whole{0, size, 0, size};
+  if (count == 0) return zeros(row_start(size));
   const double cycles = static_cast<double>(size * (size + 64)) / 32;
-  if (count == 0) {
-    gram = zeros(row_start(size));
-  } else if (size <= shared_columns) {
-    gram = sum_segments(
-        Segments::for_sums(count, cycles, size), execution,
-        [&] { return std::pair(RowTiles(size), Buffer(columns.block_size())); },
-        [&](const std::pair<RowTiles, Buffer>& room, Index from, Index to) {
-          room.first.clear(whole);
-          for_blocks(from, to, [&](Index first, Index depth) {
-            center_block(first, depth, room.second.data());
-            room.first.add(room.second.data(), depth, whole);
-          });
-          return room.first.triangle(size);
-        },
-        [](std::vector<double>& total, const std::vector<double>& part) {
-          for (std::size_t k = 0; k < part.size(); ++k) total[k] += part[k];
-        });
-  } else {
-    const int threads = threads_for(execution, size, cycles * static_cast<double>(count));
-    const RowTiles tiles(size);
-    std::vector<Buffer> blocks(round_blocks(count, threads));
-    for (Buffer& block : blocks) block = Buffer(columns.block_size());
-    for_rounds(
-        count, cut_into_patches(size, patch_side, patch_side), threads, execution, blocks,
-        [&](Buffer& block, Index first, Index depth) { center_block(first, depth, block.data()); },
-        [&](Patch patch, Index first, Index filled, int) {
-          if (first == 0) tiles.clear(patch);
-          for (Index k = 0; k < filled; ++k, first += block_rows) {
-            tiles.add(blocks[k].data(), std::min(block_rows, count - first), patch);
-          }
-        });
-    gram = tiles.triangle(size);
-  }
+  const Segments segments = size <= shared_columns ? Segments::for_sums(count, cycles, size)
+                                                   : Segments::of_length(count, cycles, count);
+  const int bands =
+      segments.count > 1 ? 1 : threads_for(execution, size / least_band, segments.cycles);
+  const auto start = [&](Index band) {  // Bands have equal areas.
+    const double share = std::sqrt(static_cast<double>(band) / bands);
+    return std::min(size, round_up(std::lround(share * static_cast<double>(size)), max_lanes));
+  };
+  const auto sum = [&](const Buffer&, Index from, Index to) {
+    std::vector<double> part = zeros(row_start(size));
+    parallel_for(bands, bands, bands > 1 ? execution : Execution{}, [&](Index band, int thread) {
+      const RowTiles tiles(start(band), start(band + 1));
+      const Buffer block(columns.block_size());
+      for_blocks(from, to, [&](Index first, Index depth) {
+        center_block(first, depth, block.data(), band == 0 ? means : nullptr, sums);
+        tiles.add(block.data(), depth, size);
+        if (segments.count == 1 && thread == 0 && execution.poll) execution.poll();
+      });
+      tiles.write(part);
+    });
+    return part;
+  };
+  return sum_segments(
+      segments, execution, [] { return Buffer(); }, sum,
+      [](std::vector<double>& total, const std::vector<double>& part) {
+        for (std::size_t k = 0; k < part.size(); ++k) total[k] += part[k];
+      });
 }
 
-void WideRows::sum_sparse(const Execution& execution) {
-  const auto& [starts, at, values] =
-      std::tie(columns.starts, columns.entry_rows, columns.entry_values);
-  for (Index j = 0; j < features(); ++j) {
-    for (Index e = starts[j]; e < starts[j + 1]; ++e) {
-      squares[j] += present.weights[at[e]] * values[e] * values[e];
-      double* row = &gram[row_start(at[e])];
-      for (Index f = starts[j]; f <= e; ++f) row[at[f]] += values[e] * values[f];
-    }
-    if (j % block_rows == 0 && execution.poll) execution.poll();
+bool WideRows::has_room() const { return bytes_of(*this, true) <= memory_limit(); }
+
+const std::vector<double>& WideRows::gram(const Execution& execution) const {
+  const std::lock_guard<std::mutex> lock(gram_mutex_);
+  if (!gram_.empty()) return gram_;
+  require_room(*this, true);
+  std::vector<double> sums = sum_dense(execution, nullptr, nullptr);
+  const std::vector<std::int32_t>& at = columns.entry_rows;
+  const std::vector<double>& values = columns.entry_values;
+  for (Index e = 0; e < static_cast<Index>(values.size()); ++e) {
+    double* row = &sums[row_start(at[e])];
+    for (Index f = columns.starts[columns.entry_features[e]]; f <= e; ++f)
+      row[at[f]] += values[e] * values[f];
+    if (e % (16 * block_rows) == 0 && execution.poll) execution.poll();
   }
+  return gram_ = std::move(sums);
 }
 
 void WideRows::find_resolutions() {
@@ -204,32 +226,41 @@ void WideRows::find_resolutions() {
       std::fill(coarse_.begin() + first, coarse_.begin() + last, share);
       coarsest = std::max(coarsest, share);
     }
-    for (; first < last; ++first) center_rounding += std::pow(center[first] * share, 2);
+    center_rounding +=
+        (Eigen::Map<Eigen::ArrayXd>(center.data() + first, last - first) * share).square().sum();
+    first = last;
   }
 }
 
-void WideRows::read_targets() {
+void WideRows::read_targets(const Execution& execution) {
   const Transposed all(y, present.numbers);
   const std::vector<double>& weights = present.weights;
-  ColumnValues column;
-  const auto mean = [&] {
-    DD sum{0, 0};
-    for (Index i = 0; i < rows() && intercept; ++i) sum = sum + column.values[i] * weights[i];
-    return sum / weight;
-  };
-  for (Index t = 0; t < targets(); ++t) {
+  const std::vector<double> none(rows());
+  const Index heavy = heaviest(weights);
+  y_center.resize(targets());
+  tss.resize(targets());
+  responses.resize(targets());
+  const int threads =
+      threads_for(execution, targets(), static_cast<double>(30 * rows() * targets()));
+  parallel_for(targets(), threads, execution, [&](Index t, int) {
+    ColumnValues column;
+    const auto mean = [&] {
+      const Index count = intercept ? rows() : 0;
+      return kernels().dot(column.values.from(), {weights.data(), none.data()}, count) / weight;
+    };
     all.read_feature(t, 0, column);
-    y_center.push_back(intercept ? snapped(mean().high, column.values.high[heaviest(weights)]) : 0);
+    y_center[t] = intercept ? snapped(mean().high, column.values.high[heavy]) : 0;
     all.read_feature(t, y_center[t], column);
-    const DD rest = mean();
-    DD total{0, 0};
+    const double rest = mean().high;
+    DDVector terms(rows());
+    DDVector weighted(rows());
     for (Index i = 0; i < rows(); ++i) {
-      const DD value = column.values[i] - rest;
-      total = total + value * weights[i] * value;
+      terms.high[i] = column.values.high[i] - rest + column.values.low[i];
+      weighted.high[i] = terms.high[i] * weights[i];
     }
-    tss.push_back(total.high);
-    responses.push_back(column.values);
-  }
+    tss[t] = kernels().dot(terms.from(), weighted.from(), rows()).high;
+    responses[t] = std::move(column.values);
+  });
 }
 
 void WideRows::refuse_bad_squares(const AddOptions& options) const {
@@ -247,12 +278,14 @@ void WideRows::refuse_bad_squares(const AddOptions& options) const {
     }
   };
   ColumnValues column;
-  for (Index j = 0; j < features(); ++j) {
+  const auto check_feature = [&](Index j) {
     check(1 + j, squares[j], center[j], [&]() -> const DDVector& {
       read_feature(j, column);
       return column.values;
     });
-  }
+  };
+  for (const Index j : columns.dense) check_feature(j);
+  for (const Index j : columns.entry_features) check_feature(j);
   for (Index t = 0; t < targets(); ++t) {
     check(1 + features() + t, tss[t], y_center[t],
           [&]() -> const DDVector& { return responses[t]; });
@@ -268,27 +301,35 @@ void WideRows::combine_rows(const std::vector<DDVector>& a, const std::vector<do
   const Segments segments = Segments::for_sums(columns.dense_count(), cycles, 0);
   for_segments(
       segments, execution,
-      [&] { return std::pair(Buffer(columns.block_size()), Matrix(count, block_rows)); },
+      [&] {
+        return std::pair(Buffer(columns.block_size()), Matrix(std::min(count, strip), block_rows));
+      },
       [&](const std::pair<Buffer, Matrix>& room, Index segment) {
         const Strided block{room.first.data(), column_stride};
         const Matrix& some = room.second;
         for_blocks(segments.first(segment), segments.last(segment), [&](Index first, Index depth) {
           read_centered(first, depth, block.data, nullptr);
-          some.clear();
-          kernels().product({factors.cells(), block, some.cells(), count, rows(), depth});
           for (Index t = 0; t < count; ++t) {
-            for (Index k = 0; k < depth; ++k) coef[t][columns.dense[first + k]] = some[t][k];
+            if (t % strip == 0) some.clear();
+            if (count == 1) {
+              product_kernels().add_rows(factors[0], block.data, rows(), depth, some[0]);
+            } else if (t % strip == 0) {
+              kernels().product({factors.cells(t, 0), block, some.cells(),
+                                 std::min(strip, count - t), rows(), depth});
+            }
+            const double* values = some[t % strip];
+            const Index* places = &columns.dense[first];
+            for (Index k = 0; k < depth; ++k) coef[t][places[k]] = values[k];
           }
         });
       });
-  for (Index t = 0; t < count && !columns.starts.empty(); ++t) {
-    for (Index j = 0; j < features(); ++j) {
-      double sum = 0;
-      for (Index e = columns.starts[j]; e < columns.starts[j + 1]; ++e) {
-        coef[t][j] = sum += columns.entry_values[e] * a[t].high[columns.entry_rows[e]];
-      }
-    }
-  }
+  const std::vector<double>& values = columns.entry_values;
+  const int threads = threads_for(execution, count, static_cast<double>(4 * count * values.size()));
+  parallel_for(values.empty() ? 0 : count, threads, execution, [&](Index t, int) {
+    for (const Index j : columns.entry_features) coef[t][j] = 0;
+    for (std::size_t e = 0; e < values.size(); ++e)
+      coef[t][columns.entry_features[e]] += values[e] * a[t].high[columns.entry_rows[e]];
+  });
 }
 
 std::vector<DDVector> WideRows::combine_exactly(const std::vector<DDVector>& a,

@@ -2,6 +2,7 @@
 // its rows back to coefficients. Below, Z is X less `center`, in the present rows.
 #pragma once
 
+#include <mutex>
 #include <vector>
 
 #include "linalg/rank_rule.hpp"
@@ -11,7 +12,9 @@ namespace gramian::detail {
 
 class WideRows {
  public:
-  WideRows(const Columns& x, const Columns& y, const AddOptions& options, bool fit_intercept);
+  /// Without `products`, or with sparse features, `gram` waits until it is asked for.
+  WideRows(const Columns& x, const Columns& y, const AddOptions& options, bool fit_intercept,
+           bool products = true);
 
   [[nodiscard]] Index rows() const { return columns.rows(); }
   [[nodiscard]] Index features() const { return x.cols(); }
@@ -26,7 +29,15 @@ class WideRows {
   /// Feature j of Z.
   void read_feature(Index j, ColumnValues& out) const { columns.read_feature(j, center[j], out); }
 
-  /// Writes Z'a[t] to `coef[t]`, in double. There are at most `block_rows` of each.
+  /// ZZ', without weights, packed. Throws TooManyFeatures if memory cannot hold it and its factor.
+  [[nodiscard]] const std::vector<double>& gram(const Execution& execution) const;
+  /// Whether it can.
+  [[nodiscard]] bool has_room() const;
+
+  /// Writes these dense features of Z to a block, and what that rounds off to `low` unless it is
+  /// null.
+  void read_centered(Index first, Index count, double* high, double* low) const;
+  /// Writes Z'a[t] to `coef[t]`, in double.
   void combine_rows(const std::vector<DDVector>& a, const std::vector<double*>& coef,
                     const Execution& execution) const;
   /// The same in double-double, rounded at the end. Returns ZZ'a[t].
@@ -45,25 +56,26 @@ class WideRows {
   std::vector<double> squares;               ///< Of each column of Z, weighted.
   double coarsest = relative_resolution(0);  ///< The largest of the resolutions.
   double center_rounding = 0;                ///< The summed squares of `center` times them.
-  std::vector<double> gram;                  ///< ZZ', without weights, packed.
   /// Each target less its `y_center`, which is near its mean or 0; and its total sum of squares.
   std::vector<DDVector> responses;
   std::vector<double> y_center;
   std::vector<double> tss;
 
  private:
-  void center_block(Index first, Index count, double* block);
-  /// Writes these dense features of Z to a block, and what that rounds off to `low` unless it is
-  /// null.
-  void read_centered(Index first, Index count, double* high, double* low) const;
-  void sum_dense(const Execution& execution);
-  void sum_sparse(const Execution& execution);
+  /// Reads and centres a block. Unless they are null, its features' entries of `center` and
+  /// `squares` go to `means` and `sums`.
+  void center_block(Index first, Index count, double* block, double* means, double* sums) const;
+  /// The dense features' share of `gram`. The last arguments are as above.
+  [[nodiscard]] std::vector<double> sum_dense(const Execution& execution, double* means,
+                                              double* sums) const;
   void find_resolutions();
-  void read_targets();
+  void read_targets(const Execution& execution);
   void refuse_bad_squares(const AddOptions& options) const;
 
   /// As in system.cpp, an intercept takes up the rounding of a row that outweighs all others.
   double rounded_weight_ = 0;
+  mutable std::mutex gram_mutex_;
+  mutable std::vector<double> gram_;
   std::vector<double> coarse_;  ///< The resolutions, unless all are float64's.
 };
 

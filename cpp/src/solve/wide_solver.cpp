@@ -1,6 +1,8 @@
 #include "solve/wide_solver.hpp"
 
+#include <Eigen/Core>
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <map>
 #include <numeric>
@@ -9,6 +11,7 @@
 
 #include "solve/condition.hpp"
 #include "solve/penalty.hpp"
+#include "solve/sparse_dual.hpp"
 
 namespace gramian::detail {
 namespace {
@@ -16,46 +19,67 @@ namespace {
 /// A factor in double is used down to this eigenvalue, where a refinement still gains four digits.
 constexpr double least_eigenvalue = 1e-11;
 constexpr int most_refinements = 8;
-/// Down to this one, as in the plain pass, a solution may do without refinement.
-constexpr double plain_eigenvalue = 1.0 / 2048;
+/// Targets that are solved together. Each pass over X serves them all.
+constexpr std::size_t together = 1024;
 /// The bound on the promise's error at which a solution is taken. The true error is far less.
 constexpr double tolerance = 2e-12;
 /// Results below this share of what they were computed from are noise, and are reported as 0.
 constexpr double lost_share = 0x1p-96;
 
+using Values = Eigen::Map<const Eigen::ArrayXd>;
+
 /// Some targets' solutions of the dual equations, while they are refined.
 class Refinement {
  public:
-  Refinement(const WideRows& data, const Dual& dual, double alpha, Solution& fit)
-      : data_(data), dual_(dual), alpha_(alpha), fit_(fit), spreads_(data.squares) {
-    for (double& spread : spreads_) spread = std::sqrt(spread);
-    for (const double spread : spreads_) widest_ = std::max(widest_, spread);
-  }
+  Refinement(const WideRows& data, const RowEquations& dual, double alpha, Solution& fit,
+             const Execution& execution)
+      : data_(data),
+        dual_(dual),
+        alpha_(alpha),
+        fit_(fit),
+        execution_(execution),
+        squares_(data.squares.data(), data.features()),
+        widest_(data.features() > 0 ? std::sqrt(squares_.maxCoeff()) : 0) {}
 
   /// Solves for these targets, given their right sides. Tells whether all have settled.
-  bool run(const Index* targets, std::vector<DDVector> sides, const Execution& execution) {
+  bool run(const Index* targets, std::vector<DDVector> sides) {
     targets_.assign(targets, targets + sides.size());
     sides_ = std::move(sides);
-    a_.assign(sides_.size(), DDVector(data_.rows()));
-    for (std::size_t k = 0; k < a_.size(); ++k) {
+    a_.resize(sides_.size());
+    std::vector<double> errors(a_.size());
+    for_targets(dual_.cycles_per_solve(), [&](Index k, const Execution& own) {
+      a_[k] = DDVector(data_.rows());
       a_[k].high = sides_[k].high;
-      fit_.level[targets_[k]] = dual_.solve(a_[k].high);
+      const auto [level, error] = dual_.solve(a_[k].high, 0, false, own);
+      fit_.level[targets_[k]] = level;
+      errors[k] = error;
+      if (std::isnan(error)) failed_ = true;
+    });
+    if (!failed_ && *std::min_element(errors.begin(), errors.end()) < HUGE_VAL) {
+      data_.combine_rows(a_, coefs(), execution_);
+      retire(0, [&](Index k, const Execution&) { return accurate(k, errors[k]); });
     }
-    if (dual_.inverse_norm() * plain_eigenvalue <= 1) {
-      data_.combine_rows(a_, coefs(), execution);
-      // Each scaled entry is off by a few roundings, and |Z'a|^2 is at most a's quadratic form.
-      const double error =
-          0x1p-52 * std::sqrt(static_cast<double>(data_.rows()) * dual_.inverse_norm());
-      retire([&](std::size_t k) { return accurate(k, error * dual_.length(a_[k].high)); });
-    }
-    for (int round = 0; round < most_refinements && !a_.empty(); ++round) {
-      const std::vector<DDVector> fitted = data_.combine_exactly(a_, coefs(), execution);
-      retire([&](std::size_t k) { return correct(k, fitted[k]); });
+    for (int round = 0; round < most_refinements && !a_.empty() && !failed_; ++round) {
+      const std::vector<DDVector> fitted = data_.combine_exactly(a_, coefs(), execution_);
+      retire(dual_.cycles_per_solve(),
+             [&](Index k, const Execution& own) { return correct(k, fitted[k], own); });
     }
     return a_.empty();
   }
 
  private:
+  /// Calls work(k, execution) for each target that is left.
+  template <class Work>
+  void for_targets(double cycles, Work work) {
+    const auto count = static_cast<Index>(a_.size());
+    const int threads = threads_for(execution_, count, cycles * static_cast<double>(count));
+    parallel_for(count, threads, execution_, [&](Index k, int thread) {
+      if (failed_) return;
+      work(k, Execution{threads == 1 ? execution_.threads : 1,
+                        thread == 0 ? execution_.poll : nullptr});
+    });
+  }
+
   [[nodiscard]] std::vector<double*> coefs() const {
     std::vector<double*> starts;
     starts.reserve(targets_.size());
@@ -64,17 +88,14 @@ class Refinement {
   }
 
   /// Whether the promise holds if no coefficient is off by more than `error`.
-  [[nodiscard]] bool accurate(std::size_t k, double error) const {
-    const double* coef = fit_.coef.data() + targets_[k] * fit_.features;
-    double largest = 0;
-    for (Index j = 0; j < fit_.features; ++j) {
-      largest = std::max(largest, std::abs(coef[j]) * spreads_[j]);
-    }
-    return widest_ * error <= tolerance * largest;
+  [[nodiscard]] bool accurate(Index k, double error) const {
+    const Values coef(fit_.coef.data() + targets_[k] * fit_.features, fit_.features);
+    const double largest = fit_.features > 0 ? (coef * squares_ * coef).maxCoeff() : 0;
+    return widest_ * error <= tolerance * std::sqrt(largest);
   }
 
   /// Corrects a and b, and tells whether the coefficients in hand did not need that.
-  bool correct(std::size_t k, const DDVector& fitted) {
+  bool correct(Index k, const DDVector& fitted, const Execution& execution) {
     DDVector& a = a_[k];
     double& level = fit_.level[targets_[k]];
     std::vector<double> step(data_.rows());
@@ -84,34 +105,49 @@ class Refinement {
       step[i] = (sides_[k][i] - fitted[i] - residual + -level).high;
       total = total + a[i];
     }
-    level += dual_.solve(step, -total.high);
+    const RowEquations::Solved solved = dual_.solve(step, -total.high, true, execution);
+    if (std::isnan(solved.error)) {
+      failed_ = true;
+      return false;
+    }
+    level += solved.level;
     for (Index i = 0; i < data_.rows(); ++i) a.set(i, a[i] + step[i]);
     const double moved = dual_.length(step);
     return moved <= tolerance * dual_.length(a.high) && accurate(k, 4 * moved);
   }
 
-  /// Finishes the targets for which done(k).
+  /// Finishes the targets for which done(k, execution).
   template <class Done>
-  void retire(Done done) {
-    for (std::size_t k = a_.size(); k-- > 0;) {
-      if (!done(k)) continue;
-      for (Index i = 0; i < data_.rows(); ++i) {
-        fit_.rss[targets_[k]] +=
-            std::pow(alpha_ * a_[k].high[i] / std::sqrt(data_.present.weights[i]), 2);
+  void retire(double cycles, Done done) {
+    std::vector<char> finished(a_.size());
+    cycles += static_cast<double>(data_.features() + data_.rows());
+    for_targets(cycles, [&](Index k, const Execution& own) {
+      if (!done(k, own)) return;
+      finished[k] = 1;
+      const auto scaled = alpha_ * Values(a_[k].high.data(), data_.rows());
+      fit_.rss[targets_[k]] +=
+          (scaled / Values(data_.present.weights.data(), data_.rows()) * scaled).sum();
+    });
+    const auto remove = [&](auto& values) {
+      std::size_t left = 0;
+      for (std::size_t k = 0; k < values.size(); ++k) {
+        if (finished[k] == 0) std::swap(values[left++], values[k]);
       }
-      const auto remove = [&](auto& values) { values.erase(values.begin() + Index(k)); };
-      remove(a_);
-      remove(sides_);
-      remove(targets_);
-    }
+      values.resize(left);
+    };
+    remove(a_);
+    remove(sides_);
+    remove(targets_);
   }
 
   const WideRows& data_;
-  const Dual& dual_;
+  const RowEquations& dual_;
   double alpha_;
   Solution& fit_;
-  std::vector<double> spreads_;
-  double widest_ = 0;
+  const Execution& execution_;
+  Values squares_;
+  double widest_;
+  std::atomic<bool> failed_{false};
   std::vector<Index> targets_;
   std::vector<DDVector> sides_;
   std::vector<DDVector> a_;
@@ -122,18 +158,20 @@ void note_condition(Solution& fit, double squared_condition) {
 }
 
 /// Moves each level from the response to the target itself, and adds the intercepts.
-void finish(const WideRows& data, Solution& fit) {
+void finish(const WideRows& data, Solution& fit, const Execution& execution) {
   const Index size = data.features();
-  const std::vector<double> none(size);
-  for (Index t = 0; t < fit.targets; ++t) {
+  const std::vector<double> none(data.columns.dense.empty() ? 0 : size);
+  fit.intercept.resize(fit.targets);
+  const int threads = threads_for(execution, fit.targets, static_cast<double>(fit.coef.size()));
+  parallel_for(fit.targets, threads, execution, [&](Index t, int) {
     const double* coef = fit.coef.data() + t * size;
     const DD level = exact_sum(fit.level[t], data.y_center[t]);
-    const DD at_zero =
-        level - kernels().dot({coef, none.data()}, {fit.center.data(), none.data()}, size);
+    const DD at_zero = level - kernels().dot({coef, none.data()}, {fit.center.data(), none.data()},
+                                             Index(none.size()));
     fit.level[t] = level.high;
-    fit.intercept.push_back(at_zero.high);
+    fit.intercept[t] = at_zero.high;
     if (fit.rss[t] <= lost_share * lost_share * fit.tss[t]) fit.rss[t] = 0;
-  }
+  });
 }
 
 }  // namespace
@@ -202,24 +240,32 @@ const Pivoted& WideSolver::pivoted(bool ridge) {
   return known.emplace(data_, rounding, dropping ? kept_ : candidates, options_.execution);
 }
 
-bool WideSolver::solve_dual(double alpha, const std::vector<Index>& targets, Solution& fit) {
-  const Index n = data_.rows();
-  const Index rank = alpha > 0 ? n : static_cast<Index>(kept_.size()) + Index{data_.intercept};
-  const Dual dual(data_, alpha, options_.execution);
-  if (!dual.has_rank(rank, least_eigenvalue, rank == n)) return false;
-  Refinement refinement(data_, dual, alpha, fit);
-  for (std::size_t first = 0; first < targets.size(); first += block_rows) {
+bool WideSolver::solve_by(const RowEquations& dual, double alpha, const std::vector<Index>& targets,
+                          Solution& fit) const {
+  Refinement refinement(data_, dual, alpha, fit, options_.execution);
+  for (std::size_t first = 0; first < targets.size(); first += together) {
     std::vector<DDVector> sides;
-    for (std::size_t k = first; k < std::min<std::size_t>(targets.size(), first + block_rows);
-         ++k) {
+    for (std::size_t k = first; k < std::min(targets.size(), first + together); ++k) {
       DDVector& y = sides.emplace_back(data_.responses[targets[k]]);
       // Dependent rows can be left out once y is replaced by its fitted values.
-      if (basis_ && rank < n) fit.rss[targets[k]] = basis_->keep_fitted_part(y);
+      const bool dependent = alpha == 0 && basis_ && !basis_->full();
+      fit.rss[targets[k]] = dependent ? basis_->keep_fitted_part(y) : 0;
     }
-    if (!refinement.run(&targets[first], std::move(sides), options_.execution)) return false;
+    if (!refinement.run(&targets[first], std::move(sides))) return false;
   }
   note_condition(fit, dual.squared_condition());
   return true;
+}
+
+bool WideSolver::solve_dual(double alpha, const std::vector<Index>& targets, Solution& fit) const {
+  if (alpha > 0 && !data_.columns.entry_values.empty()) {
+    const SparseDual sparse(data_, alpha, static_cast<Index>(targets.size()), options_.execution);
+    if (sparse.promising() && solve_by(sparse, alpha, targets, fit)) return true;
+  }
+  const Index n = data_.rows();
+  const Index rank = alpha > 0 ? n : static_cast<Index>(kept_.size()) + Index{data_.intercept};
+  const Dual dual(data_, alpha, options_.execution);
+  return dual.has_rank(rank, least_eigenvalue, rank == n) && solve_by(dual, alpha, targets, fit);
 }
 
 void WideSolver::solve_pivoted(double alpha, const std::vector<Index>& targets, Solution& fit) {
@@ -262,7 +308,7 @@ Solution WideSolver::solve(const std::vector<double>& alphas) {
     }
   }
   fit.rank = fit.features - static_cast<Index>(fit.aliased.size());
-  finish(data_, fit);
+  finish(data_, fit, options_.execution);
   return fit;
 }
 

@@ -22,7 +22,9 @@ class WideSolver {
 
  private:
   void find_rank();
-  bool solve_dual(double alpha, const std::vector<Index>& targets, Solution& fit);
+  bool solve_by(const RowEquations& dual, double alpha, const std::vector<Index>& targets,
+                Solution& fit) const;
+  bool solve_dual(double alpha, const std::vector<Index>& targets, Solution& fit) const;
   void solve_pivoted(double alpha, const std::vector<Index>& targets, Solution& fit);
 
   const WideRows& data_;

@@ -267,6 +267,43 @@ def test_the_model_goes_on_after_its_rows_have_changed(convert, tmp_path):
         np.testing.assert_allclose(model.coef_, whole.coef_, rtol=0, atol=1e-11)
 
 
+@pytest.mark.parametrize("kind", ["plain", "offset", "weights", "dense part", "scales", "copies"])
+@pytest.mark.parametrize(("alpha", "intercept"), [(1, True), (1e-3, False), (1e-12, True)])
+def test_sparse_ridge_by_iteration_is_the_dense_fit(kind, alpha, intercept):
+    rng = np.random.default_rng(2)
+    X = sparse.random_array((700, 6000), density=3e-3, format="csr", rng=rng).toarray()
+    Y, w = rng.normal(size=(700, 2)) * [1, 1e-100], None
+    if kind == "offset":
+        Y[:, 0] += 1e6
+    elif kind == "weights":
+        w = 10 ** rng.uniform(-2, 2, 700) * (np.arange(700) != 5)
+    elif kind == "dense part":
+        X[:, :3] = rng.normal(size=(700, 3)) + 100
+    elif kind == "scales":
+        X *= 10 ** rng.uniform(-1, 1, 6000)
+    elif kind == "copies" and alpha > 1e-9:
+        X[1], X[2] = X[0], 0
+    one, two, dense = (
+        Regressor(alpha=alpha, fit_intercept=intercept, n_jobs=n).fit(Z, Y, w)
+        for Z, n in [(sparse.csr_array(X), 1), (sparse.csr_array(X), 2), (X, 2)]
+    )
+    np.testing.assert_array_equal(one.coef_, two.coef_)
+    scaled = np.abs(np.array([one.coef_ - dense.coef_, dense.coef_]) * X.std(axis=0)).max(axis=2)
+    assert (scaled[0] <= 1e-11 * scaled[1]).all()
+    np.testing.assert_allclose(one.intercept_, dense.intercept_, rtol=1e-9)
+    np.testing.assert_allclose(one._fit.solution.rss, dense._fit.solution.rss, rtol=1e-10)
+
+
+def test_sparse_ridge_needs_no_room_for_the_rows_products():
+    rng = np.random.default_rng(3)
+    X = sparse.random_array((200_000, 300_000), density=1e-5, format="csr", rng=rng)
+    y = rng.normal(size=200_000)
+    model = Regressor(alpha=2).fit(X, y)
+    residuals = y - model.predict(X)
+    np.testing.assert_allclose(X.T @ residuals, 2 * model.coef_, rtol=0, atol=1e-11)
+    assert abs(residuals.mean()) < 1e-13
+
+
 def test_a_million_columns(tmp_path):
     X, y, _ = data(rows=4, cols=10**6)
     model = Regressor(alpha=1e5).fit(X, y)

@@ -1,0 +1,54 @@
+// The equations of dual.hpp by conjugate gradients, which need only the entries of a sparse Z.
+#pragma once
+
+#include <Eigen/Core>
+#include <atomic>
+#include <cstdint>
+#include <vector>
+
+#include "solve/dual.hpp"
+
+namespace gramian::detail {
+
+/// A solve fails once the steps for all targets would take as long as a factor of ZZ'.
+class SparseDual final : public RowEquations {
+ public:
+  /// `alpha` is above 0.
+  SparseDual(const WideRows& data, double alpha, Index targets, const Execution& execution);
+
+  /// Whether it may take enough steps to be worth trying.
+  [[nodiscard]] bool promising() const;
+
+  Solved solve(std::vector<double>& y, double total, bool correction,
+               const Execution& execution) const override;
+  [[nodiscard]] double length(const std::vector<double>& a) const override;
+  /// From the rate at which the solves so far have converged.
+  [[nodiscard]] double squared_condition() const override { return squared_condition_; }
+  [[nodiscard]] double cycles_per_solve() const override;
+
+ private:
+  using Vector = Eigen::ArrayXd;
+
+  /// Some sparse features that have several entries, by rows.
+  struct Part {
+    std::vector<Index> starts;
+    std::vector<std::int32_t> columns;
+    std::vector<double> values;
+    Index width = 0;
+  };
+
+  void fill(Part& part, Index first, Index last) const;
+  [[nodiscard]] Vector multiply(const Vector& a, const Execution& execution) const;
+
+  const WideRows& data_;
+  std::vector<Part> parts_;
+  /// The matrix's diagonal, and the share of it from the ridge and from features of one entry.
+  Vector diagonal_;
+  Vector alone_;
+  double inverse_norm_ = 0;  ///< A bound on that of the scaled matrix.
+  double cycles_per_step_ = 0;
+  double most_steps_ = 0;
+  mutable std::atomic<double> squared_condition_{1};
+};
+
+}  // namespace gramian::detail
