@@ -72,9 +72,16 @@ class Windows {
     return kind_ == Kind::time ? starts_[i] : std::max(series_.first(i), i + 1 - length_);
   }
   /// Whether window i is to be fitted, if `used` of its rows count.
-  [[nodiscard]] bool full(Index i, double used, Index coefficients) const;
+  [[nodiscard]] bool full(Index i, double used, Index coefficients) const {
+    if (min_rows) return used >= static_cast<double>(*min_rows);
+    if (kind_ == Kind::expanding) return used >= static_cast<double>(coefficients);
+    const Index first = series_.first(i);
+    return kind_ == Kind::rows ? i + 1 - first >= length_ : starts_[i] > first;
+  }
   /// The half-lives between two rows of a series. Only for windows that forget.
   [[nodiscard]] double age(Index earlier, Index later) const { return age_(earlier, later); }
+  /// Whether that follows from the number of rows between them.
+  [[nodiscard]] bool ages_by_rows() const { return ages_by_rows_; }
   [[nodiscard]] bool forgets() const { return static_cast<bool>(age_); }
   [[nodiscard]] const Series& series() const { return series_; }
   /// Throws std::invalid_argument if these are windows of another number of rows.
@@ -97,6 +104,7 @@ class Windows {
   std::optional<Index> times_;  ///< Their number, if any were given.
   std::vector<Index> starts_;
   Age age_;
+  bool ages_by_rows_ = false;
 };
 
 /// Fits each window, as accurately as `solve` would fit its rows alone. Writes row i's prediction

@@ -1,6 +1,7 @@
 #include "many/fitter.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 #include <optional>
@@ -53,8 +54,9 @@ void Fitter::fit(Index i, const Accumulator& sums, const Execution& execution) c
   std::vector<double> estimates(EstimateLayout{features_}.target(targets_));
   const Status status = estimate(sums, nullptr, {estimates.data(), 1}, execution);
   if (status == Status::out_of_range) return skip(i, sums.rows(), sums.dropped(), status);
-  write(i, {estimates.data(), 1}, static_cast<double>(sums.rows()),
-        static_cast<double>(sums.dropped()), sums.weight(), status);
+  std::array counts{static_cast<double>(sums.rows()), static_cast<double>(sums.dropped()),
+                    sums.weight()};
+  write(i, {estimates.data(), 1}, {counts.data(), 1}, status);
 }
 
 void Fitter::skip(Index i, std::int64_t rows, std::int64_t dropped, Status why) const {
@@ -121,21 +123,25 @@ double Fitter::df_resid(double rows, double weight, double rank) const {
   return std::max(0.0, n - rank - (options_.fit_intercept ? 1 : 0));
 }
 
-void Fitter::write(Index i, Lane estimates, double rows, double dropped, double weight,
-                   Status status, double scale) const {
+template <bool Single>
+GRAMIAN_INLINE void Fitter::write(Index i, Lane estimates, Lane counts, Status status,
+                                  double scale) const {
+  const Index features = Single ? 1 : features_;
+  const Index targets = Single ? 1 : targets_;
+  const double rows = counts[moment::rows];
   const double rank = estimates[EstimateLayout::rank];
-  const double df = df_resid(rows, weight * scale, rank);
+  const double df = df_resid(rows, counts[moment::weight] * scale, rank);
   out_.df_resid[i] = df;
   out_.rows[i] = static_cast<std::int64_t>(rows);
-  out_.dropped[i] = static_cast<std::int64_t>(dropped);
+  out_.dropped[i] = static_cast<std::int64_t>(counts[moment::dropped]);
   out_.rank[i] = static_cast<std::int32_t>(rank);
-  out_.status[i] = status == Status::ok && out_.rank[i] < features_ ? Status::collinear : status;
-  for (Index j = 0; j < features_ && out_.aliased != nullptr; ++j) {
-    out_.aliased[i * features_ + j] = estimates[EstimateLayout::error(j)] == 0 ? 1 : 0;
+  out_.status[i] = status == Status::ok && out_.rank[i] < features ? Status::collinear : status;
+  for (Index j = 0; j < features && out_.aliased != nullptr; ++j) {
+    out_.aliased[i * features + j] = estimates[EstimateLayout::error(j)] == 0 ? 1 : 0;
   }
-  for (Index t = 0; t < targets_; ++t) {
-    const Lane own{&estimates[EstimateLayout{features_}.target(t)], estimates.stride};
-    const Index at = i * targets_ + t;
+  for (Index t = 0; t < targets; ++t) {
+    const Lane own{&estimates[EstimateLayout{features}.target(t)], estimates.stride};
+    const Index at = i * targets + t;
     const double rss = own[EstimateLayout::rss];
     const double tss = own[EstimateLayout::tss];
     const double sigma = df > 0 ? std::sqrt(rss / df) : nan;
@@ -145,9 +151,9 @@ void Fitter::write(Index i, Lane estimates, double rows, double dropped, double 
     const auto scaled = [&](Index k) { return estimates[k] > 0 ? sigma * estimates[k] : nan; };
     out_.intercept_std_err[at] =
         options_.fit_intercept ? scaled(EstimateLayout::intercept_error) : nan;
-    for (Index j = 0; j < features_; ++j) {
-      out_.coef[at * features_ + j] = own[EstimateLayout::coef + j];
-      out_.std_err[at * features_ + j] = scaled(EstimateLayout::error(j));
+    for (Index j = 0; j < features; ++j) {
+      out_.coef[at * features + j] = own[EstimateLayout::coef + j];
+      out_.std_err[at * features + j] = scaled(EstimateLayout::error(j));
     }
   }
 }
@@ -158,11 +164,12 @@ State described(const Batch& batch) {
   return sums;
 }
 
-LaneFitter::LaneFitter(State columns, const FitOptions& options, const FitOutput& out)
+LaneFitter::LaneFitter(State columns, const FitOptions& options, const FitOutput& out, Index depth)
     : Fitter(columns.features, columns.targets, options, out),
       work_(lane_work(shape_of(columns))),
-      estimates_(EstimateLayout{features_}.target(targets_)),
-      sums_(std::move(columns)) {
+      estimates_(EstimateLayout{features_}.target(targets_), depth),
+      sums_(std::move(columns)),
+      steps_(depth) {
   double finest = 0x1p-10;
   double coarsest = 0;
   for (Index j = 1; j <= features_; ++j) {
@@ -193,36 +200,47 @@ LaneFitter::LaneFitter(State columns, const FitOptions& options, const FitOutput
   problem_.most_condition = harmless_condition;
 }
 
-void LaneFitter::solve(double* moments, double* next) {
-  moments_ = moments;
-  next_ = next;
+void LaneFitter::solve(double* moments, double* next, Index step) {
+  steps_[step] = {moments, next};
   problem_.resolution = resolution_.data();
-  kernel_.solve_lanes(problem_, moments, next, work_[0], estimates_[0]);
+  kernel_.solve_lanes(problem_, moments, next, work_[0], estimates_[step]);
 }
 
-bool LaneFitter::write_lane(Index i, Index lane, double scale) {
-  const Lane moments{moments_ + lane, kernel_.lanes};
-  const Lane estimates = estimates_.lane(lane);
+bool LaneFitter::write_lane(Index i, Index lane, double scale, Index step) {
+  const Lane moments{steps_[step].moments + lane, kernel_.lanes};
+  const Lane estimates = estimates_.lane(lane, step);
   const double rows = moments[moment::rows];
-  const double dropped = moments[moment::dropped];
   Status status = rows > 0 ? Status::ok : Status::too_few_rows;
   if (rows > 0 && estimates[EstimateLayout::rank] < 0) {
-    const Lane next{next_ != nullptr ? next_ + lane : nullptr, kernel_.lanes};
+    double* all = steps_[step].next;
+    const Lane next{all != nullptr ? all + lane : nullptr, kernel_.lanes};
     status = load_sums(moments, sums_)
-                 ? estimate(Accumulator(sums_), next_ != nullptr ? &next : nullptr, estimates, {1})
+                 ? estimate(Accumulator(sums_), all != nullptr ? &next : nullptr, estimates, {1})
                  : Status::out_of_range;
   }
   if (status == Status::too_few_rows || status == Status::out_of_range) {
-    skip(i, static_cast<std::int64_t>(rows), static_cast<std::int64_t>(dropped), status);
+    skip(i, static_cast<std::int64_t>(rows), static_cast<std::int64_t>(moments[moment::dropped]),
+         status);
     return false;
   }
-  write(i, estimates, rows, dropped, moments[moment::weight], status, scale);
+  write(i, estimates, moments, status, scale);
   return true;
 }
 
-double LaneFitter::prediction(Index lane, Index target) const {
-  return estimates_.lane(
-      lane)[EstimateLayout{features_}.target(target) + EstimateLayout::prediction];
+Index LaneFitter::write_steps(Index i, Index lane, Index step, Index count, double* next) const {
+  const auto write_all = [&](auto single) {
+    const Index targets = single ? 1 : targets_;
+    for (Index k = 0; k < count; ++k) {
+      const Lane moments{steps_[step + k].moments + lane, kernel_.lanes};
+      const Lane estimates = estimates_.lane(lane, step + k);
+      if (!(moments[moment::rows] > 0 && estimates[EstimateLayout::rank] >= 0)) return k;
+      write<single>(i + k, estimates, moments, Status::ok);
+      for (Index t = 0; t < targets; ++t) *next++ = prediction(lane, t, step + k);
+    }
+    return count;
+  };
+  return features_ == 1 && targets_ == 1 ? write_all(std::true_type{})
+                                         : write_all(std::false_type{});
 }
 
 /// With sums s and products G about a shift c, and weight w, the means are c + s / w and the

@@ -41,8 +41,9 @@ class Fitter {
   /// Writes the estimates of these sums, and their prediction of `next` unless that is null.
   Status estimate(const Accumulator& sums, const Lane* next, Lane estimates,
                   const Execution& execution) const;
-  void write(Index i, Lane estimates, double rows, double dropped, double weight, Status status,
-             double scale = 1) const;
+  /// The counts are laid out as in moments. `Single` promises one feature and one target.
+  template <bool Single = false>
+  void write(Index i, Lane estimates, Lane counts, Status status, double scale = 1) const;
 
   Index features_;
   Index targets_;
@@ -56,27 +57,37 @@ class Fitter {
 /// Also solves moments of a batch's rows, a vector of them at a time. It serves one thread.
 class LaneFitter : public Fitter {
  public:
-  /// `columns` is as `described` gives it.
-  LaneFitter(State columns, const FitOptions& options, const FitOutput& out);
+  /// `columns` is as `described` gives it. The estimates of `depth` steps are kept.
+  LaneFitter(State columns, const FitOptions& options, const FitOutput& out, Index depth = 1);
   LaneFitter(const Batch& batch, const FitOptions& options, const FitOutput& out)
       : LaneFitter(described(batch), options, out) {}
 
   /// Solves every lane, and predicts the row `next` unless it is null. Both are borrowed.
-  void solve(double* moments, double* next = nullptr);
+  void solve(double* moments, double* next = nullptr, Index step = 0);
   /// Writes a solved lane as fit i, handing it to the general solver if it is in doubt. Returns
   /// whether it has numbers. The fit's weights are `scale` times those of the moments.
-  bool write_lane(Index i, Index lane, double scale = 1);
-  [[nodiscard]] double prediction(Index lane, Index target) const;
+  bool write_lane(Index i, Index lane, double scale = 1, Index step = 0);
+  /// Writes a lane's steps from `step` on as the fits from i on, and their predictions to `next`.
+  /// Stops after `count`, or at one that is in doubt or has no rows. Returns how many it wrote.
+  Index write_steps(Index i, Index lane, Index step, Index count, double* next) const;
+  [[nodiscard]] double prediction(Index lane, Index target, Index step) const {
+    const Index at = EstimateLayout{features_}.target(target) + EstimateLayout::prediction;
+    return estimates_.lane(lane, step)[at];
+  }
 
  private:
+  struct Step {
+    double* moments;
+    double* next;
+  };
+
   const Kernels& kernel_ = kernels();
   std::vector<double> resolution_;
   LaneProblem problem_{};
   LaneArrays work_;
   LaneArrays estimates_;
   State sums_;
-  double* moments_ = nullptr;
-  double* next_ = nullptr;
+  std::vector<Step> steps_;
 };
 
 }  // namespace gramian::detail

@@ -9,6 +9,10 @@ namespace gramian::detail {
 
 Forgetting::Forgetting(const Batch& batch, const Windows& windows)
     : windows_(windows), features_(batch.features), size_(batch.features + batch.targets) {
+  for (Index gap = 0; windows.ages_by_rows() && gap <= std::min(batch.rows, 2 * block_rows);
+       ++gap) {
+    by_gap_.push_back(std::exp2(-windows.age(0, gap)));
+  }
   const bool all_count = batch.weights == nullptr && batch.missing == Missing::raise;
   counted_.resize(all_count ? 0 : batch.rows);
   std::vector<Index> unseen(size_);
@@ -33,16 +37,20 @@ Forgetting::Forgetting(const Batch& batch, const Windows& windows)
   }
 }
 
-void Forgetting::clear_faded(Lane moments) const {
-  const auto clear = [&](Index at) { moments[at] = moments[at + 1] = 0; };
+void Forgetting::clear_faded(Lane moments, Index count) const {
   for (const Index j : in_range_) {
-    const double mean = moments[moment::mean(j)];
-    const double squares = moments[moment::gram({features_, size_}, j, j)];
-    if (!(squares + moments[moment::weight] * mean * mean < faded_squares)) continue;
-    clear(moment::mean(j));
-    clear(moment::gram({features_, size_}, j, j));
-    for (Index k = 0; k < (j < features_ ? size_ : features_); ++k) {
-      clear(moment::gram({features_, size_}, std::max(j, k), std::min(j, k)));
+    const double* squares = &moments[moment::gram({features_, size_}, j, j)];
+    for (Index lane = 0; lane < count; ++lane) {
+      if (!(squares[lane] < faded_squares)) continue;
+      const Lane own{moments.data + lane, moments.stride};
+      const auto clear = [&](Index at) { own[at] = own[at + 1] = 0; };
+      const double mean = own[moment::mean(j)];
+      if (!(squares[lane] + own[moment::weight] * mean * mean < faded_squares)) continue;
+      clear(moment::mean(j));
+      clear(moment::gram({features_, size_}, j, j));
+      for (Index k = 0; k < (j < features_ ? size_ : features_); ++k) {
+        clear(moment::gram({features_, size_}, std::max(j, k), std::min(j, k)));
+      }
     }
   }
 }

@@ -26,17 +26,21 @@ class Forgetting {
   [[nodiscard]] double pending(Index i) const { return halved(last_counted(i), i); }
 
   /// Makes columns zero whose last non-zeros are so old that their squares would underflow.
-  void clear_faded(Lane moments) const;
+  /// `moments` has `count` lanes in use.
+  void clear_faded(Lane moments, Index count) const;
 
  private:
   [[nodiscard]] Index last_counted(Index i) const { return counted_.empty() ? i : counted_[i]; }
   [[nodiscard]] double halved(Index earlier, Index later) const {
-    return earlier < later ? std::exp2(-windows_.age(earlier, later)) : 1;
+    if (later <= earlier) return 1;
+    const auto gap = static_cast<std::size_t>(later - earlier);
+    return gap < by_gap_.size() ? by_gap_[gap] : std::exp2(-windows_.age(earlier, later));
   }
 
   const Windows& windows_;
   Index features_;
   Index size_;
+  std::vector<double> by_gap_;  ///< The factors for short gaps, if ages count rows.
   std::vector<Index> counted_;  ///< Empty where all rows count.
   /// The columns that have a value in range. The others are too small by their own fault.
   std::vector<Index> in_range_;

@@ -24,6 +24,10 @@ constexpr double nan = std::numeric_limits<double>::quiet_NaN();
 /// than this. Shorter runs stay in cache, but spend more on their cores.
 constexpr Index suffix_doubles = 1 << 17;
 constexpr Index least_run = 64;
+/// Windows are written up to this many at a time from each lane, if their moments are within so
+/// many vectors. Written one at a time, the lanes' results would push each other out of the cache.
+constexpr Index most_kept = 32;
+constexpr Index kept_vectors = 2048;
 /// Work that makes handing out a task negligible.
 constexpr double task_cycles = 2e5;
 
@@ -69,8 +73,10 @@ class RunFitter {
         summer_(shape_),
         suffixes_(moment::vectors(shape_), rolling.run_length + 1),
         prefix_(moment::vectors(shape_)),
-        window_(moment::vectors(shape_)),
-        fitter_(rolling.columns, rolling.options, rolling.out) {}
+        spare_(moment::vectors(shape_)),
+        depth_(std::clamp<Index>(kept_vectors / moment::vectors(shape_), 1, most_kept)),
+        windows_(moment::vectors(shape_), depth_),
+        fitter_(rolling.columns, rolling.options, rolling.out, depth_) {}
 
   /// Takes at most one run for each lane, and gives up once go_on() is false.
   template <class GoOn>
@@ -87,7 +93,7 @@ class RunFitter {
     if (std::any_of(runs, runs + count,
                     [](const WindowRun& run) { return run.core().size() > 0; })) {
       rolling_.tree.add(prefix_[0], ranges([](const WindowRun& run) { return run.core(); }),
-                        behind_, summer_, window_);
+                        behind_, summer_, spare_);
     }
 
     Index steps = 0;
@@ -96,29 +102,37 @@ class RunFitter {
       return Range{run.entering.first, std::min(rolling_.batch.rows, run.entering.last + 1)};
     };
     summer_.load(ahead_, ranges(and_next), false, steps + 1);
-    for (Index k = 0; k < steps && go_on(); ++k) {
-      const double* suffix = suffixes(k);
-      if (forgetting != nullptr) {
-        age(prefix_, prefix_[0], k, [&](const WindowRun& run) { return run.entering.first + k; });
-        if (leaving > 0) {
-          age(window_, suffix, k, [](const WindowRun& run) { return run.leaving.last; });
-          suffix = window_[0];
-        }
+    for (Index first = 0; first < steps && go_on(); first += depth_) {
+      const Index kept = std::min(depth_, steps - first);
+      for (Index k = 0; k < kept; ++k) sum_window(first + k, leaving > 0, windows_[k]);
+      for (Index k = 0; k < kept; ++k) {
+        if (forgetting != nullptr) forgetting->clear_faded(windows_.lane(0, k), count);
+        fitter_.solve(windows_[k], summer_.row(first + k + 1), k);
       }
-      summer_.add_row(prefix_[0], prefix_[0], k);
-      summer_.merge(window_[0], prefix_[0], suffix);
-      for (Index lane = 0; lane < count && forgetting != nullptr; ++lane) {
-        forgetting->clear_faded(window_.lane(lane));
-      }
-      fitter_.solve(window_[0], summer_.row(k + 1));
       for (Index lane = 0; lane < count; ++lane) {
-        const Range windows = runs_[lane].entering;
-        if (k < windows.size()) write(windows.first + k, lane);
+        const Range own = runs_[lane].entering;
+        write_all({own.first + first, std::min(own.last, own.first + first + kept)}, lane);
       }
     }
   }
 
  private:
+  /// Moves the prefix on to each run's window k, and writes that window's moments.
+  void sum_window(Index k, bool has_suffix, double* window) {
+    const bool forgets = rolling_.forgetting != nullptr;
+    if (forgets) {
+      age(prefix_, prefix_[0], k, [&](const WindowRun& run) { return run.entering.first + k; });
+    }
+    summer_.add_row(prefix_[0], prefix_[0], k);
+    if (!has_suffix) {
+      std::copy(prefix_[0], prefix_[1], window);
+      return;
+    }
+    const double* suffix = suffixes(k);
+    if (forgets) age(spare_, suffix, k, [](const WindowRun& run) { return run.leaving.last; });
+    summer_.merge(window, prefix_[0], forgets ? spare_[0] : suffix);
+  }
+
   template <class Pick>
   const Ranges& ranges(Pick pick) {
     ranges_.resize(runs_.size());
@@ -149,23 +163,47 @@ class RunFitter {
                     [&](const WindowRun& run) { return length(run) == first; })) {
       return suffixes_[first];
     }
-    if (static_cast<Index>(runs_.size()) < kernels().lanes) window_.clear();
+    if (static_cast<Index>(runs_.size()) < kernels().lanes) spare_.clear();
     for (Index lane = 0; lane < static_cast<Index>(runs_.size()); ++lane) {
-      window_.copy(suffixes_.lane(lane, length(runs_[lane])), window_.lane(lane));
+      spare_.copy(suffixes_.lane(lane, length(runs_[lane])), spare_.lane(lane));
     }
-    return window_[0];
+    return spare_[0];
   }
 
-  void write(Index i, Index lane) {
+  [[nodiscard]] bool full(Index i, Lane moments) const {
+    const Index coefficients = rolling_.batch.features + (rolling_.options.fit_intercept ? 1 : 0);
+    return rolling_.windows.full(i, moments[moment::rows], coefficients);
+  }
+
+  /// Writes a lane's kept windows, which have these numbers.
+  void write_all(Range numbers, Index lane) {
+    const Series& series = rolling_.windows.series();
+    const Forgetting* forgetting = rolling_.forgetting;
+    const auto usual = [&](Index i) {
+      return i + 1 < rolling_.batch.rows && series.first(i + 1) <= i &&
+             full(i, windows_.lane(lane, i - numbers.first)) &&
+             (forgetting == nullptr || forgetting->pending(i) == 1);
+    };
+    for (Index i = numbers.first; i < numbers.last; ++i) {
+      Index end = i;
+      while (end < numbers.last && !series.moves_rows() && usual(end)) ++end;
+      if (end > i) {
+        i += fitter_.write_steps(i, lane, i - numbers.first, end - i,
+                                 rolling_.predictions + (i + 1) * rolling_.batch.targets);
+      }
+      if (i < numbers.last) write(i, lane, i - numbers.first);
+    }
+  }
+
+  void write(Index i, Index lane, Index step) {
     const Batch& batch = rolling_.batch;
     const Series& series = rolling_.windows.series();
-    const Lane moments = window_.lane(lane);
-    const Index coefficients = batch.features + (rolling_.options.fit_intercept ? 1 : 0);
-    bool fitted = rolling_.windows.full(i, moments[moment::rows], coefficients);
+    const Lane moments = windows_.lane(lane, step);
+    bool fitted = full(i, moments);
     if (fitted) {
-      fitted =
-          fitter_.write_lane(series.row(i), lane,
-                             rolling_.forgetting != nullptr ? rolling_.forgetting->pending(i) : 1);
+      fitted = fitter_.write_lane(
+          series.row(i), lane, rolling_.forgetting != nullptr ? rolling_.forgetting->pending(i) : 1,
+          step);
     } else {
       fitter_.skip(series.row(i), static_cast<std::int64_t>(moments[moment::rows]),
                    static_cast<std::int64_t>(moments[moment::dropped]), Status::too_few_rows);
@@ -173,7 +211,8 @@ class RunFitter {
     if (i + 1 == batch.rows) return;
     double* next = rolling_.predictions + series.row(i + 1) * batch.targets;
     fitted = fitted && series.first(i + 1) <= i;
-    for (Index t = 0; t < batch.targets; ++t) next[t] = fitted ? fitter_.prediction(lane, t) : nan;
+    for (Index t = 0; t < batch.targets; ++t)
+      next[t] = fitted ? fitter_.prediction(lane, t, step) : nan;
   }
 
   const Rolling& rolling_;
@@ -183,7 +222,9 @@ class RunFitter {
   LaneSummer summer_;
   LaneArrays suffixes_;
   LaneArrays prefix_;
-  LaneArrays window_;
+  LaneArrays spare_;
+  Index depth_;
+  LaneArrays windows_;
   LaneFitter fitter_;
   std::vector<WindowRun> runs_;
   Ranges ranges_;

@@ -111,6 +111,7 @@ Windows Windows::of_time(const double* times, Index rows, double span, Series se
 Windows& Windows::set_halflife(double rows) {
   require_halflife(rows);
   age_ = [rows](Index earlier, Index later) { return static_cast<double>(later - earlier) / rows; };
+  ages_by_rows_ = true;
   return *this;
 }
 
@@ -118,6 +119,7 @@ template <class T>
 Windows& Windows::age_by(const T* times, Index rows, double halflife) {
   require_count(rows, times_, "times");
   age_ = age_by_time(times, rows, halflife, series_);
+  ages_by_rows_ = false;
   times_ = rows;
   return *this;
 }
@@ -128,13 +130,6 @@ Windows& Windows::set_halflife(const std::int64_t* times, Index rows, double hal
 
 Windows& Windows::set_halflife(const double* times, Index rows, double halflife) {
   return age_by(times, rows, halflife);
-}
-
-bool Windows::full(Index i, double used, Index coefficients) const {
-  if (min_rows) return used >= static_cast<double>(*min_rows);
-  if (kind_ == Kind::expanding) return used >= static_cast<double>(coefficients);
-  const Index first = series_.first(i);
-  return kind_ == Kind::rows ? i + 1 - first >= length_ : starts_[i] > first;
 }
 
 void Windows::require_rows(Index rows) const {
