@@ -95,6 +95,41 @@ Matrix inverse_root(const Cholesky& factor, const std::vector<double>& scale,
   return root;
 }
 
+Matrix inverse_from_root(const Matrix& root, const Execution& execution) {
+  const Index size = root.rows();
+  Matrix inverse(size, size);
+  const Index strips = round_up(size, side) / side;
+  const double cycles = std::pow(static_cast<double>(size), 3) / 64;
+  parallel_for(strips, threads_for(execution, strips, cycles), execution, [&](Index strip, int) {
+    const Index first = (strips - 1 - strip) * side;
+    const Index last = std::min(size, first + side);
+    const Matrix left = transposed(root.cells(first, first), size - first, last - first);
+    kernels().product({left.cells(), root.cells(first, 0), inverse.cells(first, 0), last - first,
+                       size - first, last});
+    for (Index j = 0; j < first; ++j) {
+      for (Index i = first; i < last; ++i) inverse[j][i] = inverse[i][j];
+    }
+  });
+  return inverse;
+}
+
+OffDiagonal::OffDiagonal(const double* triangle, Index size) : below_(size, size) {
+  for (Index i = 0; i < size; triangle += ++i) std::copy_n(triangle, i, below_[i]);
+}
+
+std::vector<double> OffDiagonal::forms(const Matrix& vectors) const {
+  const Index size = below_.rows();
+  const Matrix products(vectors.rows(), size);
+  for (Index j = 0; j < size; j += side) {
+    kernels().product({vectors.cells(0, j), below_.cells(j, j), products.cells(0, j),
+                       vectors.rows(), size - j, std::min(side, size - j)});
+  }
+  std::vector<double> forms(vectors.rows());
+  for (Index k = 0; k < vectors.rows(); ++k)
+    forms[k] = 2 * (Values(vectors[k], size) * Values(products[k], size)).sum();
+  return forms;
+}
+
 SquareGram::SquareGram(ConstSpan triangle, Index size)
     : high_(square_of(triangle.high, size)),
       low_(square_of(triangle.low, size)),

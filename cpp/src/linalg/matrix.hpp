@@ -2,7 +2,7 @@
 #pragma once
 
 #include <algorithm>
-#include <cmath>
+#include <type_traits>
 #include <vector>
 
 #include "buffer.hpp"
@@ -73,17 +73,37 @@ inline Matrix transposed(const Matrix& a) { return transposed(a.cells(), a.rows(
 Matrix inverse_root(const Cholesky& factor, const std::vector<double>& scale,
                     const Execution& execution);
 
-/// The inverse of A, given a factor of S A S, where S has scale(j) on its diagonal.
+/// V'V, for such a V.
+Matrix inverse_from_root(const Matrix& root, const Execution& execution);
+
+/// The inverse of A, given any factor of S A S, where S has scale(j) on its diagonal.
 template <class Factor, class Scale>
 Matrix inverse_of(const Factor& factor, Index size, Scale scale, const Execution& execution) {
-  Matrix inverse(size, size);
-  const double cycles = std::pow(static_cast<double>(size), 3) / 4;
-  parallel_for(size, threads_for(execution, size, cycles), execution, [&](Index i, int) {
-    inverse[i][i] = scale(i);
-    factor.solve(inverse[i]);
-    for (Index j = 0; j < size; ++j) inverse[i][j] *= scale(j);
-  });
-  return inverse;
+  std::vector<double> scales(size);
+  for (Index j = 0; j < size; ++j) scales[j] = scale(j);
+  if constexpr (std::is_same_v<Factor, Cholesky>) {
+    return inverse_from_root(inverse_root(factor, scales, execution), execution);
+  } else {
+    Matrix inverse(size, size);
+    for (Index i = 0; i < size; ++i) {
+      inverse[i][i] = scales[i];
+      factor.solve(inverse[i]);
+      for (Index j = 0; j < size; ++j) inverse[i][j] *= scales[j];
+    }
+    return inverse;
+  }
 }
+
+/// The part of a packed symmetric matrix G that is off its diagonal.
+class OffDiagonal {
+ public:
+  OffDiagonal(const double* triangle, Index size);
+
+  /// Its share of v'G v, for each row v of `vectors`.
+  [[nodiscard]] std::vector<double> forms(const Matrix& vectors) const;
+
+ private:
+  Matrix below_;
+};
 
 }  // namespace gramian::detail

@@ -132,14 +132,17 @@ void rotate(const Matrix& reflections, const Matrix& v, const Execution& executi
         }
       });
   for_strips(size, cubed(size) / 16, execution, [&](Index column, Index width) {
+    const Matrix own(size, width);
+    for (Index i = 0; i < size; ++i) std::copy_n(v[i] + column, width, own[i]);
     const Matrix shares(strip, width);
     for (auto k = static_cast<Index>(upright.size()) - 1; k >= 0; --k) {
       const Matrix& u = upright[k];
       shares.clear();
-      kernel.product({reflections.cells(k * strip, 0), v.cells(0, column), shares.cells(), u.cols(),
+      kernel.product({reflections.cells(k * strip, 0), own.cells(), shares.cells(), u.cols(),
                       u.rows(), width});
-      kernel.product({u.cells(), shares.cells(), v.cells(0, column), u.rows(), u.cols(), width});
+      kernel.product({u.cells(), shares.cells(), own.cells(), u.rows(), u.cols(), width});
     }
+    for (Index i = 0; i < size; ++i) std::copy_n(own[i], width, v[i] + column);
   });
 }
 

@@ -6,6 +6,7 @@
 #include <map>
 #include <mutex>
 
+#include "kernels/products.hpp"
 #include "parallel.hpp"
 #include "solve/condition.hpp"
 #include "solve/penalty.hpp"
@@ -19,6 +20,9 @@ constexpr Index group = 48;
 constexpr double plain_condition = 32;
 /// So does an RSS in double, up to this product of that condition and its terms over itself.
 constexpr double plain_cancellation = 4096;
+/// Where only the share of X'X that is off the diagonal is in double, the RSS keeps 12 digits up to
+/// this ratio of that share's bound to it.
+constexpr double off_diagonal_cancellation = 32768;
 /// A correction below this share of the coefficients leaves an error of about its square. An exact
 /// fit must meet the second figure, so that what should be 0 is below the noise.
 constexpr double small_correction = 0x1p-40;
@@ -48,8 +52,11 @@ struct Solved {
 /// What the groups of a system's targets share.
 class GroupSolver {
  public:
-  explicit GroupSolver(const System& system) : features_(system), squares_(system.features) {
-    for (Index j = 0; j < system.features; ++j) squares_[j] = system(j, j).high;
+  explicit GroupSolver(const System& system) : features_(system), diagonal_(2, system.features) {
+    for (Index j = 0; j < system.features; ++j) {
+      diagonal_[0][j] = system(j, j).high;
+      diagonal_[1][j] = system(j, j).low;
+    }
   }
 
   /// `system` has the same features.
@@ -66,6 +73,8 @@ class GroupSolver {
       enough = inverse.squared_condition * (side[size] + terms(solved.high[k])) <
                plain_cancellation * solved.rss[k];
     }
+    enough = enough || (inverse.squared_condition <= plain_condition &&
+                        find_rss(system, inverse, first, solved));
     if (!enough) correct(system, inverse, first, solved);
     return solved;
   }
@@ -73,8 +82,35 @@ class GroupSolver {
  private:
   /// The summed squares of the terms of X coef.
   [[nodiscard]] double terms(const double* coef) const {
-    const ConstValues values(coef, squares_.size());
-    return (values * squares_ * values).sum();
+    const ConstValues values(coef, diagonal_.cols());
+    return (values * Values(diagonal_[0], diagonal_.cols()) * values).sum();
+  }
+
+  /// Sets RSS = y'y - 2 b'X'y + b'X'X b, which an error in b hardly changes, if that is precise.
+  bool find_rss(const System& system, const Inverse& inverse, Index first, Solved& solved) const {
+    const Index size = system.features;
+    // The largest distance from 1 of an eigenvalue of the scaled matrix, with a margin.
+    const double off =
+        0.05 + std::max(inverse.squared_condition / inverse.norm - 1, 1 - 1 / inverse.norm);
+    const auto precise = [&](Index k, double rss) {
+      const double ridged = inverse.ridge * Values(solved.high[k], size).square().sum();
+      return off * (terms(solved.high[k]) + ridged) < off_diagonal_cancellation * rss;
+    };
+    if (!precise(0, 2 * solved.rss[0])) return false;
+    std::call_once(split_, [&] { off_diagonal_.emplace(features_.gram.high.data(), size); });
+    const std::vector<double> forms =
+        off_diagonal_->forms(solved.high);  // NOLINT(*-optional-access)
+    for (Index k = 0; k < solved.high.rows(); ++k) {
+      const ConstSpan side = system.target_row(first + k);
+      const ConstSpan coef{solved.high[k], solved.low[k]};
+      const double rest =
+          forms[k] + (ConstValues(coef.high, size).square() * Values(diagonal_[1], size)).sum();
+      const DD fitted = product_kernels().squares(coef, diagonal_[0], size, true) + rest;
+      const DD shared = kernels().dot(coef, side, size);
+      solved.rss[k] = ((DD{side.high[size], side.low[size]} - shared) + (fitted - shared)).high;
+      if (!precise(k, solved.rss[k])) return false;
+    }
+    return true;
   }
 
   // With G = X'X and g = X'y - G b, the correction is d = inverse (g - ridge b), and
@@ -118,7 +154,9 @@ class GroupSolver {
   }
 
   const System& features_;
-  Eigen::ArrayXd squares_;
+  Matrix diagonal_;  ///< Of X'X: the high parts and the low.
+  mutable std::once_flag split_;
+  mutable std::optional<OffDiagonal> off_diagonal_;
   mutable std::once_flag squared_;
   mutable std::optional<SquareGram> gram_;
 };
@@ -196,9 +234,10 @@ std::optional<Solution> solve_many_targets(const State& state, const SolveOption
 }
 
 std::vector<double> errors_by_inverse(const System& train, const System& test,
-                                      const Inverse& inverse) {
+                                      const Inverse& inverse, const Execution& execution) {
   const Index size = train.features;
-  const Matrix gram = square_of(test.gram.high.data(), size);
+  const OffDiagonal off_diagonal(test.gram.high.data(), size);
+  Eigen::ArrayXd diagonal(size);
   const auto apart = [&](Index j) { return (test.mean[j] - train.mean[j]).high; };
   const double weight = test.weight.high;
   Eigen::ArrayXd offsets(size);
@@ -206,21 +245,23 @@ std::vector<double> errors_by_inverse(const System& train, const System& test,
   double stretch = 0;  // The most by which a column is longer in `test` than in `train`, squared.
   for (Index j = 0; j < size; ++j) {
     offsets[j] = apart(j);
+    diagonal[j] = test(j, j).high;
     squares[j] = train(j, j).high + inverse.ridge;
-    stretch = std::max(stretch, (gram[j][j] + weight * offsets[j] * offsets[j]) / squares[j]);
+    stretch = std::max(stretch, (diagonal[j] + weight * offsets[j] * offsets[j]) / squares[j]);
   }
   std::vector<double> errors(train.targets);
-  for (Index first = 0; first < train.targets; first += group) {
+  const int threads = threads_for_targets(execution, size, train.targets);
+  parallel_for(round_up(train.targets, group) / group, threads, execution, [&](Index task, int) {
+    const Index first = task * group;
     const Matrix coefs = rough_coefficients(train, inverse.matrix, first);
-    const Matrix fitted(coefs.rows(), size);
-    add_product(coefs, gram, fitted);
+    const std::vector<double> forms = off_diagonal.forms(coefs);
     for (Index k = 0; k < coefs.rows(); ++k) {
       const Values coef(coefs[k], size);
       const double* side = test.target_row(first + k).high;
       const double offset = apart(size + first + k);
       const double bias = offset - (coef * offsets).sum();
-      const double rss = side[size] + weight * bias * bias +
-                         (coef * (Values(fitted[k], size) - 2 * ConstValues(side, size))).sum();
+      const double rss = side[size] + weight * bias * bias + forms[k] +
+                         (coef * (diagonal * coef - 2 * ConstValues(side, size))).sum();
       // The sum's own rounding grows as terms / rss, and that of the coefficients as its root.
       const double terms =
           side[size] + weight * offset * offset + stretch * (coef.square() * squares).sum();
@@ -228,7 +269,7 @@ std::vector<double> errors_by_inverse(const System& train, const System& test,
       errors[first + k] =
           loss <= most_cancellation ? rss / weight : std::numeric_limits<double>::quiet_NaN();
     }
-  }
+  });
   return errors;
 }
 

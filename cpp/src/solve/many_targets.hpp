@@ -29,6 +29,6 @@ std::optional<Solution> solve_many_targets(const State& state, const SolveOption
 /// The mean squared errors with which `train`'s ridge fits predict `test`, worked out in double.
 /// NaN marks those that need more precision. `test` is centred.
 std::vector<double> errors_by_inverse(const System& train, const System& test,
-                                      const Inverse& inverse);
+                                      const Inverse& inverse, const Execution& execution);
 
 }  // namespace gramian::detail

@@ -81,7 +81,7 @@ class Walk {
       inverse = invert_in_double(system_, options_.alpha, execution);
     }
     if (!inverse) return mean_squared_errors(system_, test, take(step, execution));
-    std::vector<double> errors = errors_by_inverse(system_, test, *inverse);
+    std::vector<double> errors = errors_by_inverse(system_, test, *inverse, execution);
     std::vector<Index> rest;
     for (Index t = 0; t < system_.targets; ++t) {
       if (std::isnan(errors[t])) rest.push_back(t);

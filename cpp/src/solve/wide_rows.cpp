@@ -319,7 +319,9 @@ void WideRows::combine_rows(const std::vector<DDVector>& a, const std::vector<do
             }
             const double* values = some[t % strip];
             const Index* places = &columns.dense[first];
-            for (Index k = 0; k < depth; ++k) coef[t][places[k]] = values[k];
+            if (columns.starts.empty()) std::copy_n(values, depth, coef[t] + first);
+            for (Index k = 0; k < depth && !columns.starts.empty(); ++k)
+              coef[t][places[k]] = values[k];
           }
         });
       });
