@@ -83,9 +83,33 @@ void add_rows(const LinearJob job) {
   }
 }
 
+/// Rows of 2, 3 or 4 values, end to end. The compiler's vectors run across the rows.
+template <class T, Index Cols>
+void add_short_rows(const char* __restrict data, const LinearJob& job, double* __restrict out) {
+  double shift[Cols];
+  double coef[Cols];
+  for (Index j = 0; j < Cols; ++j) {
+    shift[j] = job.shift[j];
+    coef[j] = job.coef[j];
+  }
+  const Index rows = job.rows;
+  for (Index i = 0; i < rows; ++i) {
+    double sum = out[i];
+    GRAMIAN_UNROLL for (Index j = 0; j < Cols; ++j) {
+      sum = mul_add(read<T>(data + (i * Cols + j) * Index{sizeof(T)}) - shift[j], coef[j], sum);
+    }
+    out[i] = sum;
+  }
+}
+
 template <class T>
 void add_typed(LinearJob job, Index rows_left) {
   const Index rows = job.rows;
+  if (job.col_stride == sizeof(T) && job.row_stride == job.cols * job.col_stride) {
+    if (job.cols == 2) return add_short_rows<T, 2>(job.data, job, job.out);
+    if (job.cols == 3) return add_short_rows<T, 3>(job.data, job, job.out);
+    if (job.cols == 4) return add_short_rows<T, 4>(job.data, job, job.out);
+  }
   if (job.row_stride == sizeof(T)) {
     job.rows = rows & -lanes;
     add_columns<T>(job);

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <limits>
 #include <numeric>
+#include <optional>
 #include <stdexcept>
 #include <string>
 
@@ -18,12 +19,19 @@ namespace {
 
 /// Predictions that are built up together. They stay in the first-level cache.
 constexpr Index swept_rows = 2048;
-/// Fewer would even out the threads' ends, but break up their streams.
-constexpr Index values_per_task = 100'000;
+/// Tasks are this many, so that threads end together, unless they would have more or fewer values
+/// than these.
+constexpr Index wanted_tasks = 16;
+constexpr Index most_task_values = 100'000;
+constexpr Index least_task_values = 16'000;
 constexpr double cycles_per_value = 0.6;
 /// A block takes 2 kB a column, so beyond this many they are packed a strip at a time.
 constexpr Index widest_block = 8192;
 constexpr Index strip_columns = 256;
+constexpr Index strip_size = (1 + strip_columns + max_lanes) * column_stride;
+/// Several targets are predicted this many at a time, by products whose operands stay in the cache.
+constexpr Index target_run = 24;
+constexpr Index product_depth = 128;
 
 /// A solution, sorted as a batch's blocks hold their columns.
 class Predictor {
@@ -63,7 +71,7 @@ class Predictor {
     return size_ > widest_block && batch_.sparse.empty() && longs_.empty();
   }
 
-  /// `strip` has room for `strip_columns` columns, their padding, and one more before them.
+  /// `strip` has room for `strip_size` values.
   void predict(const Buffer& strip, Index first, Index rows, double* out) const {
     const Kernels& kernel = kernels();
     double* values = strip.data();
@@ -71,32 +79,24 @@ class Predictor {
     Lookahead none{};
     out += first * targets_;
     for (Index k = 0; k < rows * targets_; ++k) out[k] = dense_[k % targets_ * size_];
-    for (const auto& [view, start] : batch_.dense) {
-      for (Index j = 0; j < view->cols; j += strip_columns) {
-        View part = *view;
-        part.cols = std::min(strip_columns, view->cols - j);
-        part.data = static_cast<const char*>(part.data) + j * part.col_stride;
-        if (part.mask.data != nullptr) part.mask.data += j * part.mask.col_stride;
-        kernel.pack(part, first, rows, &shift_[start + j], nullptr, columns, none);
-        apply_masks(part, first, rows, columns);
-        for (Index t = 0; t < targets_; ++t) {
-          const Combination terms{index_.data(), &dense_[t * size_ + start + j], part.cols, {0, 0}};
-          kernel.combine(columns, rows, terms, false, values, none);
-          for (Index i = 0; i < rows; ++i) out[i * targets_ + t] += values[i];
-        }
+    for_strips(first, rows, columns, [&](Index start, Index cols) {
+      for (Index t = 0; t < targets_; ++t) {
+        const Combination terms{index_.data(), &dense_[t * size_ + start], cols, {0, 0}};
+        kernel.combine(columns, rows, terms, false, values, none);
+        for (Index i = 0; i < rows; ++i) out[i * targets_ + t] += values[i];
       }
-    }
-    if (!std::all_of(out, out + rows * targets_, [](double v) { return std::isfinite(v); })) {
-      Block::refuse_bad_values(batch_, first, first + rows);
-    }
+    });
+    if (!kernel.all_finite(out, rows * targets_)) refuse_bad_values(first, rows);
   }
 
   /// Threads work from both ends towards the middle. So each reads one long stream, and where there
   /// are two, the same one that it may have left in its cache before.
   void predict_in_place(double* out, const Execution& execution) const {
-    const Index length = round_up(1 + values_per_task / size_, max_lanes);
+    const Index values = size_ * batch_.rows;
+    const Index each = std::clamp(values / wanted_tasks, least_task_values, most_task_values);
+    const Index length = round_up(1 + batch_.rows / round_up(1 + values / each, 2), max_lanes);
     const Segments tasks{batch_.rows, length, (batch_.rows + length - 1) / length,
-                         cycles_per_value * static_cast<double>(size_ * batch_.rows)};
+                         cycles_per_value * static_cast<double>(values)};
     std::atomic<Index> front{0};
     std::atomic<Index> back{tasks.count};
     std::atomic<bool> finite{true};
@@ -113,25 +113,99 @@ class Predictor {
     for (const LongColumn& column : longs_) {
       column.add_remainders(first, rows, 1, block.column(column.column));
     }
-    double* values = block.column(size_);
-    for (Index t = 0; t < targets_; ++t) {
-      const double* coef = &dense_[t * size_];
-      const Combination terms{index_.data() + 1, coef + 1, size_ - 1, {coef[0], 0}};
-      kernel.combine(block.column(0), rows, terms, false, values, block.ahead());
-      if (batch_.sparse_cols() > 0) add_sparse(block.entries(), rows, t, values);
-      if (!kernel.all_finite(values, rows)) Block::refuse_bad_values(batch_, first, first + rows);
-      for (Index i = 0; i < rows && batch_.missing == Missing::drop; ++i) {
-        if (block.column(0)[i] == 0) values[i] = std::numeric_limits<double>::quiet_NaN();
+    for (Index start = 0; start < targets_; start += target_run) {
+      const Index count = std::min(target_run, targets_ - start);
+      combine(block, start, count);
+      for (Index t = 0; t < count; ++t) {
+        double* values = block.column(size_ + t);
+        if (batch_.sparse_cols() > 0) add_sparse(block.entries(), rows, start + t, values);
+        if (!kernel.all_finite(values, rows)) refuse_bad_values(first, rows);
+        for (Index i = 0; i < rows && batch_.missing == Missing::drop; ++i) {
+          if (block.column(0)[i] == 0) values[i] = std::numeric_limits<double>::quiet_NaN();
+        }
       }
+      const double* values = block.column(size_);
       if (targets_ == 1) {
         std::copy_n(values, rows, out + first);
       } else {
-        for (Index i = 0; i < rows; ++i) out[(first + i) * targets_ + t] = values[i];
+        write_by_rows(values, rows, count, out + first * targets_ + start);
       }
     }
   }
 
  private:
+  /// Writes the dense columns' share of `count` targets to the block's spare columns.
+  void combine(Block& block, Index start, Index count) const {
+    const Kernels& kernel = kernels();
+    const Index rows = block.rows();
+    auto* coef = const_cast<double*>(&dense_[start * size_]);  // NOLINT(*-const-cast): only read.
+    if (targets_ == 1) {
+      const Combination terms{index_.data() + 1, coef + 1, size_ - 1, {coef[0], 0}};
+      return kernel.combine(block.column(0), rows, terms, false, block.column(size_),
+                            block.ahead());
+    }
+    for (Index t = 0; t < count; ++t) {
+      kernel.fill(block.column(size_ + t), round_up(rows, max_lanes), coef[t * size_]);
+    }
+    for (Index j = 1; j < size_; j += product_depth) {
+      kernel.product({{coef + j, size_},
+                      {block.column(j), column_stride},
+                      {block.column(size_), column_stride},
+                      count,
+                      std::min(product_depth, size_ - j),
+                      rows});
+    }
+  }
+
+  void write_by_rows(const double* columns, Index rows, Index count, double* out) const {
+    Index t = 0;
+    for (; t + 2 <= count; t += 2) {
+      const double* pair = columns + t * column_stride;
+      for (Index i = 0; i < rows; ++i) {
+        out[i * targets_ + t] = pair[i];
+        out[i * targets_ + t + 1] = pair[column_stride + i];
+      }
+    }
+    for (Index i = 0; i < rows && t < count; ++i)
+      out[i * targets_ + t] = columns[t * column_stride + i];
+  }
+
+  /// Packs each strip of the dense columns, and calls action(its first column, their number).
+  template <class Action>
+  void for_strips(Index first, Index rows, double* columns, Action action) const {
+    Lookahead none{};
+    for (const auto& [view, start] : batch_.dense) {
+      for (Index j = 0; j < view->cols; j += strip_columns) {
+        View part = *view;
+        part.cols = std::min(strip_columns, view->cols - j);
+        part.data = static_cast<const char*>(part.data) + j * part.col_stride;
+        if (part.mask.data != nullptr) part.mask.data += j * part.mask.col_stride;
+        kernels().pack(part, first, rows, &shift_[start + j], nullptr, columns, none);
+        apply_masks(part, first, rows, columns);
+        action(start + j, part.cols);
+      }
+    }
+  }
+
+  /// As Block's, but without a block where that would be large.
+  void refuse_bad_values(Index first, Index rows) const {
+    if (!reads_strips()) return Block::refuse_bad_values(batch_, first, first + rows);
+    const Buffer strip(strip_size);
+    std::optional<BadValue> earliest;
+    for_strips(first, rows, strip.data(), [&](Index start, Index cols) {
+      for (Index j = 0; j < cols; ++j) {
+        for (Index i = 0; i < (earliest ? earliest->row - first : rows); ++i) {
+          const double value = strip.data()[j * column_stride + i];
+          if (std::isinf(value) || (std::isnan(value) && batch_.missing == Missing::raise)) {
+            earliest = batch_.bad_value(std::isinf(value) ? Fault::infinite : Fault::missing,
+                                        first + i, batch_.dense_places[start + j]);
+          }
+        }
+      }
+    });
+    if (earliest) throw BadValue(*earliest);
+  }
+
   /// Gives whether all predictions are finite.
   bool predict_rows(Index first, Index last, double* out) const {
     const Kernels& kernel = kernels();
@@ -152,8 +226,7 @@ class Predictor {
     const Segments segments = Segments::for_sums(batch_.rows, static_cast<double>(size_), 0);
     parallel_for(segments.count, segments.threads(execution), execution, [&](Index k, int) {
       for_blocks(segments.first(k), segments.last(k), [&](Index first, Index rows) {
-        if (!kernels().all_finite(out + first, rows))
-          Block::refuse_bad_values(batch_, first, first + rows);
+        if (!kernels().all_finite(out + first, rows)) refuse_bad_values(first, rows);
       });
     });
   }
@@ -216,9 +289,9 @@ void predict(const Solution& fit, const Columns& x, double* out, const PredictOp
     });
   };
   if (predictor.reads_strips()) {
-    run([] { return Buffer((1 + strip_columns + max_lanes) * column_stride); });
+    run([] { return Buffer(strip_size); });
   } else {
-    run([&] { return Block(batch, 1); });
+    run([&] { return Block(batch, std::min(fit.targets, target_run)); });
   }
 }
 

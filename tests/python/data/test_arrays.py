@@ -172,6 +172,28 @@ def test_repeated_sparse_entries_add_up_in_their_own_type(rng, form, dtype):
     assert len(X.data) == 400
 
 
+@pytest.mark.parametrize("cols", [2, 3, 4, 300])
+@pytest.mark.parametrize("targets", [(), (2,), (27,)])
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+def test_predictions_of_short_rows_and_many_targets(kernel, rng, cols, targets, dtype):
+    X = (5 + rng.normal(size=(531, cols))).astype(dtype)
+    model = Regressor(alpha=1).fit(X[:20], rng.normal(size=(20, *targets)))
+    np.testing.assert_allclose(model.predict(X), X @ model.coef_.T + model.intercept_, atol=1e-12)
+
+
+@pytest.mark.parametrize("targets", [(), (2,)])
+def test_very_wide_rows_may_be_incomplete(rng, targets):
+    X, y = rng.normal(size=(5, 9000)), rng.normal(size=(5, *targets))
+    strict, lenient = (Regressor(alpha=1, missing=rule).fit(X, y) for rule in ("raise", "drop"))
+    expected = lenient.predict(X)
+    X[3, 1] = X[2, 8999] = X[2, 700] = expected[2:4] = np.nan
+    np.testing.assert_array_equal(lenient.predict(X), expected)
+    X[4, 300] = np.inf
+    for model, message in ((strict, r"X\[2, 700\] is NaN"), (lenient, r"X\[4, 300\] is infinite")):
+        with pytest.raises(ValueError, match=message):
+            model.predict(X)
+
+
 def compressed_columns(rng, rows, cols, entries, index=np.int32, dtype="f8", order=np.sort):
     """Some indices repeat, and the entries of each column crowd towards the last rows."""
     offsets = np.r_[0, np.sort(rng.integers(0, entries, cols - 1)), entries]
