@@ -36,9 +36,11 @@ Wide make_wide(py::handle x, py::handle y, py::handle weights, py::handle settin
 
 Solution solve_wide(const Wide& rows, py::handle settings) {
   const std::vector<double> alphas = vector_of<double>(settings.attr("alpha"));
+  const auto l1 = settings.attr("l1").cast<double>();
   return solving(rows, settings, [&](SolveOptions options) {
     options.alphas = alphas;
     options.alphas.resize(rows.targets(), alphas.at(0));
+    options.l1 = l1;
     return solve(rows, options);
   });
 }

@@ -1,7 +1,9 @@
-// Ridge and least norm for more columns than rows, from the rows' Gram matrix XX'.
+// Ridge and least norm for more columns than rows, from the rows' Gram matrix XX'; and the lasso,
+// from the sums of the few columns that it uses.
 //
 // The functions are those of solve.hpp and path.hpp, with the same rank rule and accuracy. They
-// throw std::invalid_argument for `l1` or `positive`, which need an Accumulator.
+// throw std::invalid_argument for `l1` or `positive`, which need an Accumulator; but `solve`
+// takes an `l1` above 0, with or without `positive`.
 #pragma once
 
 #include <cstdint>
@@ -36,7 +38,7 @@ class Wide {
   std::shared_ptr<const detail::WideRows> data_;
 };
 
-/// The solution's `condition` is that of the rows, centred and scaled.
+/// The solution's `condition` is that of the rows, centred and scaled; with `l1`, as in solve.hpp.
 Solution solve(const Wide& rows, const SolveOptions& options = {});
 
 std::vector<double> default_alphas(const Wide& rows, Index count, const SolveOptions& options = {});

@@ -39,12 +39,12 @@ Restricted solve_on_support(const Penalised& problem, const DDVector& point, Sol
 
 }  // namespace
 
-Coefficients solve_lasso(const System& system, const SolveOptions& options) {
+Coefficients solve_lasso(const System& system, const SolveOptions& options, const DDVector* guess) {
   const Execution& execution = options.execution;
   Coefficients found;
   for (Index t = 0; t < system.targets; ++t) {
     const Penalised problem(system, t, options);
-    const DDVector start = descend(problem, execution);
+    const DDVector start = guess != nullptr ? *guess : descend(problem, execution);
     Restricted best = solve_on_support(problem, start, options);
     if (!best.keeps_signs || !find_candidates(problem, best.coef).empty()) {
       ActiveSet active(problem, start, execution);

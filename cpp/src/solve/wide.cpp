@@ -11,6 +11,7 @@
 #include "gramian/predict.hpp"
 #include "linalg/pencil.hpp"
 #include "rows/selection.hpp"
+#include "solve/wide_lasso.hpp"
 #include "solve/wide_solver.hpp"
 
 namespace gramian {
@@ -183,6 +184,7 @@ double Wide::weight() const { return data_->weight.high; }
 
 Solution solve(const Wide& rows, const SolveOptions& options) {
   detail::WideSolver solver(rows.data(), options);
+  if (options.l1 > 0) return detail::solve_wide_lasso(rows.data(), options);
   return solver.solve(options.alphas.empty() ? std::vector<double>(rows.targets(), options.alpha)
                                              : options.alphas);
 }

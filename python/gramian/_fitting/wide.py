@@ -16,11 +16,15 @@ from gramian._fitting.settings import Settings
 
 # Up to this many features the sums cost microseconds, however few the rows.
 _NARROW = 64
+# And up to this many, less than a lasso's search for the features worth summing.
+_NARROW_LASSO = 200
 
 
 def is_wide(shape: tuple[int, ...], settings: Settings) -> bool:
-    """Whether X of this shape is fitted from its rows. The lasso and `positive` need the sums."""
-    return shape[1] > _NARROW and shape[1] > shape[0] and not (settings.l1 or settings.positive)
+    """Whether X of this shape is fitted from its rows. `positive` alone needs the sums."""
+    if settings.l1:
+        return shape[1] > max(_NARROW_LASSO, shape[0])
+    return shape[1] > max(_NARROW, shape[0]) and not settings.positive
 
 
 class WideRows:

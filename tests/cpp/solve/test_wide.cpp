@@ -33,6 +33,11 @@ TEST_CASE("a wide fit is that of the sums") {
     }
     SolveOptions lasso;
     lasso.l1 = 1;
+    const Solution fit = solve(wide, lasso);
+    const Solution expected = solve(Accumulator(cols).add(x, y), lasso);
+    for (Index j = 0; j < cols; ++j) CHECK(fixtures::near(fit.coef[j], expected.coef[j], 1e-12));
+    lasso.l1 = 0;
+    lasso.positive = true;
     CHECK_THROWS_AS(solve(wide, lasso), std::invalid_argument);
   }
 }

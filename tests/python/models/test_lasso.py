@@ -5,6 +5,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import nnls
 from sklearn.linear_model import ElasticNet, Lasso
@@ -64,6 +65,44 @@ def test_a_wide_lasso_is_optimal_up_to_as_many_columns_as_rows(share, positive, 
     X *= np.geomspace(0.1, 10, 70)
     model = Regressor(l1=share * largest_l1(X, y), positive=positive).fit(X, y)
     assert certified_digits(model, X, y) >= 11
+
+
+@pytest.mark.parametrize(
+    ("share", "options"), [(1e-6, {}), (1e-3, {"positive": True, "alpha": 1e-7})]
+)
+def test_a_lasso_that_sums_few_columns_is_optimal_among_all(share, options):
+    X, y = problem(12, 210, seed=4)
+    X[:, ::7] += 1e9
+    weights = np.geomspace(0.01, 10, 12)
+    model = Regressor(l1=share * largest_l1(X, y), **options).fit(X, y, weights)
+    assert certified_digits(model, X, y, weights) >= 11
+
+
+@pytest.mark.parametrize("form", [np.array, np.float32, np.int64, scipy.sparse.csc_array])
+@pytest.mark.parametrize("options", [{}, {"fit_intercept": False}, {"alpha": [0, 300]}])
+def test_a_wide_lasso_is_that_of_the_sums(form, options):
+    X, y = problem(40, 300, targets=(2,))
+    X = form(100 * X * (np.random.default_rng(0).random(X.shape) < np.linspace(0.1, 0.5, 300)))
+    y[5, 1] = np.nan
+    ours, theirs = (Regressor(l1=20, missing="drop", **options) for _ in range(2))
+    ours.fit(X, y)
+    theirs.partial_fit(X, y)
+    assert_allclose(ours.coef_, theirs.coef_, rtol=1e-11)
+    assert_allclose(ours.predict(X), theirs.predict(X), atol=1e-10)
+    assert (ours.n_samples_dropped_, ours.rank_) == (1, theirs.rank_)
+    assert_array_equal(ours.set_params(n_jobs=1).coef_, ours.fit(X, y).coef_)
+    assert_allclose(ours.partial_fit(X, y).coef_, theirs.partial_fit(X, y).coef_, rtol=1e-11)
+
+
+def test_a_lasso_may_have_more_features_than_the_sums_can_hold():
+    X, y = problem(20, 40_000)
+    X[:, -1] = X[:, 7] = y + X[:, 7]
+    with pytest.warns(CollinearWarning, match="collinear with the selected"):
+        model = Regressor(l1=0.01 * largest_l1(X, y)).fit(X, y)
+    gradient, used = X.T @ (y - model.predict(X)) / (20 * model.l1), model.coef_ != 0
+    assert_allclose(gradient[used], np.sign(model.coef_[used]), rtol=1e-10)
+    assert abs(gradient).max() < 1 + 1e-10
+    assert model.aliased_.tolist() in ([7], [39_999])
 
 
 def test_elastic_net_agrees_with_scikit_learn():
