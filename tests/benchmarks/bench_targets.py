@@ -28,14 +28,14 @@ def ridge(row, label, X, Y, alpha=1.0):
     compare(row, label, X, Y, lambda: ours.fit(X, Y), lambda: theirs.fit(X, Y))
 
 
-def search(row, X, Y):
+def search(row, X, Y, cv):
     """scikit-learn chooses for each target only by leave-one-out."""
     alphas = np.geomspace(1e-2, 1e4, 10)
-    ours = gramian.RegressorCV(alphas, alpha_per_target=True).fit(X, Y)
+    ours = gramian.RegressorCV(alphas, cv=cv, alpha_per_target=True).fit(X, Y)
     expected = linear_model.Ridge(ours.alpha_[:20]).fit(X, Y[:, :20]).coef_
     np.testing.assert_allclose(ours.coef_[:20], expected, rtol=0, atol=1e-8)
     theirs = linear_model.RidgeCV(alphas, alpha_per_target=True)
-    label = "10 penalties each, 5 folds"
+    label = "10 penalties each, " + ("leave-one-out" if cv == "loo" else f"{cv} folds")
     compare(row, label, X, Y, lambda: ours.fit(X, Y), lambda: theirs.fit(X, Y), "`RidgeCV`")
 
 
@@ -54,7 +54,8 @@ def run(options):
     seed = options.seed
     row = table("Many targets", "work", "data", "peer", "gramian", "the peer", "speed-up")
     ridge(row, "ridge", *problem(3000, 200, 5000, seed))
-    search(row, *problem(3000, 200, 2000, seed))
+    for cv in ("loo", 5):
+        search(row, *problem(3000, 200, 2000, seed), cv)
     rolling(row, *problem(2500, 3, 1000, seed))
     if not options.quick:
         ridge(row, "ridge, no signal", *problem(3000, 200, 5000, seed, signal=0))

@@ -49,8 +49,8 @@ def run(options):
     compare(row, "ridge", *ridge, *problem(30, 10**6, seed))
     compare(row, "ridge, 300 targets", *ridge, *problem(500, 6000, seed, 300))
     X = sparse.random_array((1000, 200_000), density=1e-3, format="csr", rng=seed)
-    compare(row, "ridge, sparse", *ridge, X, problem(1000, 1, seed)[1], atol=1e-3)
-
-    row = table("Across the switch from X'X to XX'", *columns)
-    for cols in (250, 450, 499, 500, 501, 550, 1000):
-        compare(row, "ridge", *ridge, *problem(500, cols, seed))
+    y = problem(1000, 1, seed)[1]
+    compare(row, "ridge, sparse, the peer to 4 digits", *ridge, X, y, atol=1e-3)
+    compare(row, "the same, the peer to 11 digits", ridge[0], Ridge(1, tol=1e-11), X, y)
+    for cols in (450, 500, 501, 1000):
+        compare(row, "ridge, across the switch to XX'", *ridge, *problem(500, cols, seed))

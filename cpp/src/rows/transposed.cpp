@@ -126,50 +126,73 @@ void Transposed::add_run(const View& view) {
 }
 
 void Transposed::copy_sparse(const Batch& batch) {
+  auto& [starts, places, values] = by_rows;
   EntryReader reader(batch);
-  const auto for_entries = [&](auto action) {
-    Index row = 0;
-    for_blocks(0, batch.rows, [&](Index first, Index count) {
-      reader.read(first, count);
-      flawed = flawed || !reader.flaws().empty();
-      const Entries entries = reader.entries();
-      for (; row < rows() && chosen_[row] < first + count; ++row) {
-        const Index i = chosen_[row] - first;
-        for (Index e = entries.starts[i]; e < entries.starts[i + 1]; ++e) {
-          action(row, batch.sparse_places[entries.columns[e]] - 1, entries.values[e]);
-        }
-      }
-    });
-  };
-  starts.resize(batch.features + 1);
-  for_entries([&](Index, Index j, double) { ++starts[j + 1]; });
-  // Until the entries are in place, starts[j + 1] is where feature j's next one goes.
-  Index filled = 0;
-  Index total = 0;
-  for (Index j = 0, most = rows() / rows_per_entry; j < batch.features; ++j) {
-    const Index count = std::exchange(starts[j + 1], total);
-    if (count > most) {
-      dense_place_[j] = filled++;
-      dense.push_back(j);
-    } else {
-      total += count;
+  starts.push_back(0);
+  Index row = 0;
+  for_blocks(0, batch.rows, [&](Index first, Index count) {
+    reader.read(first, count);
+    flawed = flawed || !reader.flaws().empty();
+    const Entries entries = reader.entries();
+    if (first == 0) {  // Most matrices go on as they begin.
+      by_rows.places.reserve(entries.starts[count] * batch.rows / count * 9 / 8);
+      by_rows.values.reserve(by_rows.places.capacity());
     }
-  }
-  filled_.resize(filled * batch.rows);
-  entry_rows.resize(total);
-  entry_features.resize(total);
-  entry_values.resize(total);
-  for_entries([&](Index row, Index j, double value) {
-    if (filled > 0 && dense_place_[j] >= 0) {
-      filled_[chosen_[row] * filled + dense_place_[j]] = value;
-    } else {
-      const Index e = starts[j + 1]++;
-      entry_rows[e] = static_cast<std::int32_t>(row);
-      entry_features[e] = static_cast<std::int32_t>(j);
-      entry_values[e] = value;
+    for (; row < rows() && chosen_[row] < first + count; ++row) {
+      const Index* ends = entries.starts + (chosen_[row] - first);
+      by_rows.places.insert(by_rows.places.end(), entries.columns + ends[0],
+                            entries.columns + ends[1]);
+      by_rows.values.insert(by_rows.values.end(), entries.values + ends[0],
+                            entries.values + ends[1]);
+      by_rows.starts.push_back(static_cast<Index>(by_rows.values.size()));
     }
   });
+  counts.resize(batch.features);
+  for (std::int32_t& place : places) {
+    if (!batch.dense.empty()) place = static_cast<std::int32_t>(batch.sparse_places[place] - 1);
+    ++counts[place];
+  }
+
+  Index filled = 0;
+  for (Index j = 0, most = rows() / rows_per_entry; j < batch.features; ++j) {
+    if (counts[j] <= most) continue;
+    dense_place_[j] = filled++;
+    dense.push_back(j);
+    counts[j] = 0;
+  }
+  if (filled == 0) return;
+  filled_.resize(filled * batch.rows);
+  Index kept = 0;
+  for (Index i = 0, e = 0; i < rows(); starts[++i] = kept) {
+    for (; e < starts[i + 1]; ++e) {
+      if (counts[places[e]] == 0) {
+        filled_[chosen_[i] * filled + dense_place_[places[e]]] = values[e];
+      } else {
+        places[kept] = places[e];
+        values[kept++] = values[e];
+      }
+    }
+  }
+  places.resize(kept);
+  values.resize(kept);
   add_run(view(filled_.data(), batch.rows, filled));
+}
+
+const SparseLines& Transposed::by_features() const {
+  std::call_once(turned_, [&] {
+    SparseLines& turned = by_features_;
+    // Until the entries are in place, starts[j + 1] is where feature j's next one goes.
+    turned.starts.resize(counts.size() + 1);
+    std::exclusive_scan(counts.begin(), counts.end(), turned.starts.begin() + 1, Index{0});
+    turned.places.resize(by_rows.places.size());
+    turned.values.resize(by_rows.values.size());
+    by_rows.for_each([&](Index i, Index j, double value) {
+      const Index e = turned.starts[j + 1]++;
+      turned.places[e] = static_cast<std::int32_t>(i);
+      turned.values[e] = value;
+    });
+  });
+  return by_features_;
 }
 
 Index Transposed::block_size() const { return round_up(rows(), max_lanes) * column_stride; }
@@ -225,10 +248,11 @@ void Transposed::add_remainders(Index first, Index count, const double* sizes,
 
 void Transposed::read_feature(Index feature, double shift, ColumnValues& out) const {
   if (dense_place_[feature] < 0) {
+    const auto& [starts, places, values] = by_features();
     const Index first = starts[feature];
     const Index last = starts[feature + 1];
-    out.rows.assign(entry_rows.begin() + first, entry_rows.begin() + last);
-    out.values.high.assign(entry_values.begin() + first, entry_values.begin() + last);
+    out.rows.assign(places.begin() + first, places.begin() + last);
+    out.values.high.assign(values.begin() + first, values.begin() + last);
     out.values.low.assign(last - first, 0);
     return;
   }

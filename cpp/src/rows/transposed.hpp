@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <mutex>
 #include <vector>
 
 #include "linalg/gram.hpp"
@@ -26,8 +27,24 @@ struct ColumnValues {
   DDVector values;
 };
 
+/// Line k of a sparse matrix has entries `starts[k]` up to `starts[k + 1]`, by rising place.
+struct SparseLines {
+  /// Calls action(k, place, value) for each entry.
+  template <class Action>
+  void for_each(Action action) const {
+    for (Index k = 0; k + 1 < static_cast<Index>(starts.size()); ++k) {
+      for (Index e = starts[k], last = starts[k + 1]; e < last; ++e)
+        action(k, Index{places[e]}, values[e]);
+    }
+  }
+
+  std::vector<Index> starts;
+  std::vector<std::int32_t> places;
+  std::vector<double> values;
+};
+
 /// Chosen rows of a design. Dense features, and sparse ones that are nearly so, are read in blocks
-/// with a column for each row of the design. The other features are copied by column.
+/// with a column for each row of the design. The other features are copied.
 class Transposed {
  public:
   /// Borrows the values of x.
@@ -47,14 +64,15 @@ class Transposed {
   /// A feature less `shift`, exactly. The shift of a sparse one must be 0.
   void read_feature(Index feature, double shift, ColumnValues& out) const;
 
+  /// `by_rows` turned, which is done once it is needed.
+  [[nodiscard]] const SparseLines& by_features() const;
+
   /// The number in x of each dense feature.
   std::vector<Index> dense;
-  /// Any other feature j has entries `starts[j]` up to `starts[j + 1]`, by rising row. `starts` is
-  /// empty if x has no sparse part.
-  std::vector<Index> starts;
-  std::vector<std::int32_t> entry_rows;
-  std::vector<std::int32_t> entry_features;  ///< A loop over all entries need not branch.
-  std::vector<double> entry_values;
+  /// The entries of the other features, and how many each has. Both are empty if x has no sparse
+  /// part.
+  SparseLines by_rows;
+  std::vector<std::int32_t> counts;
   bool flawed =
       false;  ///< Whether a sparse part has values that are not finite. They are left out.
 
@@ -76,6 +94,8 @@ class Transposed {
   std::vector<Index> dense_place_;  ///< For each feature of x, or -1.
   std::vector<double> filled_;      ///< The sparse features that count as dense.
   bool long_integers_ = false;
+  mutable std::once_flag turned_;
+  mutable SparseLines by_features_;
 };
 
 /// The first `count` features of x, or those before its first sparse part if they are fewer.

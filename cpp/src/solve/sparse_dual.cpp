@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 #include <utility>
 
 #include "kernels/products.hpp"
@@ -12,7 +11,7 @@ namespace gramian::detail {
 namespace {
 
 /// Even an easy problem takes about this many steps.
-constexpr double least_steps = 24;
+constexpr double least_steps = 16;
 /// Beyond this bound on the inverse, a small residual no longer shows that the error is small.
 constexpr double largest_inverse_norm = 1e10;
 /// The share of the residual that a solve leaves. It is about what rounding leaves anyway.
@@ -22,6 +21,8 @@ constexpr double rough_error = 1e-2;
 /// Threads take parts of at least this many entries, and entries a row.
 constexpr Index part_entries = 1 << 15;
 constexpr Index part_entries_per_row = 32;
+/// If that allows, a part has no more features than this, whose coefficients stay in the cache.
+constexpr Index part_features = 1 << 15;
 
 using Values = Eigen::Map<Eigen::ArrayXd>;
 
@@ -31,28 +32,34 @@ SparseDual::SparseDual(const WideRows& data, double alpha, Index targets,
                        const Execution& execution)
     : data_(data) {
   const Transposed& columns = data.columns;
-  const auto entries = static_cast<Index>(columns.entry_values.size());
+  const SparseLines& entries = columns.by_rows;
   const auto n = static_cast<double>(data.rows());
   const auto dense = static_cast<double>(columns.dense_count());
-  alone_ = alpha / Eigen::Map<const Vector>(data.present.weights.data(), data.rows());
-  diagonal_ = alone_;
-  double pairs = 0;
-  double shared = 0;
-  for (Index e = 0; e < entries; ++e) {
-    const Index* start = &columns.starts[columns.entry_features[e]];
-    const auto others = static_cast<double>(start[1] - start[0] - 1);
-    const double square = columns.entry_values[e] * columns.entry_values[e];
-    const double lone = std::max(0.0, 1 - others);
-    diagonal_[columns.entry_rows[e]] += square;
-    alone_[columns.entry_rows[e]] += lone * square;
-    pairs += others;
-    shared += 1 - lone;
-  }
-  cycles_per_step_ = 3 * shared + n * (20 + dense);
-  const double direct = 2 * pairs + n * n * (n / 80 + dense / 32 + 8);
+  const auto stored = static_cast<double>(entries.values.size());
+  Index pairs = 0;
+  for (const Index count : columns.counts) pairs += count * count;
+  cycles_per_step_ = 3 * stored + static_cast<double>(data.features()) / 4 + n * (20 + dense);
+  const double direct =
+      2 * static_cast<double>(pairs) + 40 * stored + n * n * (n / 80 + dense / 32 + 8);
   most_steps_ = data.has_room() ? direct / cycles_per_step_ / static_cast<double>(targets) : 10 * n;
   if (!promising()) return;
 
+  diagonal_ = alone_ = ridge_ =
+      alpha / Eigen::Map<const Vector>(data.present.weights.data(), data.rows());
+  const Segments segments = Segments::for_sums(data.rows(), 4 * stored / n, 0);
+  parallel_for(segments.count, segments.threads(execution), execution, [&](Index k, int) {
+    for (Index i = segments.first(k); i < segments.last(k); ++i) {
+      double all = 0;
+      double lone = 0;
+      for (Index e = entries.starts[i]; e < entries.starts[i + 1]; ++e) {
+        const double square = entries.values[e] * entries.values[e];
+        all += square;
+        lone += square * static_cast<double>(columns.counts[entries.places[e]] == 1);
+      }
+      diagonal_[i] += all;
+      alone_[i] += lone;
+    }
+  });
   const Buffer block(dense > 0 ? columns.block_size() : 0);
   for_blocks(0, columns.dense_count(), [&](Index first, Index count) {
     data.read_centered(first, count, block.data(), nullptr);
@@ -60,36 +67,33 @@ SparseDual::SparseDual(const WideRows& data, double alpha, Index targets,
       diagonal_[i] += Values(block.data() + i * column_stride, count).square().sum();
   });
   inverse_norm_ = (diagonal_ / alone_).maxCoeff();
-  const Index size = std::max(part_entries, part_entries_per_row * data.rows());
-  const Index count = std::max<Index>(1, static_cast<Index>(shared) / (2 * size) * 2);
-  const auto start = [&](Index k) {
-    return k < count ? columns.starts[columns.entry_features[entries * k / count]] : entries;
-  };
-  parts_.resize(count);
-  parallel_for(count, threads_for(execution, count, 3 * cycles_per_step_), execution,
-               [&](Index k, int) { fill(parts_[k], start(k), start(k + 1)); });
+  cut_into_parts(execution);
 }
 
-/// Entries [first, last) are those of whole features. The lone ones go to a last row, unused.
-void SparseDual::fill(Part& part, Index first, Index last) const {
-  const Transposed& columns = data_.columns;
-  const Index n = data_.rows();
-  const auto row = [&](Index e) {
-    const Index* start = &columns.starts[columns.entry_features[e]];
-    return n + Index{start[1] - start[0] > 1} * (columns.entry_rows[e] - n);
-  };
-  part.starts.resize(n + 3);
-  for (Index e = first; e < last; ++e) ++part.starts[row(e) + 2];
-  std::partial_sum(part.starts.begin(), part.starts.end(), part.starts.begin());
-  part.columns.resize(last - first);
-  part.values.resize(last - first);
-  for (Index e = first; e < last; ++e) {
-    const Index i = row(e);
-    part.width += Index{i < n} & Index{columns.starts[columns.entry_features[e]] == e};
-    const Index place = part.starts[i + 1]++;
-    part.columns[place] = static_cast<std::int32_t>(part.width - 1);
-    part.values[place] = columns.entry_values[e];
+void SparseDual::cut_into_parts(const Execution& execution) {
+  const SparseLines& entries = data_.columns.by_rows;
+  const std::vector<std::int32_t>& counts = data_.columns.counts;
+  const auto stored = static_cast<Index>(entries.values.size());
+  const Index size = std::max(part_entries, part_entries_per_row * data_.rows());
+  const Index wanted = std::max<Index>(2, data_.features() / part_features);
+  const Index count = std::clamp<Index>(
+      std::min(stored / size, std::max(wanted, stored / (8 * size))) / 2 * 2, 1, stored);
+  Index j = 0;
+  for (Index k = 0, before = 0; k < count; ++k) {
+    for (; before < stored * k / count; ++j) before += counts[j];
+    parts_.push_back({j, {}});
   }
+  parts_.push_back({data_.features(), {}});
+  parallel_for(count + 1, threads_for(execution, count, cycles_per_step_), execution,
+               [&](Index k, int) {
+                 const std::int32_t* places = entries.places.data();
+                 for (Index i = 0; i < data_.rows(); ++i) {
+                   parts_[k].starts.push_back(std::lower_bound(places + entries.starts[i],
+                                                               places + entries.starts[i + 1],
+                                                               parts_[k].feature) -
+                                              places);
+                 }
+               });
 }
 
 bool SparseDual::promising() const {
@@ -106,7 +110,7 @@ double SparseDual::length(const std::vector<double>& a) const {
 
 SparseDual::Vector SparseDual::multiply(const Vector& a, const Execution& execution) const {
   const Index n = data_.rows();
-  const auto sparse = static_cast<Index>(parts_.size());
+  const auto sparse = static_cast<Index>(parts_.size()) - 1;
   const Index dense = data_.columns.dense_count();
   const Index tasks = sparse + round_up(dense, block_rows) / block_rows;
   InOrder<Vector> total;
@@ -114,24 +118,27 @@ SparseDual::Vector SparseDual::multiply(const Vector& a, const Execution& execut
       tasks, threads_for(execution, tasks, cycles_per_step_), execution, [&](Index k, int) {
         Vector out(n);
         if (k < sparse) {
-          const Part& part = parts_[k];
-          const std::int32_t* at = part.columns.data();
-          const double* values = part.values.data();
-          std::vector<double> coef(part.width);
+          const Index* starts = parts_[k].starts.data();
+          const Index* ends = parts_[k + 1].starts.data();
+          const std::int32_t* places = data_.columns.by_rows.places.data();
+          const double* values = data_.columns.by_rows.values.data();
+          const Index first = parts_[k].feature;
+          std::vector<double> coef(parts_[k + 1].feature - first);
           for (Index i = 0; i < n; ++i) {
             const double factor = a[i];
-            for (Index e = part.starts[i]; e < part.starts[i + 1]; ++e)
-              coef[at[e]] += values[e] * factor;
+            for (Index e = starts[i]; e < ends[i]; ++e)
+              coef[places[e] - first] += values[e] * factor;
           }
+          const auto term = [&](Index e) { return values[e] * coef[places[e] - first]; };
           for (Index i = 0; i < n; ++i) {
             double even = 0;
             double odd = 0;
-            Index e = part.starts[i];
-            for (; e + 1 < part.starts[i + 1]; e += 2) {
-              even += values[e] * coef[at[e]];
-              odd += values[e + 1] * coef[at[e + 1]];
+            Index e = starts[i];
+            for (; e + 1 < ends[i]; e += 2) {
+              even += term(e);
+              odd += term(e + 1);
             }
-            out[i] = even + odd + (e < part.starts[i + 1] ? values[e] * coef[at[e]] : 0);
+            out[i] = even + odd + (e < ends[i] ? term(e) : 0);
           }
         } else {
           const Index first = (k - sparse) * block_rows;
@@ -146,7 +153,7 @@ SparseDual::Vector SparseDual::multiply(const Vector& a, const Execution& execut
         }
         total.deliver(k, std::move(out), [](Vector& sum, const Vector& part) { sum += part; });
       });
-  return total.take() + alone_ * a;
+  return total.take() + ridge_ * a;
 }
 
 // The preconditioner is the diagonal D. Taking from each residual r the b that leaves 1' inv(D) r

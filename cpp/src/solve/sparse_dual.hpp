@@ -3,7 +3,6 @@
 
 #include <Eigen/Core>
 #include <atomic>
-#include <cstdint>
 #include <vector>
 
 #include "solve/dual.hpp"
@@ -29,19 +28,19 @@ class SparseDual final : public RowEquations {
  private:
   using Vector = Eigen::ArrayXd;
 
-  /// Some sparse features that have several entries, by rows.
+  /// The sparse features from this one up to the next part's, and where each row's entries of them
+  /// start.
   struct Part {
+    Index feature;
     std::vector<Index> starts;
-    std::vector<std::int32_t> columns;
-    std::vector<double> values;
-    Index width = 0;
   };
 
-  void fill(Part& part, Index first, Index last) const;
+  void cut_into_parts(const Execution& execution);
   [[nodiscard]] Vector multiply(const Vector& a, const Execution& execution) const;
 
   const WideRows& data_;
-  std::vector<Part> parts_;
+  std::vector<Part> parts_;  ///< The last is empty.
+  Vector ridge_;
   /// The matrix's diagonal, and the share of it from the ridge and from features of one entry.
   Vector diagonal_;
   Vector alone_;

@@ -93,7 +93,7 @@ WideRows::WideRows(const Columns& x, const Columns& y, const AddOptions& options
   if (rows() == 0) return;
   if (columns.flawed && options.missing == Missing::raise)
     PresentRows(x, y, options, false);  // NOLINT(*-unused-raii): it throws for a bad value.
-  products = products && columns.entry_values.empty();
+  products = products && columns.by_rows.values.empty();
   require_room(*this, products);
   for (const double w : present.weights) weight = weight + w;
   if (!(weight.high <= largest_squares)) throw bad_value_at(Fault::too_large, -1, 0, features());
@@ -111,10 +111,8 @@ WideRows::WideRows(const Columns& x, const Columns& y, const AddOptions& options
           });
         });
   }
-  for (std::size_t e = 0; e < columns.entry_values.size(); ++e) {
-    const double value = columns.entry_values[e];
-    squares[columns.entry_features[e]] += present.weights[columns.entry_rows[e]] * value * value;
-  }
+  columns.by_rows.for_each(
+      [&](Index i, Index j, double value) { squares[j] += present.weights[i] * value * value; });
   find_resolutions();
   read_targets(options.execution);
   refuse_bad_squares(options);
@@ -205,13 +203,13 @@ const std::vector<double>& WideRows::gram(const Execution& execution) const {
   if (!gram_.empty()) return gram_;
   require_room(*this, true);
   std::vector<double> sums = sum_dense(execution, nullptr, nullptr);
-  const std::vector<std::int32_t>& at = columns.entry_rows;
-  const std::vector<double>& values = columns.entry_values;
-  for (Index e = 0; e < static_cast<Index>(values.size()); ++e) {
-    double* row = &sums[row_start(at[e])];
-    for (Index f = columns.starts[columns.entry_features[e]]; f <= e; ++f)
-      row[at[f]] += values[e] * values[f];
-    if (e % (16 * block_rows) == 0 && execution.poll) execution.poll();
+  const auto& [starts, at, values] = columns.by_features();
+  for (Index j = 0; j + 1 < static_cast<Index>(starts.size()); ++j) {
+    for (Index e = starts[j]; e < starts[j + 1]; ++e) {
+      double* row = &sums[row_start(at[e])];
+      for (Index f = starts[j]; f <= e; ++f) row[at[f]] += values[e] * values[f];
+    }
+    if (j % block_rows == 0 && execution.poll) execution.poll();
   }
   return gram_ = std::move(sums);
 }
@@ -285,7 +283,16 @@ void WideRows::refuse_bad_squares(const AddOptions& options) const {
     });
   };
   for (const Index j : columns.dense) check_feature(j);
-  for (const Index j : columns.entry_features) check_feature(j);
+  // Counted first, since a branch on whether a feature is empty could not be predicted.
+  const auto sparse = static_cast<Index>(columns.counts.size());
+  Index doubtful = 0;
+  for (Index j = 0; j < sparse; ++j) {
+    doubtful += Index{columns.counts[j] > 0} * Index{squares[j] < smallest_squares} +
+                Index{!(squares[j] <= largest_squares)};
+  }
+  for (Index j = 0; j < sparse && doubtful > 0; ++j) {
+    if (columns.counts[j] > 0) check_feature(j);
+  }
   for (Index t = 0; t < targets(); ++t) {
     check(1 + features() + t, tss[t], y_center[t],
           [&]() -> const DDVector& { return responses[t]; });
@@ -295,6 +302,13 @@ void WideRows::refuse_bad_squares(const AddOptions& options) const {
 void WideRows::combine_rows(const std::vector<DDVector>& a, const std::vector<double*>& coef,
                             const Execution& execution) const {
   const auto count = static_cast<Index>(a.size());
+  const auto entries = static_cast<Index>(columns.by_rows.values.size());
+  const int threads = threads_for(execution, count, static_cast<double>(4 * count * entries));
+  parallel_for(entries > 0 ? count : 0, threads, execution, [&](Index t, int) {
+    std::fill_n(coef[t], features(), 0.0);
+    columns.by_rows.for_each(
+        [&](Index i, Index j, double value) { coef[t][j] += value * a[t].high[i]; });
+  });
   const Matrix factors(count, rows());
   for (Index t = 0; t < count; ++t) std::copy_n(a[t].high.data(), rows(), factors[t]);
   const double cycles = static_cast<double>(rows() * (24 + count)) / 16;
@@ -319,19 +333,12 @@ void WideRows::combine_rows(const std::vector<DDVector>& a, const std::vector<do
             }
             const double* values = some[t % strip];
             const Index* places = &columns.dense[first];
-            if (columns.starts.empty()) std::copy_n(values, depth, coef[t] + first);
-            for (Index k = 0; k < depth && !columns.starts.empty(); ++k)
+            if (columns.counts.empty()) std::copy_n(values, depth, coef[t] + first);
+            for (Index k = 0; k < depth && !columns.counts.empty(); ++k)
               coef[t][places[k]] = values[k];
           }
         });
       });
-  const std::vector<double>& values = columns.entry_values;
-  const int threads = threads_for(execution, count, static_cast<double>(4 * count * values.size()));
-  parallel_for(values.empty() ? 0 : count, threads, execution, [&](Index t, int) {
-    for (const Index j : columns.entry_features) coef[t][j] = 0;
-    for (std::size_t e = 0; e < values.size(); ++e)
-      coef[t][columns.entry_features[e]] += values[e] * a[t].high[columns.entry_rows[e]];
-  });
 }
 
 std::vector<DDVector> WideRows::combine_exactly(const std::vector<DDVector>& a,
@@ -368,19 +375,17 @@ std::vector<DDVector> WideRows::combine_exactly(const std::vector<DDVector>& a,
           for (Index t = 0; t < count; ++t) kernel.add(total[t].to(), part[t].from(), rows());
         });
   }
-  for (Index t = 0; t < count && !columns.starts.empty(); ++t) {
-    for (Index j = 0; j < features(); ++j) {
-      DD sum{0, 0};
-      for (Index e = columns.starts[j]; e < columns.starts[j + 1]; ++e) {
-        sum = sum + a[t][columns.entry_rows[e]] * columns.entry_values[e];
-      }
-      for (Index e = columns.starts[j]; e < columns.starts[j + 1]; ++e) {
-        const Index i = columns.entry_rows[e];
-        fitted[t].set(i, fitted[t][i] + sum * columns.entry_values[e]);
-        coef[t][j] = sum.high;
-      }
-    }
-  }
+  const SparseLines& entries = columns.by_rows;
+  const int threads =
+      threads_for(execution, count, static_cast<double>(40 * count * entries.values.size()));
+  parallel_for(entries.values.empty() ? 0 : count, threads, execution, [&](Index t, int) {
+    std::vector<DD> sums(features());
+    entries.for_each([&](Index i, Index j, double value) { sums[j] = sums[j] + a[t][i] * value; });
+    entries.for_each([&](Index i, Index j, double value) {
+      fitted[t].set(i, fitted[t][i] + sums[j] * value);
+      coef[t][j] = sums[j].high;
+    });
+  });
   return fitted;
 }
 

@@ -258,7 +258,7 @@ bool WideSolver::solve_by(const RowEquations& dual, double alpha, const std::vec
 }
 
 bool WideSolver::solve_dual(double alpha, const std::vector<Index>& targets, Solution& fit) const {
-  if (alpha > 0 && !data_.columns.entry_values.empty()) {
+  if (alpha > 0 && !data_.columns.by_rows.values.empty()) {
     const SparseDual sparse(data_, alpha, static_cast<Index>(targets.size()), options_.execution);
     if (sparse.promising() && solve_by(sparse, alpha, targets, fit)) return true;
   }

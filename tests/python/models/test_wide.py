@@ -229,11 +229,13 @@ def test_any_input_with_absent_rows(convert, alpha):
 @pytest.mark.parametrize(
     ("value", "fault"), [(np.inf, "infinite"), (np.nan, "NaN"), (1e200, "large"), (1e-200, "small")]
 )
-def test_bad_columns_are_named(value, fault):
+@pytest.mark.parametrize("convert", [np.asarray, sparse.csr_array])
+def test_bad_columns_are_named(value, fault, convert):
     X, y, _ = data()
-    X[:, 66] *= value
+    X[:, 66] = 0
+    X[4, 66] = value
     with pytest.raises(ValueError, match=rf"X\[., 66\] is (too )?{fault}"):
-        Regressor(alpha=1).fit(X, y)
+        Regressor(alpha=1).fit(convert(X), y)
 
 
 @pytest.mark.parametrize(("rows", "cols", "targets"), [(70, 9000, 9), (780, 1100, 1)])
