@@ -95,9 +95,31 @@ def test_a_value_that_cannot_be_summed_is_named(tiles, rng, value, fault):
     assert "31" in str(refusal.value)
 
 
-@pytest.mark.parametrize(("rows", "cols"), [(9000, 70), (1300, 370)])
+@pytest.mark.parametrize(("rows", "cols"), [(9000, 70), (1300, 370), (4301, 170)])
 def test_threads_change_no_bit(tiles, rng, rows, cols):
     X = rng.standard_normal((rows, cols)) * rng.lognormal(0, 1, (rows, 1))
     y = X[:, 0] + rng.standard_normal(rows)
-    one, three = (Regressor(n_jobs=n).fit(X, y)._fit.sums.state() for n in (1, 3))
-    np.testing.assert_equal(one, three)
+    one, *others = (Regressor(n_jobs=n).fit(X, y)._fit.sums.state() for n in (1, 3, 7))
+    np.testing.assert_equal(others, [one, one])
+
+
+@pytest.mark.parametrize("cols", [12, 46, 170])
+def test_a_sample_that_misleads_about_y_costs_no_digit(tiles, rng, cols):
+    """The rows that are sampled fit one plane closely. A few others, which outweigh them, do not."""
+    X = rng.standard_normal((80 * max(cols, 90), cols))
+    y = X @ np.full(cols, 1e6) + rng.standard_normal(len(X))
+    X[100 : 100 + 2 * cols] *= 1e4
+    y[100 : 100 + 2 * cols] = rng.standard_normal(2 * cols)
+    model, summed_exactly = Regressor().fit(X, y), Regressor()
+    for first in range(0, len(X), cols):  # Batches this short are compensated.
+        summed_exactly.partial_fit(X[first : first + cols], y[first : first + cols])
+    size = np.abs(summed_exactly.coef_).max()
+    np.testing.assert_allclose(model.coef_, summed_exactly.coef_, rtol=0, atol=1e-11 * size)
+
+
+@pytest.mark.parametrize("noise", [3, 1e-4])
+def test_rows_added_before_the_first_solve_count(noise):
+    X, y, _, reference = problem("scales that jump", noise)
+    model = Regressor().fit(X[:1400], y[:1400]).partial_fit(X[1400:], y[1400:])
+    assert reference.coef_digits(model.coef_) >= 11
+    assert exact.digits(model._fit.solution.rss[0], reference.rss) >= 11
