@@ -2,12 +2,13 @@
 #include <cfloat>
 #include <cmath>
 
-#include "kernels/vec.hpp"
+#include "kernels/transpose.hpp"
 
 namespace gramian::detail {
 inline namespace GRAMIAN_ISA {
 namespace {
 
+/// A tile's columns. Each of its entries takes two registers.
 constexpr Index side = many_registers ? 3 : 2;
 /// A column is left unshifted while its mean holds at most this share of its squares. That costs
 /// up to three bits, and spares the slower tiles that an inexact subtraction needs.
@@ -26,46 +27,77 @@ GRAMIAN_INLINE void tile(const ExactBlock& block, Index i, Index j, Fetcher& fet
   const auto start = [&](Index r, Index c) {
     return Vec(headroom * block.norm[i + r] * block.norm[j + c]);
   };
+  const auto for_entries = [](auto action) {
+    unrolled<Rows>([&](Index r) {
+      unrolled<Cols>([&](Index c) {
+        if (!Diagonal || c <= r) action(r, c);
+      });
+    });
+  };
   Vec sum[Rows][Cols];
   Vec error[Rows][Cols];
-  GRAMIAN_UNROLL for (Index r = 0; r < Rows; ++r) {
-    GRAMIAN_UNROLL for (Index c = 0; c < Cols; ++c) {
-      sum[r][c] = start(r, c);
-      error[r][c] = Vec(0.0);
-    }
-  }
-  for (Index k = 0; k < block.rows; k += lanes) {
+  for_entries([&](Index r, Index c) {
+    sum[r][c] = start(r, c);
+    error[r][c] = Vec(0.0);
+  });
+  const auto add_vector = [&](Index k) {
+    Vec a;
+    Vec b[Cols];
+    unrolled<Cols>([&](Index c) { b[c] = in_register(load(right.high + c * column_stride + k)); });
+    for_entries([&](Index r, Index c) {
+      if (c == 0) a = in_register(load(left.high + r * column_stride + k));
+      Vec lost = add_rounded(a, b[c], sum[r][c]);
+      if constexpr (Parts != Lows::none)
+        lost = mul_add(load(left.low + r * column_stride + k), b[c], lost);
+      if constexpr (Parts == Lows::both)
+        lost = mul_add(a, load(right.low + c * column_stride + k), lost);
+      error[r][c] = in_register(error[r][c] + lost);
+    });
+  };
+  // With two vectors a turn, each sum ends in the register in which it began.
+  Index k = 0;
+  for (; k + lanes < block.rows; k += 2 * lanes) {
     fetcher.step();
-    GRAMIAN_UNROLL for (Index c = 0; c < Cols; ++c) {
-      const Vec b = load(right.high + c * column_stride + k);
-      GRAMIAN_UNROLL for (Index r = Diagonal ? c : 0; r < Rows; ++r) {
-        const Vec a = load(left.high + r * column_stride + k);
-        add_product(a, b, sum[r][c], error[r][c]);
-        if constexpr (Parts != Lows::none) {
-          Vec small = load(left.low + r * column_stride + k) * b;
-          if constexpr (Parts == Lows::both) {
-            small = mul_add(a, load(right.low + c * column_stride + k), small);
-          }
-          error[r][c] = error[r][c] + small;
-        }
-      }
-    }
+    add_vector(k);
+    add_vector(k + lanes);
   }
+  if (k < block.rows) add_vector(k);
   // The lanes share one start, so their high parts lie on one grid and add up exactly.
-  GRAMIAN_UNROLL for (Index r = 0; r < Rows; ++r) {
-    GRAMIAN_UNROLL for (Index c = 0; c < (Diagonal ? r + 1 : Cols); ++c) {
-      emit(i + r, j + c, exact_sum(total(sum[r][c] - start(r, c)), total(error[r][c])));
-    }
-  }
+  const auto place = [](Index r, Index c) { return 2 * ((Diagonal ? triangle(r) : r * Cols) + c); };
+  constexpr Index groups = ((Diagonal ? Rows + 1 : 2 * Cols) * Rows + lanes - 1) / lanes;
+  double found[groups * lanes];
+  unrolled<groups>([&](Index g) {
+    Vec parts[lanes];
+    unrolled<lanes>([&](Index l) { parts[l] = Vec(0.0); });
+    for_entries([&](Index r, Index c) {
+      if (place(r, c) / lanes != g) return;
+      parts[place(r, c) % lanes] = sum[r][c] - start(r, c);
+      parts[place(r, c) % lanes + 1] = error[r][c];
+    });
+    store(found + g * lanes, totals(parts));
+  });
+  for_entries([&](Index r, Index c) {
+    emit(i + r, j + c, exact_sum(found[place(r, c)], found[place(r, c) + 1]));
+  });
 }
 
 /// Gram rows [first, last) by `Cols` columns from `j`, all below the diagonal or in column 0.
 template <Index Cols, Lows Parts, class Emit>
-void strip(const ExactBlock& block, Index first, Index last, Index j, Lookahead& ahead, Emit emit) {
+GRAMIAN_FLATTEN void strip(const ExactBlock& block, Index first, Index last, Index j,
+                           Lookahead& ahead, Emit emit) {
+  constexpr Index height = Parts == Lows::none ? side : 3;
   Fetcher fetcher(ahead);
   Index i = first;
-  for (; i + side <= last; i += side) tile<side, Cols, false, Parts>(block, i, j, fetcher, emit);
-  for (; i < last; ++i) tile<1, Cols, false, Parts>(block, i, j, fetcher, emit);
+  for (; i + height <= last; i += height)
+    tile<height, Cols, false, Parts>(block, i, j, fetcher, emit);
+  if (height > 2 && last - i == 2) tile<2, Cols, false, Parts>(block, i, j, fetcher, emit);
+  if (last - i == 1) tile<1, Cols, false, Parts>(block, i, j, fetcher, emit);
+}
+
+template <Index Side, Lows Parts, class Emit>
+GRAMIAN_FLATTEN void diagonal(const ExactBlock& block, Index j, Lookahead& ahead, Emit emit) {
+  Fetcher fetcher(ahead);
+  tile<Side, Side, true, Parts>(block, j, j, fetcher, emit);
 }
 
 template <Lows Parts>
@@ -79,12 +111,10 @@ void fill(const ExactBlock& block, Index first, Index last, Span out, Lookahead&
   for (; j < first; ++j) strip<1, Parts>(block, first, last, j, ahead, emit);
   for (; j + side <= last; j += side) {
     strip<side, Parts>(block, j + side, last, j, ahead, emit);
-    Fetcher fetcher(ahead);
-    tile<side, side, true, Parts>(block, j, j, fetcher, emit);
+    diagonal<side, Parts>(block, j, ahead, emit);
   }
-  Fetcher fetcher(ahead);
-  if (last - j == 2) tile<2, 2, true, Parts>(block, j, j, fetcher, emit);
-  if (last - j == 1) tile<1, 1, true, Parts>(block, j, j, fetcher, emit);
+  if (last - j == 2) diagonal<2, Parts>(block, j, ahead, emit);
+  if (last - j == 1) diagonal<1, Parts>(block, j, ahead, emit);
 }
 
 template <Lows Parts>

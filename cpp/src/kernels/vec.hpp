@@ -5,6 +5,7 @@
 
 #include <Eigen/Core>
 #include <cmath>
+#include <cstring>
 
 #include "kernels/kernels.hpp"
 
@@ -62,7 +63,18 @@ GRAMIAN_INLINE Vec greater(Vec a, Vec b) { return Vec(packet::pmax(a.v, b.v)); }
 GRAMIAN_INLINE Vec power_below(Vec a) { return Vec(packet::pand(a.v, Vec(HUGE_VAL).v)); }
 /// As std::frexp.
 GRAMIAN_INLINE Vec mantissa(Vec a, Vec& exponent) { return Vec(packet::pfrexp(a.v, exponent.v)); }
-GRAMIAN_INLINE double total(Vec a) { return packet::predux(a.v); }
+/// Halves the vector until two lanes are left. Eigen's own adds within lanes, which is slow on Zen.
+template <class Part>
+GRAMIAN_INLINE double total_of(Part x) {
+  if constexpr (sizeof x > 2 * sizeof(double)) {
+    typename packet::unpacket_traits<Part>::half halves[2];
+    std::memcpy(halves, &x, sizeof x);
+    return total_of(packet::padd(halves[0], halves[1]));
+  } else {
+    return packet::predux(x);
+  }
+}
+GRAMIAN_INLINE double total(Vec a) { return total_of(a.v); }
 GRAMIAN_INLINE double product_of_lanes(Vec a) { return packet::predux_mul(a.v); }
 GRAMIAN_INLINE double least_lane(Vec a) { return packet::predux_min(a.v); }
 
@@ -130,18 +142,23 @@ GRAMIAN_INLINE Index lesser(Index a, Index b) { return a < b ? a : b; }
 GRAMIAN_INLINE Index padded(Index rows) { return (rows + max_lanes - 1) & -max_lanes; }
 GRAMIAN_INLINE Index triangle(Index rows) { return rows * (rows + 1) / 2; }
 
-/// Adds a * b to sum + error without loss. `sum` must start above three times any partial sum, so
-/// that it stays within a factor of two of itself and each step's difference is exact.
-GRAMIAN_INLINE void add_product(Vec a, Vec b, Vec& sum, Vec& error) {
+/// Adds a * b to `sum`, and returns what the rounding lost. `sum` must start above three times any
+/// partial sum, so that it stays within a factor of two of itself and each step's difference is
+/// exact.
+GRAMIAN_INLINE Vec add_rounded(Vec a, Vec b, Vec& sum) {
+  const Vec before = sum;
 #if GRAMIAN_HAS_FMA
-  const Vec next = mul_add(a, b, sum);
-  error = error + mul_add(a, b, sum - next);
+  sum = mul_add(a, b, before);
+  return mul_add(a, b, before - sum);
 #else
   const Twofold<Vec> product = exact_product(a, b);
-  const Vec next = sum + product.high;
-  error = error + (((sum - next) + product.high) + product.low);
+  sum = before + product.high;
+  return ((before - sum) + product.high) + product.low;
 #endif
-  sum = next;
+}
+/// Adds a * b to sum + error without loss, likewise.
+GRAMIAN_INLINE void add_product(Vec a, Vec b, Vec& sum, Vec& error) {
+  error = error + add_rounded(a, b, sum);
 }
 /// That start, over the bound of the partial sums; a little over 3, since the bound is rounded.
 inline constexpr double headroom = 3.0625;

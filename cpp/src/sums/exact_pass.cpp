@@ -87,6 +87,16 @@ class ExactReader {
     for (Index j = 0; j < size_; ++j) total.set(j, total[j] + reshift_->moved_sum(j));
   }
 
+  /// Fetches the first `cols` columns just before the tiles need them: another core has packed
+  /// them.
+  [[nodiscard]] Lookahead fetching(Index cols) const {
+    Lookahead ahead{};
+    ahead.at = reinterpret_cast<const char*>(block_.column(std::min(cols, max_lanes)));
+    ahead.end = reinterpret_cast<const char*>(block_.column(cols));
+    ahead.pace = 2 * kernels().lanes;
+    return ahead;
+  }
+
   Block& block() { return block_; }
 
  private:
@@ -151,10 +161,10 @@ State sum_shared(const Batch& batch, const Execution& execution) {
         reader.aim(total.shift);
       },
       [&](Patch patch, Index, Index blocks, int thread) {
-        Lookahead none{};
         for (Index k = 0; k < blocks; ++k) {
+          Lookahead ahead = readers[k].fetching(patch.last);
           readers[k].add_to(gram_to(total, row_start(patch.first)), patch.first, patch.last,
-                            rooms[thread], none);
+                            rooms[thread], ahead);
           if (patch.first == 0) readers[k].block().count_into(total);
         }
       });

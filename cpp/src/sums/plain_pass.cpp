@@ -52,7 +52,8 @@ struct Work {
 
   [[nodiscard]] Index entries() const { return row_start(size) - row_start(first); }
   [[nodiscard]] double cycles_per_row() const {
-    return static_cast<double>(entries()) / 16 + static_cast<double>(size);
+    return static_cast<double>(entries()) / static_cast<double>(2 * kernels().lanes) +
+           static_cast<double>(size);
   }
   [[nodiscard]] PlainReader reader() const { return {batch, shift, residuals, tiling.form}; }
   [[nodiscard]] Partial zero() const { return {DDVector(entries()), {}, tiling.error()}; }
