@@ -125,7 +125,9 @@ bool pays(const std::vector<Residual>& residuals, Index size, Index targets) {
   Index work = 0;
   for (const Residual& residual : residuals) {
     if (size <= narrow_columns && residual.column() < size - targets) return false;
-    work += 6 * static_cast<Index>(residual.index.size()) + size;
+    // Its terms and a few more for starting them, and its products with all the other columns.
+    work += 6 * (static_cast<Index>(residual.index.size()) + 3) + size +
+            static_cast<Index>(residuals.size()) / 2;
   }
   return work <= size * (size + 12);
 }
