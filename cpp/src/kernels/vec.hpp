@@ -204,7 +204,8 @@ class Fetcher {
     if (at_ < end_) return true;
     if (ahead_.next == ahead_.last) return false;
     const Lookahead::Run run = *ahead_.next++;
-    at_ = run.start + ahead_.first_row * run.row_stride;
+    // A line that the run starts inside has come with the block before.
+    at_ = run.start + ahead_.first_row * run.row_stride + (cache_line - 1);
     end_ = at_ + ahead_.rows * run.row_stride;
     return true;
   }

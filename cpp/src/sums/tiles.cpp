@@ -7,7 +7,11 @@ namespace {
 
 /// Above this many columns the dot tiles' sums outgrow the first-level cache. Panels then win if
 /// the input goes straight into them, and above the second figure even if it does not.
-Index direct_panel_columns() { return kernels().lanes == max_lanes ? 41 : 44; }
+Index direct_panel_columns(const Batch& batch) {
+  if (layout_of(*batch.dense[0].view) == Layout::columns)
+    return kernels().lanes == max_lanes ? 49 : 56;  // It must be transposed.
+  return kernels().lanes == max_lanes ? 41 : 44;
+}
 constexpr Index panel_columns = 112;
 /// Above this many, the dot tiles' sums alone fill that cache, so short blocks gain nothing.
 constexpr Index short_block_columns = 44;
@@ -24,7 +28,7 @@ constexpr Index least_rows = 64;
 constexpr Index residual_rows = 32;
 
 Form form_for(const Batch& batch, Index first, Index size) {
-  const bool direct = size > direct_panel_columns() && PanelBlock::suits(batch);
+  const bool direct = PanelBlock::suits(batch) && size > direct_panel_columns(batch);
   if (first > 0) return direct && size == first + 1 ? Form::panels : Form::columns;
   if (!direct && size <= panel_columns) return Form::columns;
   return by_winograd(size) ? Form::balanced_panels : Form::panels;

@@ -105,7 +105,7 @@ def test_threads_change_no_bit(tiles, rng, rows, cols):
 
 @pytest.mark.parametrize("cols", [12, 46, 170])
 def test_a_sample_that_misleads_about_y_costs_no_digit(tiles, rng, cols):
-    """The rows that are sampled fit one plane closely. A few others, which outweigh them, do not."""
+    """The sampled rows fit one plane closely. A few others, which outweigh them, do not."""
     X = rng.standard_normal((80 * max(cols, 90), cols))
     y = X @ np.full(cols, 1e6) + rng.standard_normal(len(X))
     X[100 : 100 + 2 * cols] *= 1e4
