@@ -40,6 +40,16 @@ py::list arrays_of(LevelTables tables, std::size_t columns) {
   return arrays;
 }
 
+py::tuple integer_codes(const Contiguous<std::int64_t>& keys, int threads) {
+  const Index rows = keys.size();
+  py::array_t<std::int32_t> codes(rows);
+  std::int32_t* out = codes.mutable_data();
+  auto values = run(static_cast<double>(rows), threads, [&](const Execution& execution) {
+    return code_integers(keys.data(), rows, out, execution);
+  });
+  return py::make_tuple(codes, owning_array(std::move(values)));
+}
+
 EffectGraph graph_of(const Codes& arrays, const std::vector<Index>& levels,
                      const std::optional<Contiguous<double>>& weights,
                      const std::optional<Contiguous<std::uint8_t>>& repeated, int threads) {
@@ -70,7 +80,23 @@ py::tuple components(const EffectGraph& graph, Index first, Index second) {
                         owning_array(std::move(found.second)));
 }
 
-py::object leverage(const EffectGraph& graph, const Codes& arrays, int threads) {
+Index rank(EffectGraph& graph, int threads) {
+  return run(min_work_to_release, threads,
+             [&](const Execution& execution) { return graph.rank(execution); });
+}
+
+py::list checksums(const EffectGraph& graph) {
+  py::list arrays;
+  for (const std::vector<std::uint32_t>& own : graph.checksums()) arrays.append(owning_array(own));
+  return arrays;
+}
+
+void check_leverage(EffectGraph& graph, int threads) {
+  run(min_work_to_release, threads,
+      [&](const Execution& execution) { graph.check_leverage(execution); });
+}
+
+py::object leverage(EffectGraph& graph, const Codes& arrays, int threads) {
   const Index rows = arrays.at(0).size();
   const EffectCodes codes = codes_of(arrays, rows);
   return owning_array(run(min_work_to_release, threads, [&](const Execution& execution) {
@@ -126,16 +152,19 @@ bool is_accurate(const Accumulator& sums, const Absorbed& absorbed, int threads)
 void bind_absorb(py::module_& module) {
   py::class_<EffectGraph>(module, "EffectGraph")
       .def(py::init(&graph_of))
-      .def_readonly_static("leverage_levels", &EffectGraph::leverage_levels)
+      .def_readonly_static("checksum_modulus", &EffectGraph::checksum_modulus)
       .def_property_readonly("singletons", &EffectGraph::singletons)
       .def("weights",
            [](const py::object& self, Index effect) {
              return borrowed_array(self.cast<const EffectGraph&>().weights(effect), self);
            })
       .def("components", &components)
-      .def("rank", &EffectGraph::rank)
+      .def("rank", &rank)
+      .def("checksums", &checksums)
+      .def("check_leverage", &check_leverage)
       .def("solve", &solve_effects)
       .def("leverage", &leverage);
+  module.def("code_integers", &integer_codes);
   module.def("sum_by_level", &level_sums);
   module.def("demean", &demeaned);
   module.def("accurate", &is_accurate);

@@ -27,13 +27,18 @@ SerialSums sum_scores(bool by_time, py::handle fitted, py::handle x, py::handle 
 }
 
 py::tuple of_series(py::handle fitted, py::handle x, py::handle y, py::handle weights, bool drop,
-                    int threads, Lags lags) {
+                    int threads, Lags lags, const std::optional<ClusterKeys>& times,
+                    std::int64_t day) {
   const Estimator fit = estimator_of(fitted);
   const Columns targets = columns_of(y);
   const Columns columns = columns_of(x);
-  return tuple_of(read_rows(
-      work_of(columns), weights, drop, threads,
-      [&](const AddOptions& options) { return newey_west(fit, columns, targets, lags, options); }));
+  const std::int64_t* time = data_of(times, targets.rows());
+  return tuple_of(
+      read_rows(work_of(columns), weights, drop, threads, [&](const AddOptions& options) {
+        return time == nullptr ? newey_west(fit, columns, targets, lags, options)
+                               : newey_west(fit, columns, targets, time,
+                                            {lags, day, options.execution}, options);
+      }));
 }
 
 py::tuple finish(const SerialSums& sums, py::handle fitted, Lags lags, std::int64_t day,
@@ -53,6 +58,20 @@ SerialSums merged(const py::tuple& held, const std::vector<py::tuple>& ways) {
     for (std::size_t k = 0; k < parts.size(); ++k) total.merge(*parts[k], units[k]);
     return total;
   });
+}
+
+/// The same, with its times in a finer unit.
+SerialSums finer(const SerialSums& sums, std::int64_t factor) {
+  SerialState state = sums.state();
+  for (TimedScores& run : state.runs) {
+    for (std::size_t k = 0; k < run.keys.size(); k += 2) {
+      if (std::abs(run.keys[k]) > INT64_MAX / factor)
+        throw py::value_error(
+            "times with nanoseconds must all lie between the years 1678 and 2261");
+      run.keys[k] *= factor;
+    }
+  }
+  return SerialSums(std::move(state));
 }
 
 std::size_t bytes_of(const SerialSums& sums) {
@@ -95,6 +114,7 @@ void bind_serial(py::module_& module) {
       .def(py::pickle(&state_of, &from_state))
       .def_static("merged", &merged)
       .def_property_readonly("nbytes", &bytes_of)
+      .def("finer", &finer)
       .def("finish", &finish);
 }
 

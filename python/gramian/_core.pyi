@@ -368,6 +368,7 @@ class SerialSums:
     def merged(parts: tuple[SerialSums, ...], units: list[tuple[_Codes]], /) -> SerialSums: ...
     @property
     def nbytes(self) -> int: ...
+    def finer(self, factor: int, /) -> SerialSums: ...
     def finish(
         self, fit: Inference, lags: int | None, day: int, threads: int, /
     ) -> tuple[list[Covariance], int, float, float]:
@@ -381,6 +382,8 @@ def newey_west(
     drop: bool,
     threads: int,
     lags: int | None,
+    time: NDArray[np.int64] | None,
+    day: int,
     /,
 ) -> tuple[list[Covariance], int, float, float]: ...
 
@@ -432,7 +435,7 @@ _EffectCodes: TypeAlias = Sequence[NDArray[np.signedinteger]]
 class EffectGraph:
     """`solve` changes it, so it belongs to one thread."""
 
-    leverage_levels: ClassVar[int]
+    checksum_modulus: ClassVar[int]
     def __init__(
         self,
         codes: _EffectCodes,
@@ -446,13 +449,18 @@ class EffectGraph:
     def singletons(self) -> int: ...
     def weights(self, effect: int, /) -> _Floats: ...
     def components(self, a: int, b: int, /) -> tuple[int, NDArray[np.int32], NDArray[np.int32]]: ...
-    def rank(self, effects: Sequence[int], /) -> int: ...
+    def rank(self, threads: int, /) -> int: ...
+    def checksums(self) -> list[NDArray[np.uint32]]: ...
+    def check_leverage(self, threads: int, /) -> None: ...
     def solve(
         self, sums: list[_Floats], squares: _Floats, threads: int, /
     ) -> tuple[list[_Floats], _Floats]:
         """The effects and each column's error. It empties `sums`."""
     def leverage(self, codes: _EffectCodes, threads: int, /) -> _Floats: ...
 
+def code_integers(
+    keys: NDArray[np.int64], threads: int, /
+) -> tuple[NDArray[np.int32], NDArray[np.int64]]: ...
 def sum_by_level(
     x: _Columns,
     y: _Columns,

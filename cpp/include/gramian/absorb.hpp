@@ -23,6 +23,11 @@ struct Graph;
 /// For each effect, the level of each row, from 0. A row with a negative code is absent.
 using EffectCodes = std::vector<const std::int32_t*>;
 
+/// Numbers whole keys from 0, in rising order, and returns the key of each code. That takes a table
+/// of their range, so it gives up and returns nothing if that is several times the rows.
+std::vector<std::int64_t> code_integers(const std::int64_t* keys, Index rows, std::int32_t* codes,
+                                        const Execution& execution = {});
+
 /// For each effect, a matrix of its levels by the columns of Z, stored by rows.
 using LevelTables = std::vector<std::vector<double>>;
 
@@ -35,7 +40,7 @@ struct LevelSums {
 struct Effects {
   LevelTables values;  ///< A.
   /// For each column, a bound on the weighted length of the error in DA. With three effects or more
-  /// it rests on an estimate of how nearly they span each other.
+  /// it is found with a random vector, and has a chance of about 1e-6 to be too low.
   std::vector<double> errors;
 };
 
@@ -71,22 +76,29 @@ class EffectGraph {
   [[nodiscard]] const std::vector<double>& weights(Index effect) const;
   [[nodiscard]] Components components(Index first, Index second) const;
 
-  /// The rank of these effects' dummies. It is exact for one or two effects, and for all of them if
-  /// all but the largest have `exact_rank_levels` or fewer together. Otherwise it allows for what
-  /// each shares with any one other, and may be too high.
-  [[nodiscard]] Index rank(const std::vector<Index>& effects) const;
-  static constexpr Index exact_rank_levels = 300;
+  /// The rank of the dummies. With three effects or more it takes a solve, unless one has been
+  /// made. It can be too high only where the effects depend on each other three at a time, and
+  /// finding out how would take a dense matrix of over a thousand levels.
+  Index rank(const Execution& execution = {});
 
-  /// The sums are of the rows that are not dropped. Throws std::invalid_argument if the iteration
-  /// does not converge. What it prepares is kept for the next call.
+  /// Empty, unless `rank` has found that the effects depend on each other three at a time. Then
+  /// each level has a number, and a sum of one level of each effect is known only if their numbers
+  /// add up to a multiple of `checksum_modulus`.
+  [[nodiscard]] const std::vector<std::vector<std::uint32_t>>& checksums() const;
+  static constexpr std::uint32_t checksum_modulus = 4294967291;
+
+  /// The sums are of the rows that are not dropped. An iteration that fails shows in the errors.
+  /// What it prepares is kept for the next call.
   Effects solve(LevelSums sums, const Execution& execution = {});
 
   /// The dummies' leverage, over its weight, of each of the graph's rows, given again; 0 if it is
-  /// dropped. Throws std::invalid_argument if all effects but the largest have more than
-  /// `leverage_levels` levels together.
-  [[nodiscard]] std::vector<double> leverage(const EffectCodes& codes, Index rows,
-                                             const Execution& execution = {}) const;
-  static constexpr Index leverage_levels = 2000;
+  /// dropped. It takes a sparse factor of all effects but the largest. Throws std::invalid_argument
+  /// if that is too large, which it never is for `leverage_levels` levels or fewer.
+  std::vector<double> leverage(const EffectCodes& codes, Index rows,
+                               const Execution& execution = {});
+  /// Throws as `leverage` would for its size, without the work.
+  void check_leverage(const Execution& execution = {});
+  static constexpr Index leverage_levels = 10000;
 
  private:
   std::unique_ptr<detail::Graph> graph_;

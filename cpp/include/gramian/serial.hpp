@@ -100,4 +100,9 @@ class SerialSums {
 SerialErrors newey_west(Estimator fit, const Columns& x, const Columns& y,
                         std::optional<std::int64_t> lags = {}, const AddOptions& options = {});
 
+/// Likewise for rows that have times, in any order; the result is that of SerialSums. It is quicker
+/// where most periods have a row, and holds no scores if the rows are one period apart, in order.
+SerialErrors newey_west(Estimator fit, const Columns& x, const Columns& y, const std::int64_t* time,
+                        const SerialOptions& serial, const AddOptions& options = {});
+
 }  // namespace gramian

@@ -57,8 +57,7 @@ void require_converged(const Absorbed& absorbed) {
     if (absorbed.errors[j] <= refused_share * absorbed.lengths.at(j)) continue;
     throw std::invalid_argument(
         "the effects cannot be solved for accurately, since their levels are linked only by rows "
-        "of "
-        "almost no weight; leave those rows out");
+        "of almost no weight; leave those rows out");
   }
 }
 
@@ -69,7 +68,6 @@ AbsorbedFit fit_absorbed(const Columns& x, const Columns& y, const EffectCodes& 
   AbsorbedFit fit{{}, Accumulator(x.cols(), y.cols()), {}, {}, {codes, levels, rows, options}};
   std::vector<Index> every(codes.size());
   std::iota(every.begin(), every.end(), 0);
-  fit.absorbed.parameters = static_cast<double>(fit.graph.rank(every));
 
   std::vector<double> weights(rows, 1);
   if (options.weights != nullptr) weights.assign(options.weights, options.weights + rows);
@@ -104,6 +102,7 @@ AbsorbedFit fit_absorbed(const Columns& x, const Columns& y, const EffectCodes& 
   for (const double squares : sums.squares) fit.absorbed.lengths.push_back(std::sqrt(squares));
   fit.absorbed.tss = solve(Accumulator(0, y.cols()).add(Columns(rows), y, adding)).tss;
   fit.effects = take_off(std::move(sums), false);
+  fit.absorbed.parameters = static_cast<double>(fit.graph.rank(execution));
   if (accurate(fit.sums, fit.absorbed, execution)) return fit;
 
   demean(x, y, subtrahends, true, fit.demeaned.data(), execution);

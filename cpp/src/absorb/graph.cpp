@@ -1,24 +1,21 @@
 #include "absorb/graph.hpp"
 
 #include <array>
+#include <atomic>
 #include <cmath>
 #include <limits>
 #include <stdexcept>
 
-#include "absorb/parts.hpp"
 #include "linalg/gram.hpp"
+#include "machine.hpp"
 #include "parallel.hpp"
+#include "prefetch.hpp"
 
 namespace gramian {
 namespace detail {
 namespace {
 
-/// Up to this many levels, parallel edges are added up before a forest is chosen. That tightens its
-/// bound most where levels are few, and takes their square in memory.
-constexpr Index summed_edge_levels = 512;
-
 struct Rows {
-  [[nodiscard]] double weight(Index i) const { return weights != nullptr ? weights[i] : 1; }
   [[nodiscard]] bool kept(Index i) const { return dropped.empty() || dropped[i] == 0; }
   void drop(Index i) {
     dropped.resize(count);
@@ -29,29 +26,10 @@ struct Rows {
   Index count;
   const double* weights;
   std::vector<std::uint8_t> dropped = {};  ///< Empty if none is.
+  std::vector<std::uint8_t> rising = {};   ///< For each effect.
 };
 
 using Counts = std::vector<std::vector<std::uint32_t>>;
-
-void drop_absent(Rows& rows, const std::vector<Index>& levels) {
-  for (std::size_t k = 0; k < levels.size(); ++k) {
-    const std::int32_t* codes = rows.codes[k];
-    const auto limit = static_cast<std::uint32_t>(levels[k]);
-    std::uint32_t outside = 0;
-    for (Index i = 0; i < rows.count; ++i) outside |= static_cast<std::uint32_t>(codes[i]) >= limit;
-    for (Index i = 0; i < rows.count && outside != 0; ++i) {
-      if (codes[i] >= levels[k])
-        throw std::invalid_argument("a code is beyond its effect's levels");
-      if (codes[i] < 0) rows.drop(i);
-    }
-  }
-  for (Index i = 0; i < rows.count && rows.weights != nullptr; ++i) {
-    const double w = rows.weights[i];
-    if (w > 0 && w < HUGE_VAL) continue;
-    if (w != 0 && rows.kept(i)) throw std::invalid_argument("a weight is negative or not finite");
-    rows.drop(i);
-  }
-}
 
 /// Calls work(k) for each effect k, where each call reads all rows.
 template <class Work>
@@ -60,6 +38,43 @@ void for_effects(const Rows& rows, const Execution& execution, Work work) {
   const int threads =
       threads_for(execution, effects, 3 * static_cast<double>(effects * rows.count));
   parallel_for(effects, threads, execution, [&](Index k, int) { work(k); });
+}
+
+/// Counts each level's rows, and notes whose codes never fall.
+Counts count_rows(Rows& rows, const std::vector<Index>& levels, const Execution& execution) {
+  for (Index i = 0; i < rows.count && rows.weights != nullptr; ++i) {
+    if (!(rows.weights[i] > 0 && rows.weights[i] < HUGE_VAL)) rows.drop(i);
+  }
+  Counts counts(levels.size());
+  std::atomic<bool> outside{false};
+  rows.rising.resize(levels.size());
+  for_effects(rows, execution, [&](Index k) {
+    counts[k].resize(levels[k]);
+    std::uint32_t* own = counts[k].data();
+    const std::int32_t* codes = rows.codes[k];
+    const auto limit = static_cast<std::uint32_t>(levels[k]);
+    for (Index i = 0, count = rows.count; i < count; ++i) {
+      const auto code = static_cast<std::uint32_t>(codes[i]);
+      code < limit ? void(++own[code]) : outside.store(true, std::memory_order_relaxed);
+    }
+    rows.rising[k] = std::is_sorted(codes, codes + rows.count) ? 1 : 0;
+  });
+  for (Index i = 0; i < rows.count && (outside || !rows.dropped.empty()); ++i) {
+    bool absent = false;
+    for (std::size_t k = 0; k < levels.size(); ++k) {
+      if (rows.codes[k][i] >= levels[k])
+        throw std::invalid_argument("a code is beyond its effect's levels");
+      absent = absent || rows.codes[k][i] < 0;
+    }
+    if (!absent && rows.kept(i)) continue;
+    if (!absent && rows.weights[i] != 0)
+      throw std::invalid_argument("a weight is negative or not finite");
+    rows.drop(i);
+    for (std::size_t k = 0; k < levels.size(); ++k) {
+      if (rows.codes[k][i] >= 0) --counts[k][rows.codes[k][i]];
+    }
+  }
+  return counts;
 }
 
 /// A level that knows the XOR of its rows' numbers knows its last row. Returns how many went.
@@ -114,7 +129,23 @@ Groups sorted_groups(const Rows& rows, const Graph& graph, const Counts& counts,
   }
   if (others == 0) return groups;
 
-  groups.nodes = zeros<Node>(groups.rows() * others);
+  groups.nodes.reset(new Node[groups.rows() * others]);
+  prefer_huge_pages(groups.nodes.get(), groups.rows() * others * sizeof(Node));
+  if (rows.rising[largest] != 0 && rows.dropped.empty()) {
+    if (rows.weights != nullptr) groups.row_weights.assign(rows.weights, rows.weights + rows.count);
+    constexpr Index length = 1 << 14;
+    const Index parts = (rows.count + length - 1) / length;
+    const int threads = threads_for(execution, parts, static_cast<double>(rows.count * others));
+    parallel_for(parts, threads, execution, [&](Index part, int) {
+      const Index last = std::min(rows.count, (part + 1) * length);
+      for (Index k = 0; k < others; ++k) {
+        const std::int32_t* codes = rows.codes[graph.order[k + 1]];
+        const auto base = static_cast<Node>(groups.first_nodes[k]);
+        for (Index i = part * length; i < last; ++i) groups.nodes[i * others + k] = base + codes[i];
+      }
+    });
+    return groups;
+  }
   if (rows.weights != nullptr) groups.row_weights = zeros(groups.rows());
   std::vector<std::uint32_t> next(groups.starts.begin(), groups.starts.end());
   const std::int32_t* group_of = rows.codes[largest];
@@ -131,9 +162,10 @@ Groups sorted_groups(const Rows& rows, const Graph& graph, const Counts& counts,
         own[found] = i;
         found += static_cast<int>(group_of[i] - low < span) & static_cast<int>(rows.kept(i));
       }
+      for (Index f = 0; f < found; ++f) prefetch_line(&next[group_of[own[f]]]);
       for (Index f = 0; f < found; ++f) {
         places[f] = next[group_of[own[f]]]++;
-        fetch(&groups.nodes[places[f] * others]);
+        prefetch_line(&groups.nodes[places[f] * others]);
       }
       for (Index k = 0; k < others; ++k) {
         const std::int32_t* codes = rows.codes[graph.order[k + 1]];
@@ -147,84 +179,6 @@ Groups sorted_groups(const Rows& rows, const Graph& graph, const Counts& counts,
     }
   });
   return groups;
-}
-
-std::vector<Edge> spanning_edges(const Groups& groups, Index other, Index present) {
-  const Index first = groups.first_nodes[other];
-  const Index levels = groups.first_nodes[other + 1] - first;
-  std::vector<Edge> tree;
-  if (levels > summed_edge_levels) {
-    // Unweighted edges all pass at once.
-    const auto rows = static_cast<double>(groups.rows());
-    const double total =
-        std::accumulate(&groups.node_weights[first], &groups.node_weights[first] + levels, 0.0);
-    const double light = total / rows * static_cast<double>(groups.count()) / rows / 16;
-    const auto edges = [&](auto visit) { groups.for_star_edges(other, visit); };
-    span_graph(groups.node_count(), present, groups.row_weights.empty() ? 0 : light, edges, tree);
-    return tree;
-  }
-  std::vector<double> sums(levels * levels);
-  groups.for_star_edges(other, [&](Node a, Node b, double weight) {
-    sums[(a - first) * levels + (b - first)] += weight;
-    return true;
-  });
-  const auto edges = [&](auto visit) {
-    for (Index a = 0; a < levels; ++a) {
-      for (Index b = 0; b < a; ++b) {
-        const double weight = sums[a * levels + b] + sums[b * levels + a];
-        if (weight > 0) visit(static_cast<Node>(first + a), static_cast<Node>(first + b), weight);
-      }
-    }
-  };
-  span_graph(groups.node_count(), present, HUGE_VAL, edges, tree);
-  return tree;
-}
-
-/// Numbers the sets of these other effects' nodes. `j` is -1 for the groups, which are left out.
-Components numbered(const Groups& groups, DisjointSets& sets, Index j, Index k) {
-  Components found;
-  std::vector<Node> numbers(groups.node_count(), -1);
-  for (const Index other : {k, j}) {
-    if (other < 0) continue;
-    std::vector<Node>& own = other == k ? found.second : found.first;
-    for (Index node = groups.first_nodes[other]; node < groups.first_nodes[other + 1]; ++node) {
-      Node& number = numbers[sets.find(static_cast<Node>(node))];
-      if (number < 0 && groups.node_weights[node] > 0) number = static_cast<Node>(found.count++);
-      own.push_back(number);
-    }
-  }
-  return found;
-}
-
-void find_components(Graph& graph, const Execution& execution) {
-  const Groups& groups = graph.groups;
-  const auto present = [&](Index other) { return graph.present[graph.order[other + 1]]; };
-  std::vector<std::vector<Edge>> trees(groups.others);
-  graph.components.resize(row_start(groups.others));
-  const double cycles = 3 * static_cast<double>(groups.rows() * groups.others);
-  parallel_for(groups.others, threads_for(execution, groups.others, cycles), execution,
-               [&](Index k, int) {
-                 trees[k] = spanning_edges(groups, k, present(k));
-                 for (Index j = -1; j < k; ++j) {
-                   DisjointSets sets(groups.node_count());
-                   Index apart = j < 0 ? 0 : present(j) + present(k);
-                   for (Index i = 0; i < groups.rows() && apart > 1; ++i) {
-                     apart -= sets.join(groups.node(i, j), groups.node(i, k)) ? 1 : 0;
-                   }
-                   if (j < 0) {
-                     for (const Edge& edge : trees[k]) sets.join(edge.a, edge.b);
-                   }
-                   graph.components[row_start(k) + j + 1] = numbered(groups, sets, j, k);
-                 }
-               });
-  std::vector<Edge> edges;
-  for (Index k = 0; k < groups.others; ++k) {
-    const auto pairs = graph.components.begin() + row_start(k);
-    const auto spans = [&](const Components& pair) { return pair.count == present(k); };
-    graph.redundant.push_back(std::any_of(pairs, pairs + k + 1, spans));
-    if (!graph.redundant[k]) edges.insert(edges.end(), trees[k].begin(), trees[k].end());
-  }
-  graph.forest = Forest(groups.node_count(), edges);
 }
 
 Index place_of(const Graph& graph, Index effect) {
@@ -251,14 +205,7 @@ EffectGraph::EffectGraph(const EffectCodes& codes, const std::vector<Index>& lev
   }
   Graph& graph = *graph_;
   Rows all{codes, rows, options.weights};
-  drop_absent(all, levels);
-  Counts counts(levels.size());
-  for_effects(all, options.execution, [&](Index k) {
-    counts[k].resize(levels[k]);
-    for (Index i = 0; i < rows; ++i) {
-      if (all.kept(i)) ++counts[k][codes[k][i]];
-    }
-  });
+  Counts counts = count_rows(all, levels, options.execution);
   graph.singletons = drop_singletons(all, counts, options);
   graph.weights.resize(levels.size());
   for (std::size_t k = 0; k < levels.size(); ++k) {
@@ -295,7 +242,7 @@ Components EffectGraph::components(Index first, Index second) const {
   const Index b = place_of(*graph_, second);
   if (a == b) throw std::invalid_argument("components need two different effects");
   const Index k = std::max(a, b) - 1;
-  Components found = graph_->components[row_start(k) + std::min(a, b)];
+  Components found = graph_->pair(std::min(a, b) - 1, k);
   const Groups& groups = graph_->groups;
   if (std::min(a, b) == 0) {
     found.first.assign(groups.count(), found.count == 1 ? 0 : -1);
@@ -311,26 +258,24 @@ Components EffectGraph::components(Index first, Index second) const {
   return found;
 }
 
-Index EffectGraph::rank(const std::vector<Index>& effects) const {
-  const Graph& graph = *graph_;
-  std::vector<bool> chosen(graph.order.size());
-  for (const Index effect : effects) chosen[place_of(graph, effect)] = true;
-  const Groups& groups = graph.groups;
-  if (std::count(chosen.begin(), chosen.end(), false) == 0 &&
-      std::count(graph.redundant.begin(), graph.redundant.end(), false) > 1 &&
-      std::count_if(groups.node_weights.begin(), groups.node_weights.end(),
-                    [](double w) { return w > 0; }) <= exact_rank_levels) {
-    return graph.present[graph.order[0]] + reduced_rank(groups);
+Index EffectGraph::rank(const Execution& execution) {
+  Graph& graph = *graph_;
+  if (graph.coupled() && !graph.tested_rank) {
+    LevelSums zero{{}, {0}, {}};
+    for (const std::vector<double>& own : graph.weights) zero.sums.emplace_back(own.size());
+    solve_effects(graph, std::move(zero), execution);
   }
-  Index rank = 0;
-  for (Index k = 0; k <= groups.others; ++k) {
-    Index shared = 0;
-    for (Index j = 0; j < k; ++j) {
-      if (chosen[j]) shared = std::max(shared, graph.components[row_start(k - 1) + j].count);
-    }
-    if (chosen[k]) rank += graph.present[graph.order[k]] - shared;
+  Index rank = graph.present[graph.order[0]];
+  if (graph.null_space) return rank + graph.null_space->rank;
+  for (const Index k : graph.solved) {
+    rank += graph.present[graph.order[k + 1]] - graph.pair(graph.partners[k], k).count;
   }
   return rank;
+}
+
+const std::vector<std::vector<std::uint32_t>>& EffectGraph::checksums() const {
+  static const NullSpace none;
+  return (graph_->null_space ? *graph_->null_space : none).checksums;
 }
 
 Effects EffectGraph::solve(LevelSums sums, const Execution& execution) {
@@ -343,8 +288,13 @@ Effects EffectGraph::solve(LevelSums sums, const Execution& execution) {
 }
 
 std::vector<double> EffectGraph::leverage(const EffectCodes& codes, Index rows,
-                                          const Execution& execution) const {
+                                          const Execution& execution) {
+  rank(execution);
   return dummy_leverage(*graph_, codes, rows, execution);
+}
+
+void EffectGraph::check_leverage(const Execution& execution) {
+  check_dummy_leverage(*graph_, execution);
 }
 
 }  // namespace gramian

@@ -10,11 +10,13 @@
 
 #include <cmath>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <vector>
 
 #include "absorb/laplacian.hpp"
 #include "gramian/absorb.hpp"
+#include "linalg/gram.hpp"
 
 namespace gramian::detail {
 
@@ -26,6 +28,12 @@ struct Groups {
     return row_weights.empty() ? 1 : row_weights[row];
   }
   [[nodiscard]] Node node(Index row, Index other) const { return nodes[row * others + other]; }
+  /// Whether a group has several nodes of another effect. If not, it adds nothing to their rows.
+  [[nodiscard]] bool moves(Index g, Index other) const {
+    Index i = starts[g];
+    while (i < starts[g + 1] && node(i, other) == node(starts[g], other)) ++i;
+    return i < starts[g + 1];
+  }
 
   /// Calls edge(a, b, weight) for those edges of another effect's Laplacian that start at each
   /// group's heaviest row, until it returns false. They connect all that the whole graph does.
@@ -46,7 +54,7 @@ struct Groups {
   Index others = 0;
   std::vector<Index> starts;        ///< Each group's first row.
   std::vector<double> inverses;     ///< 1 / its weight, or 0.
-  std::vector<Node> nodes;          ///< Rows by other effects.
+  std::unique_ptr<Node[]> nodes;    ///< Rows by other effects. NOLINT(*-avoid-c-arrays)
   std::vector<double> row_weights;  ///< Empty if all are 1.
   std::vector<Index> first_nodes;   ///< Of each other effect.
   std::vector<double> node_weights;
@@ -57,7 +65,23 @@ struct Groups {
 std::optional<SparseRows> reduced_matrix(const Groups& groups, Index most_entries, double most_work,
                                          const Execution& execution);
 
+/// The null space of S, from exact elimination.
+struct NullSpace {
+  Index rank = 0;  ///< Of S.
+  /// A null vector is this matrix times its own values in the *free* nodes. Those have just a 1 on
+  /// the diagonal, and so have nodes that are not solved for.
+  SparseRows basis;
+  std::vector<std::vector<std::uint32_t>> checksums;  ///< As in EffectGraph.
+};
+
 struct Graph {
+  /// Of the other effect k and an earlier one j, where -1 stands for the groups.
+  [[nodiscard]] const Components& pair(Index j, Index k) const {
+    return components[row_start(k) + j + 1];
+  }
+  /// Whether S has more than one diagonal block to solve for, so that no forest bounds the error.
+  [[nodiscard]] bool coupled() const { return solved.size() > 1; }
+
   std::vector<Index> order;  ///< The effects, from most levels to fewest.
   std::vector<std::vector<double>> weights;
   std::vector<Index> present;  ///< Each effect's levels that have rows.
@@ -65,14 +89,20 @@ struct Graph {
   Groups groups;
   /// Of order[j] and order[k], for j < k, at k (k - 1) / 2 + j. For j = 0, `first` is left empty.
   std::vector<Components> components;
-  /// For each other effect, whether a larger one spans it, so that it can stay at 0.
-  std::vector<bool> redundant;
-  Forest forest;
+  /// For each other effect, the earlier one with which it has most components.
+  std::vector<Index> partners;
+  /// The other effects that no earlier one spans. The rest stay at 0.
+  std::vector<Index> solved;
 
   // Made when the iteration turns out to need them.
+  std::optional<Forest> forest;
   bool tried_matrix = false;
   std::optional<SparseRows> matrix;
   std::optional<SampledCholesky> factor;
+  bool tested_rank = false;
+  bool tried_elimination = false;
+  /// Without it, the null space is taken to be what each effect shares with its partner.
+  std::optional<NullSpace> null_space;
 };
 
 /// The bound on the effects' errors that passes, as a share of what the fit leaves of each column.
@@ -82,11 +112,26 @@ inline double accepted_share(Index rows) {
   return 3e-11 * std::clamp(std::sqrt(static_cast<double>(rows) / 1000), 1.0, 30.0);
 }
 
-/// In solver.cpp.
+// In components.cpp.
+void find_components(Graph& graph, const Execution& execution);
+/// Of the one effect that is solved for.
+Forest spanning_forest(const Graph& graph);
+/// The edges of another effect's Laplacian.
+std::vector<Edge> edges_of(const Graph& graph, Index other);
+
+// In null_space.cpp.
+/// Nothing if that takes too much work.
+std::optional<NullSpace> eliminate(const Graph& graph, const Execution& execution);
+/// Subtracts a known null vector of S, so that nothing is left of one.
+void remove_null_part(const Graph& graph, std::vector<double>& values);
+/// As many nodes as the rank of S, without the others of which it is positive definite.
+std::vector<bool> independent_nodes(const Graph& graph);
+
+// In solver.cpp.
 Effects solve_effects(Graph& graph, LevelSums sums, const Execution& execution);
 
-/// In dense.cpp.
-Index reduced_rank(const Groups& groups);
+// In leverage.cpp.
+void check_dummy_leverage(const Graph& graph, const Execution& execution);
 std::vector<double> dummy_leverage(const Graph& graph, const EffectCodes& codes, Index rows,
                                    const Execution& execution);
 

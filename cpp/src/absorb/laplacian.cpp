@@ -73,7 +73,7 @@ class Elimination {
 
 // Leaves are cut off one by one. A node that knows the XOR of its edges' numbers knows its last
 // one.
-Forest::Forest(Index nodes, const std::vector<Edge>& edges) : trees(nodes, -1) {
+Forest::Forest(Index nodes, const std::vector<Edge>& edges) {
   std::vector<Node> degrees(nodes);
   std::vector<std::size_t> mixed(nodes);
   for (std::size_t e = 0; e < edges.size(); ++e) {
@@ -92,12 +92,6 @@ Forest::Forest(Index nodes, const std::vector<Edge>& edges) : trees(nodes, -1) {
     degrees[leaf] = -1;
     mixed[parent] ^= mixed[leaf];
     if (--degrees[parent] == 1) leaves.push_back(parent);
-  }
-  for (Node node = 0; node < nodes; ++node) {
-    if (degrees[node] == 0) trees[node] = static_cast<Node>(tree_count++);
-  }
-  for (auto edge = branches.rbegin(); edge != branches.rend(); ++edge) {
-    trees[edge->a] = trees[edge->b];
   }
 }
 

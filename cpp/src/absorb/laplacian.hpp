@@ -49,7 +49,7 @@ class DisjointSets {
   std::vector<Node> parents_;
 };
 
-/// Appends to `tree` heavy edges that span a graph, in which `present` nodes can have any. Each
+/// Appends to `tree` heavy edges that span a graph, which `present` - 1 of them do. Each
 /// round takes those above a threshold, and the next lowers it. for_edges(visit) calls
 /// visit(a, b, weight) until that returns false.
 template <class ForEdges>
@@ -77,12 +77,9 @@ void span_graph(Index nodes, Index present, double threshold, const ForEdges& fo
 /// A spanning forest. By Thomson's principle, r' pinv(L) r is the least energy, the sum of
 /// flow^2 / w, of any flow that delivers r; so the one flow along the forest bounds it.
 struct Forest {
-  Forest() = default;
   Forest(Index nodes, const std::vector<Edge>& edges);
 
   std::vector<Edge> branches;  ///< From a to its parent b, after all of a's own; with 1 / w.
-  std::vector<Node> trees;     ///< The number of each node's tree.
-  Index tree_count = 0;
 };
 
 /// An approximate L D L' of a Laplacian, after Kyng and Sachdeva. Eliminating a node joins all its

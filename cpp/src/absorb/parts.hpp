@@ -16,10 +16,4 @@ inline Index parts_for(Index rows, Index levels) {
   return parts;
 }
 
-inline void fetch([[maybe_unused]] const void* address) {
-#ifdef __GNUC__
-  __builtin_prefetch(address);
-#endif
-}
-
 }  // namespace gramian::detail

@@ -2,11 +2,13 @@
 // weight, each row i of the group adds w_i ([i is in a] - s) to the columns of all its nodes.
 #include <array>
 #include <atomic>
+#include <cstring>
 #include <utility>
 
 #include "absorb/graph.hpp"
-#include "absorb/parts.hpp"
+#include "gramian/keys.hpp"
 #include "parallel.hpp"
+#include "prefetch.hpp"
 
 namespace gramian::detail {
 namespace {
@@ -16,7 +18,7 @@ constexpr Index nodes_per_task = 256;
 
 struct Visit {
   Node group;
-  Node repeats;  ///< The number of groups, from it on, that add the same.
+  Node repeats;  ///< The number of groups that add the same.
 };
 
 /// For each node of one effect, the groups that add to its row.
@@ -26,27 +28,56 @@ struct Visits {
   double work = 0;
 };
 
-/// Whether group g and the next have the same weights, and nodes from effect k on.
-bool repeats(const Groups& groups, Index g, Index k) {
-  const Index rows = groups.starts[g + 1] - groups.starts[g];
-  if (g + 1 == groups.count() || groups.starts[g + 2] - groups.starts[g + 1] != rows) return false;
+/// For each group, how many have the same rows in any order; 0 for all but the first of them.
+/// Groups are compared by two sums of their rows' hashes, 128 bits in all.
+std::vector<Node> copies_of(const Groups& groups, const Execution& execution) {
+  constexpr Index length = 1 << 12;
+  const Index parts = (groups.count() + length - 1) / length;
+  std::vector<std::array<std::uint64_t, 2>> hashes(groups.count());
+  const int threads = threads_for(execution, parts, 8 * static_cast<double>(groups.rows()));
+  parallel_for(parts, threads, execution, [&](Index part, int) {
+    for (Index g = part * length; g < std::min(groups.count(), (part + 1) * length); ++g) {
+      std::array<std::uint64_t, 2> sums{};
+      for (Index i = groups.starts[g]; i < groups.starts[g + 1]; ++i) {
+        const double weight = groups.weight(i);
+        std::uint64_t hash = 0;
+        std::memcpy(&hash, &weight, sizeof hash);
+        for (Index k = 0; k < groups.others; ++k) hash = hash_word(hash, groups.node(i, k));
+        sums[0] += hash ^ hash >> 29U;
+        sums[1] += hash * (hash >> 32U);
+      }
+      hashes[g] = sums;
+    }
+  });
+  std::vector<Index> labels(groups.count());
+  constexpr Index size = sizeof hashes[0];
+  const std::vector<Index> firsts =
+      label_keys({hashes.data(), groups.count(), size, size}, labels.data(), execution);
+  std::vector<Node> copies(groups.count());
+  for (const Index label : labels) ++copies[firsts[label]];
+  return copies;
+}
+
+/// Whether two groups have the same weights, and nodes from effect k on.
+bool alike(const Groups& groups, Index g, Index h, Index k) {
+  const Index apart = groups.starts[h] - groups.starts[g];
+  if (groups.starts[h + 1] - groups.starts[g + 1] != apart) return false;
   for (Index i = groups.starts[g]; i < groups.starts[g + 1]; ++i) {
-    if (groups.weight(i) != groups.weight(i + rows)) return false;
+    if (groups.weight(i) != groups.weight(i + apart)) return false;
     for (Index j = k; j < groups.others; ++j) {
-      if (groups.node(i, j) != groups.node(i + rows, j)) return false;
+      if (groups.node(i, j) != groups.node(i + apart, j)) return false;
     }
   }
   return true;
 }
 
-Visits visits_of(const Groups& groups, Index k) {
-  std::vector<Visit> moving;  // A group that stays in one node adds nothing.
+Visits visits_of(const Groups& groups, const std::vector<Node>& copies, Index k) {
+  std::vector<Visit> moving;
   for (Index g = 0; g < groups.count(); ++g) {
-    Index i = groups.starts[g];
-    while (i < groups.starts[g + 1] && groups.node(i, k) == groups.node(groups.starts[g], k)) ++i;
-    if (i == groups.starts[g + 1]) continue;
-    Visit& visit = moving.emplace_back(Visit{static_cast<Node>(g), 1});
-    for (; repeats(groups, g, k); ++g) ++visit.repeats;
+    if (copies[g] == 0 || !groups.moves(g, k)) continue;
+    if (moving.empty() || !alike(groups, moving.back().group, g, k))
+      moving.push_back({static_cast<Node>(g), 0});
+    moving.back().repeats += copies[g];
   }
   const auto for_visits = [&](auto action) {
     std::vector<Node> last(groups.node_count(), -1);
@@ -85,15 +116,15 @@ class RowSums {
     const std::size_t first = out.columns.size();
     const Index others = groups_.others;
     const Index* starts = groups_.starts.data();
-    const Node* nodes = groups_.nodes.data();
+    const Node* nodes = groups_.nodes.get();
     const double* w = groups_.row_weights.empty() ? nullptr : groups_.row_weights.data();
     double* sums = sums_.data();
     Node* seen = seen_.data();
     Node* met = met_.data();
     const Index last = static_cast<Index>(found.visits.size()) - 1;
     for (Index v = found.starts[node]; v < found.starts[node + 1]; ++v) {
-      fetch(&starts[found.visits[std::min(v + 8, last)].group]);
-      fetch(&nodes[others * starts[found.visits[std::min(v + 4, last)].group]]);
+      prefetch_line(&starts[found.visits[std::min(v + 8, last)].group]);
+      prefetch_line(&nodes[others * starts[found.visits[std::min(v + 4, last)].group]]);
       const auto [g, repeats] = found.visits[v];
       const Index begin = starts[g];
       const Index end = starts[g + 1];
@@ -172,10 +203,11 @@ SparseRows mirrored(const Groups& groups, const std::vector<SparseRows>& runs) {
 
 std::optional<SparseRows> reduced_matrix(const Groups& groups, Index most_entries, double most_work,
                                          const Execution& execution) {
+  const std::vector<Node> copies = copies_of(groups, execution);
   std::vector<Visits> visits(groups.others);
   const double reading = 4 * static_cast<double>(groups.rows() * groups.others);
   parallel_for(groups.others, threads_for(execution, groups.others, reading), execution,
-               [&](Index k, int) { visits[k] = visits_of(groups, k); });
+               [&](Index k, int) { visits[k] = visits_of(groups, copies, k); });
   double work = 0;
   std::vector<std::pair<Index, Index>> tasks;  // An effect, and its first node to do.
   std::vector<Index> steps;

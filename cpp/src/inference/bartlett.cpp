@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <functional>
+#include <numeric>
 
 #include "inference/basis.hpp"
 #include "prefetch.hpp"
@@ -79,7 +80,37 @@ WindowProducts accurately(const Sum& sum, const Execution& execution) {
 struct Moving {
   const double* factors;
   const double* const* columns;
+  Index step;  ///< From one row of a column to the next.
 };
+
+/// Reads scores that lie in a table, a row for each period.
+struct TableReader {
+  struct Rows {
+    std::vector<const double*> columns;
+    std::vector<double> ones;
+    Index size;
+  };
+
+  [[nodiscard]] Rows rows() const {
+    return {std::vector<const double*>(width), std::vector<double>(block_rows, 1), size};
+  }
+  [[nodiscard]] double cycles_per_row() const { return 2 * static_cast<double>(width); }
+  void read(Rows& rows, Index first, Index /*count*/, Tally* /*tally*/) const {
+    std::iota(rows.columns.begin(), rows.columns.end(), scores + first * width);
+  }
+
+  const double* scores;
+  Index size;
+  Index width;
+};
+
+Moving moving(const ScoreReader::Rows& rows, Index target) {
+  return {rows.factors[target], rows.columns.data(), 1};
+}
+Moving moving(const TableReader::Rows& rows, Index target) {
+  return {rows.ones.data(), &rows.columns[target * rows.size],
+          static_cast<Index>(rows.columns.size())};
+}
 
 /// Writes the running sums of `Count` columns from column j on. Several at once hide the time that
 /// each addition waits for the one before.
@@ -96,7 +127,7 @@ void run_sums(const Moving& in, const Moving& out, Index j, Index rows, double* 
     const double plus = in.factors[i];
     const double minus = out.factors[i];
     for (Index k = 0; k < Count; ++k) {
-      sum[k] += plus * entering[k][i] - minus * leaving[k][i];
+      sum[k] += plus * entering[k][i * in.step] - minus * leaving[k][i * out.step];
       windows[(j + k) * chunk_stride + i] = sum[k];
     }
   }
@@ -121,6 +152,62 @@ struct SeriesPart {
   std::vector<double> last;
   Tally tally = {};
 };
+
+/// The windows of `count` consecutive periods. `reader` is as a ScoreReader.
+template <class Reader>
+WindowProducts products_in_order(const Equations& fit, const Reader& reader, Index count,
+                                 Index span, Tally& tally, const Execution& execution) {
+  // A window that holds every score adds nothing, since the fit makes their sum 0.
+  span = std::min(span, count);
+  const Index size = score_size(fit);
+  const Index width = size * fit.targets();
+  static constexpr std::array<double, block_rows> nothing{};
+  struct Scratch {
+    typename Reader::Rows in;
+    typename Reader::Rows out;
+    Buffer chunk;
+  };
+  bool exact = false;
+  const auto sum = [&](Scratch& own, Index now, Index last) {
+    SeriesPart part{no_windows(fit), std::vector<double>(width)};
+    for (Index filled = 0; now < last;) {
+      const bool enters = now < count;
+      const bool leaves = now >= span;
+      const Index change = !leaves ? span : enters ? count : last;
+      const Index rows = std::min({block_rows, chunk_rows - filled, std::min(change, last) - now});
+      if (enters) reader.read(own.in, now, rows, &part.tally);
+      if (leaves) reader.read(own.out, now - span, rows, nullptr);
+      for (Index t = 0; t < fit.targets(); ++t) {
+        Moving in = moving(own.in, t);
+        Moving out = moving(own.out, t);
+        if (!enters) in = {nothing.data(), out.columns, out.step};
+        if (!leaves) out = {nothing.data(), in.columns, in.step};
+        double* sums = &part.last[t * size];
+        double* windows = own.chunk.data() + t * size * chunk_stride + filled;
+        Index j = 0;
+        for (; j + 4 <= size; j += 4) run_sums<4>(in, out, j, rows, sums, windows);
+        for (; j + 2 <= size; j += 2) run_sums<2>(in, out, j, rows, sums, windows);
+        if (j < size) run_sums<1>(in, out, j, rows, sums, windows);
+      }
+      now += rows;
+      filled += rows;
+      if (filled < chunk_rows && now < last) continue;
+      add_windows(part.products, own.chunk.data(), std::exchange(filled, 0), 1, chunk_stride,
+                  exact);
+    }
+    return part;
+  };
+  const auto pass = [&](bool exactly) {
+    exact = exactly;
+    SeriesPart total = sum_segments(
+        segments_of(count + span - 1, 2 * reader.cycles_per_row(), width), execution,
+        [&] { return Scratch{reader.rows(), reader.rows(), Buffer(width * chunk_stride)}; }, sum,
+        std::mem_fn(&SeriesPart::append));
+    tally = std::move(total.tally);
+    return std::move(total.products);
+  };
+  return accurately(pass, execution);
+}
 
 }  // namespace
 
@@ -182,57 +269,15 @@ WindowProducts products_of_held(const Equations& fit, const std::vector<ScoreAt>
 
 WindowProducts products_of_series(const Equations& fit, const Batch& batch, Index span,
                                   Tally& tally, const Execution& execution) {
-  // A window that holds every score adds nothing, since the fit makes their sum 0.
-  span = std::min(span, batch.rows);
-  const Index size = score_size(fit);
-  const Index width = size * fit.targets();
-  const ScoreReader reader(fit, batch, execution);
-  static constexpr std::array<double, block_rows> nothing{};
-  struct Scratch {
-    ScoreReader::Rows in;
-    ScoreReader::Rows out;
-    Buffer chunk;
-  };
-  bool exact = false;
-  const auto sum = [&](Scratch& own, Index now, Index last) {
-    SeriesPart part{no_windows(fit), std::vector<double>(width)};
-    for (Index filled = 0; now < last;) {
-      const bool enters = now < batch.rows;
-      const bool leaves = now >= span;
-      const Index change = !leaves ? span : enters ? batch.rows : last;
-      const Index rows = std::min({block_rows, chunk_rows - filled, std::min(change, last) - now});
-      if (enters) reader.read(own.in, now, rows, &part.tally);
-      if (leaves) reader.read(own.out, now - span, rows, nullptr);
-      for (Index t = 0; t < fit.targets(); ++t) {
-        Moving in{own.in.factors[t], own.in.columns.data()};
-        Moving out{own.out.factors[t], own.out.columns.data()};
-        if (!enters) in = {nothing.data(), out.columns};
-        if (!leaves) out = {nothing.data(), in.columns};
-        double* sums = &part.last[t * size];
-        double* windows = own.chunk.data() + t * size * chunk_stride + filled;
-        Index j = 0;
-        for (; j + 4 <= size; j += 4) run_sums<4>(in, out, j, rows, sums, windows);
-        for (; j + 2 <= size; j += 2) run_sums<2>(in, out, j, rows, sums, windows);
-        if (j < size) run_sums<1>(in, out, j, rows, sums, windows);
-      }
-      now += rows;
-      filled += rows;
-      if (filled < chunk_rows && now < last) continue;
-      add_windows(part.products, own.chunk.data(), std::exchange(filled, 0), 1, chunk_stride,
-                  exact);
-    }
-    return part;
-  };
-  const auto pass = [&](bool exactly) {
-    exact = exactly;
-    SeriesPart total = sum_segments(
-        segments_of(batch.rows + span - 1, 2 * reader.cycles_per_row(), width), execution,
-        [&] { return Scratch{reader.rows(), reader.rows(), Buffer(width * chunk_stride)}; }, sum,
-        std::mem_fn(&SeriesPart::append));
-    tally = std::move(total.tally);
-    return std::move(total.products);
-  };
-  return accurately(pass, execution);
+  return products_in_order(fit, ScoreReader(fit, batch, execution), batch.rows, span, tally,
+                           execution);
+}
+
+WindowProducts products_of_table(const Equations& fit, const double* scores, Index periods,
+                                 Index span, const Execution& execution) {
+  Tally none;
+  const TableReader reader{scores, score_size(fit), score_size(fit) * fit.targets()};
+  return products_in_order(fit, reader, periods, span, none, execution);
 }
 
 }  // namespace gramian::detail

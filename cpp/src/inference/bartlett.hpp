@@ -35,4 +35,8 @@ WindowProducts products_of_held(const Equations& fit, const std::vector<ScoreAt>
 WindowProducts products_of_series(const Equations& fit, const Batch& batch, Index span,
                                   Tally& tally, const Execution& execution);
 
+/// Of a table that has the scores of all targets, side by side, for each of some periods.
+WindowProducts products_of_table(const Equations& fit, const double* scores, Index periods,
+                                 Index span, const Execution& execution);
+
 }  // namespace gramian::detail

@@ -69,34 +69,4 @@ GRAMIAN_INLINE Index row_of(KeyedSums& table, std::int64_t a, std::int64_t b, In
   return append_key(table, a, b);
 }
 
-/// Finds the rows of keys (a, 0) without hashing, where the a lie close enough to index an array.
-class DirectRows {
- public:
-  DirectRows() = default;
-  DirectRows(const std::int64_t* keys, Index count) : least_(keys[0]) {
-    constexpr std::uint64_t range_per_key = 4;
-    std::int64_t most = least_;
-    for (Index i = 0; i < count; ++i) {
-      least_ = std::min(least_, keys[i]);
-      most = std::max(most, keys[i]);
-    }
-    const auto range = static_cast<std::uint64_t>(most) - static_cast<std::uint64_t>(least_);
-    if (range < range_per_key * count) rows_.assign(range + 1, -1);
-  }
-
-  [[nodiscard]] bool usable() const { return !rows_.empty(); }
-
-  /// As `row_of`, for a table that has no other keys.
-  Index find(KeyedSums& table, std::int64_t a) {
-    std::int32_t& row = rows_[a - least_];
-    if (row < 0) row = static_cast<std::int32_t>(append_key(table, a, 0));
-    return row;
-  }
-  void prefetch(std::int64_t a) const { prefetch_line(&rows_[a - least_]); }
-
- private:
-  std::int64_t least_ = 0;
-  std::vector<std::int32_t> rows_;
-};
-
 }  // namespace gramian::detail

@@ -49,6 +49,56 @@ void sort_by(std::vector<ScoreAt>& held, std::int64_t ScoreAt::* key) {
 
 }  // namespace
 
+std::optional<Grid> Grid::of(const std::int64_t* times, Index rows, Index most) {
+  const std::int64_t* known =
+      std::find_if(times, times + rows, [](auto time) { return time != no_cluster; });
+  if (times + rows - known < 2) return std::nullopt;
+  Grid grid{};
+  const auto set_step = [&](std::uint64_t step) {
+    grid.step = step;
+    for (grid.twos = 0; step != 0 && step % 2 == 0; step /= 2) ++grid.twos;
+    grid.inverse = step;
+    for (int k = 0; k < 5; ++k) grid.inverse *= 2 - step * grid.inverse;  // Newton's method.
+  };
+  Index ordered = 1;
+  const std::uint64_t stride = distance(times[0], times[1]);
+  while (ordered < rows && times[ordered] > times[ordered - 1] &&
+         distance(times[ordered - 1], times[ordered]) == stride)
+    ++ordered;
+  std::int64_t least = *known;
+  std::int64_t greatest = times[rows - 1];
+  if ((grid.in_order = ordered == rows && known == times)) {
+    set_step(stride);
+  } else {
+    greatest = least;
+    std::uint64_t most_steps = 0;
+    for (const std::int64_t* time = known; time < times + rows; ++time) {
+      if (*time == no_cluster) continue;
+      least = std::min(least, *time), greatest = std::max(greatest, *time);
+      if (grid.step == 1) continue;
+      const std::uint64_t apart = distance(std::min(*time, *known), std::max(*time, *known));
+      const std::uint64_t steps = (apart >> grid.twos) * grid.inverse;
+      if (steps <= most_steps && steps * grid.step == apart) continue;
+      set_step(std::gcd(grid.step, apart));
+      most_steps = UINT64_MAX / grid.step;
+    }
+  }
+  if (grid.step == 0 || distance(least, greatest) / grid.step >= static_cast<std::uint64_t>(most))
+    return std::nullopt;
+  grid.first = least;
+  grid.size = grid.place(greatest) + 1;
+  if (grid.in_order) return grid;
+  grid.taken.resize(grid.size);
+  Index count = 0;
+  std::uint8_t* taken = grid.taken.data();
+  const Grid places{grid.first, grid.step, grid.size, false, {}, grid.twos, grid.inverse};
+  for (Index i = 0; i < rows; ++i) {
+    if (times[i] != no_cluster) taken[places.place(times[i])] = 1, ++count;
+  }
+  if (std::count(taken, taken + grid.size, 1) < count) return std::nullopt;
+  return grid;
+}
+
 Periods::Periods(std::vector<ScoreAt>& held, std::int64_t day, bool numbered) {
   sort_by(held, &ScoreAt::time);
   first_ = last_ = held.front().time;

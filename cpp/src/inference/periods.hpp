@@ -2,11 +2,31 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "inference/bartlett.hpp"
 
 namespace gramian::detail {
+
+/// The times of a series that lie on a grid of equal steps, each alone in its place.
+struct Grid {
+  /// Nothing unless the grid has at most `most` places. Times of `no_cluster` are left out.
+  static std::optional<Grid> of(const std::int64_t* times, Index rows, Index most);
+
+  /// The distance is a multiple of the step, so a product with the inverse of its odd part divides.
+  [[nodiscard]] Index place(std::int64_t time) const {
+    return static_cast<Index>(((static_cast<std::uint64_t>(time) - first) >> twos) * inverse);
+  }
+
+  std::uint64_t first;
+  std::uint64_t step;
+  Index size;
+  bool in_order;                         ///< Whether each row is one step after the row before.
+  std::vector<std::uint8_t> taken = {};  ///< Of each place, unless `in_order`.
+  unsigned twos = 0;
+  std::uint64_t inverse = 1;  ///< Modulo 2^64.
+};
 
 /// Numbers the periods of some times, from 0.
 class Periods {

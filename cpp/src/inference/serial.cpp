@@ -7,6 +7,7 @@
 #include "inference/basis.hpp"
 #include "inference/keyed_sums.hpp"
 #include "inference/periods.hpp"
+#include "prefetch.hpp"
 #include "rows/pass.hpp"
 
 namespace gramian {
@@ -125,6 +126,69 @@ void line_up(std::vector<ScoreAt>& held, const Periods& periods, std::uint64_t s
   }
 }
 
+/// The scores of a series, each in the row of its period.
+struct PlacedScores {
+  PlacedScores(const Equations& fit, const Batch& batch, const std::int64_t* time, const Grid& grid,
+               const Execution& execution)
+      : width(score_size(fit) * fit.targets()), scores(grid.size * width) {
+    const ScoreReader reader(fit, batch, execution);
+    const auto sum = [&](ScoreReader::Rows& rows, Index from, Index to) {
+      Seen part;
+      for_blocks(from, to, [&](Index first, Index count) {
+        for (Index i = first; i < first + count; ++i) {
+          if (time[i] != no_cluster) prefetch_line(scores.data() + grid.place(time[i]) * width);
+        }
+        reader.read(rows, first, count, &part.tally);
+        place(rows, time, first, grid, part);
+      });
+      return part;
+    };
+    const auto merge = [](Seen& total, const Seen& part) {
+      add_tally(total.tally, part.tally);
+      total.first = std::min(total.first, part.first), total.last = std::max(total.last, part.last);
+    };
+    seen = sum_segments(
+        Segments::for_sums(batch.rows, 2 * reader.cycles_per_row(), 0), execution,
+        [&] { return reader.rows(); }, sum, merge);
+    for (std::size_t k = 0; k < grid.taken.size(); ++k) {
+      if (grid.taken[k] == 0) std::fill_n(scores.data() + k * width, width, 0.0);
+    }
+  }
+
+  /// With the first and the last period that have a fitted row.
+  struct Seen {
+    Tally tally;
+    Index first = std::numeric_limits<Index>::max();
+    Index last = 0;
+  };
+
+  void place(const ScoreReader::Rows& rows, const std::int64_t* time, Index first, const Grid& grid,
+             Seen& part) const {
+    const double* weights = SecondPass::weights(rows.block);
+    for (Index i = 0; i < rows.block.rows(); ++i) {
+      if (time[first + i] == no_cluster) {
+        if (weights[i] == 0) continue;
+        throw BadValue(Fault::missing, Operand::clusters, first + i, 0);
+      }
+      const Index period = grid.place(time[first + i]);
+      double* score = scores.data() + period * width;
+      if (weights[i] == 0) {
+        std::fill_n(score, width, 0.0);
+        continue;
+      }
+      part.first = std::min(part.first, period), part.last = std::max(part.last, period);
+      for (const double* factors : rows.factors) {
+        const double factor = factors[i];
+        for (const double* column : rows.columns) *score++ = factor * column[i];
+      }
+    }
+  }
+
+  Index width;
+  Buffer scores;
+  Seen seen;
+};
+
 }  // namespace
 }  // namespace detail
 
@@ -238,6 +302,34 @@ SerialErrors newey_west(Estimator estimator, const Columns& x, const Columns& y,
   verify_tally(fit, tally);
   return {covariances_of(fit, products, span, periods, options.execution), span - 1, 1,
           static_cast<double>(batch.rows - periods)};
+}
+
+SerialErrors newey_west(Estimator estimator, const Columns& x, const Columns& y,
+                        const std::int64_t* time, const SerialOptions& serial,
+                        const AddOptions& options) {
+  const Equations& fit = estimator.equations;
+  const Batch batch(x, &y, options.weights, options.missing);
+  const std::int64_t periods = fit.sums.rows;
+  // With over half the places filled, two fitted rows are neighbours, so the step is the period.
+  const std::optional<Grid> grid = Grid::of(time, batch.rows, 2 * periods - 2);
+  if (!grid)
+    return SerialSums(Serial::newey_west).add(fit, x, y, options, {time}).finish(fit, serial);
+  const auto step = static_cast<double>(grid->step);
+  if (grid->in_order && batch.rows == periods) {
+    SerialErrors found = newey_west(fit, x, y, serial.lags, options);
+    found.period = step;
+    return found;
+  }
+  require_columns(fit, batch);
+  require_rows_apart(fit);
+  const std::int64_t span = lags_for(serial.lags, periods) + 1;
+  const PlacedScores placed(fit, batch, time, *grid, options.execution);
+  verify_tally(fit, placed.seen.tally);
+  const Index count = placed.seen.last - placed.seen.first + 1;
+  const WindowProducts products = products_of_table(
+      fit, placed.scores.data() + placed.seen.first * placed.width, count, span, options.execution);
+  return {covariances_of(fit, products, span, periods, options.execution), span - 1, step,
+          static_cast<double>(count - periods)};
 }
 
 }  // namespace gramian

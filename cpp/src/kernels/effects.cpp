@@ -67,71 +67,91 @@ GRAMIAN_INLINE void fetch_row(const double* row) {
   if (N > 2) GRAMIAN_FETCH(row + N - 1);
 }
 
-/// Calls action(row of the block, its row of table k). Absent rows ahead fetch a table's first row.
-template <int N, class Action>
-GRAMIAN_INLINE void for_levels(const LevelBlock& block, Index k, const Action& action) {
+/// Calls action(row of the block, its row of table k), where `listed` numbers the rows.
+template <int N, class Listed, class Action>
+GRAMIAN_INLINE void for_levels(const LevelBlock& block, Listed listed, Index k,
+                               const Action& action) {
   const std::int32_t* codes = block.codes[k] + block.first;
   double* table = block.tables[k];
-  const Index* rows = block.rows;
   const Index count = block.row_count;
   const Index stride = block.stride;
-  if (block.levels[k] * stride <= cached_values) {
-    for (Index r = 0; r < count; ++r) action(r, table + stride * codes[rows[r]]);
-    return;
-  }
   const Index last = block.last_coded - block.first;
   const auto levels = static_cast<std::uint32_t>(block.levels[k]);
+  const Index moved = Index{codes[listed(count - 1)]} - codes[listed(0)];
+  const bool sorted = moved >= 0 && moved < count;  // It is only a guess.
+  if (sorted || block.levels[k] * stride <= cached_values) {
+    for (Index r = 0; r < count; ++r) action(r, table + stride * codes[listed(r)]);
+    return;
+  }
   for (Index r = 0; r < count; ++r) {
-    const auto ahead = static_cast<std::uint32_t>(codes[lesser(rows[r] + fetch_distance, last)]);
+    // Absent rows ahead fetch the table's first row.
+    const auto ahead = static_cast<std::uint32_t>(codes[lesser(listed(r) + fetch_distance, last)]);
     fetch_row<N>(table + stride * (ahead < levels ? ahead : 0));
-    action(r, table + stride * codes[rows[r]]);
+    action(r, table + stride * codes[listed(r)]);
   }
 }
 
-template <int N>
-GRAMIAN_INLINE void read_rows(const LevelBlock& block, double* z) {
+/// Calls action(the number of columns, listed), where listed(r) is the block's r-th row that
+/// counts.
+template <class Action>
+GRAMIAN_INLINE void with_rows(const LevelBlock& block, const Action& action) {
+  if (block.row_count == 0) return;
+  with_fixed<most_effect_columns>(block.count, [&](auto count) {
+    const Index* rows = block.rows;
+    if (rows[block.row_count - 1] == block.row_count - 1)
+      return action(count, [](Index r) { return r; });
+    action(count, [rows](Index r) { return rows[r]; });
+  });
+}
+
+template <int N, class Listed>
+GRAMIAN_INLINE void read_rows(const LevelBlock& block, Listed listed, double* __restrict z) {
   const double* columns[N];  // NOLINT(*-avoid-c-arrays)
   for (int j = 0; j < N; ++j) columns[j] = block.columns[j];
-  for (Index r = 0; r < block.row_count; ++r) {
-    const Index i = block.rows[r];
-    GRAMIAN_UNROLL for (int j = 0; j < N; ++j) z[r * N + j] = columns[j][i];
+  for (Index r = 0, count = block.row_count; r < count; ++r) {
+    GRAMIAN_UNROLL for (int j = 0; j < N; ++j) z[r * N + j] = columns[j][listed(r)];
   }
 }
 
-template <int N>
-GRAMIAN_FLAT void add_fixed(const LevelBlock& block, const double* weights, double* squares) {
+template <int N, class Listed>
+GRAMIAN_FLAT void add_fixed(const LevelBlock& block, Listed listed, const double* weights,
+                            double* squares) {
   double z[block_rows * N];  // NOLINT(*-avoid-c-arrays)
-  read_rows<N>(block, z);
+  read_rows<N>(block, listed, z);
   const Index count = block.row_count;
+  if (weights != nullptr) weights += block.first;
   for_runs<N>([&](auto run, int j) {
     constexpr int n = run.value;
-    Row<n> sum = Row<n>::Zero();
-    for (Index r = 0; r < count; ++r) {
+    Row<n> even = Row<n>::Zero();
+    Row<n> odd = Row<n>::Zero();
+    const auto square = [&](Index r) -> Row<n> {
       const Row<n> own = at<n>(z + r * N + j);
-      if (weights != nullptr) to<n>(z + r * N + j) = own * weights[block.first + block.rows[r]];
-      sum += own * at<n>(z + r * N + j);
-    }
-    to<n>(squares + j) += sum;
+      if (weights == nullptr) return own * own;
+      return own * (to<n>(z + r * N + j) = own * weights[listed(r)]);
+    };
+    for (Index r = 0; r + 1 < count; r += 2) even += square(r), odd += square(r + 1);
+    if (count % 2 == 1) even += square(count - 1);
+    to<n>(squares + j) += even + odd;
   });
   for (Index k = 0; k < block.table_count; ++k) {
-    for_levels<N>(block, k, [&](Index r, double* level) {
+    for_levels<N>(block, listed, k, [&](Index r, double* level) {
       for_runs<N>(
           [&](auto run, int j) { to<run.value>(level + j) += at<run.value>(z + r * N + j); });
     });
   }
 }
 
-template <int N>
-GRAMIAN_FLAT void subtract_fixed(const LevelBlock& block, bool compensated, double* out,
-                                 Index stride) {
+template <int N, class Listed>
+GRAMIAN_FLAT void subtract_fixed(const LevelBlock& block, Listed listed, bool compensated,
+                                 double* out, Index stride) {
   double z[block_rows * N];    // NOLINT(*-avoid-c-arrays)
   double low[block_rows * N];  // NOLINT(*-avoid-c-arrays)
-  read_rows<N>(block, z);
+  read_rows<N>(block, listed, z);
   const Index count = block.row_count;
   for (Index e = 0; e < count * N && compensated; ++e) low[e] = 0;
   for (Index k = 0; k < block.table_count; ++k) {
     if (compensated) {
-      for_levels<N>(block, k, [&](Index r, const double* level) {
+      for_levels<N>(block, listed, k, [&](Index r, const double* level) {
         for (Index j = 0; j < N; ++j) {
           const DD sum = exact_sum(z[r * N + j], -level[j]);
           z[r * N + j] = sum.high;
@@ -140,56 +160,68 @@ GRAMIAN_FLAT void subtract_fixed(const LevelBlock& block, bool compensated, doub
       });
       continue;
     }
-    for_levels<N>(block, k, [&](Index r, const double* level) {
+    for_levels<N>(block, listed, k, [&](Index r, const double* level) {
       for_runs<N>(
           [&](auto run, int j) { to<run.value>(z + r * N + j) -= at<run.value>(level + j); });
     });
   }
   for (Index e = 0; e < count * N && compensated; ++e) z[e] += low[e];
-  const bool every = count > 0 && block.rows[count - 1] == count - 1;
   for (Index j = 0; j < N; ++j) {
-    double* column = out + j * stride;
-    for (Index r = 0; r < count && every; ++r) column[r] = z[r * N + j];
-    for (Index r = 0; r < count && !every; ++r) column[block.rows[r]] = z[r * N + j];
+    for (Index r = 0; r < count; ++r) out[j * stride + listed(r)] = z[r * N + j];
   }
 }
 
 template <int N, bool weighted, class Count>
-GRAMIAN_FLAT void sweep_fixed(const Sweep job, Count others, Index from, Index last, double* out,
+GRAMIAN_FLAT void sweep_fixed(const Sweep job, Count others, Index from, Index last, double* table,
                               double* explained) {
-  const std::int32_t* nodes = job.nodes;
+  const auto node = [&](Index i, Index k) {
+    return table + Index{2} * N * job.nodes[i * others + k];
+  };
   const auto fitted = [&](Index i) {
-    Row<N> sum = at<N>(job.b + Index{N} * nodes[i * others]);
-    for (Index k = 1; k < others; ++k) sum += at<N>(job.b + Index{N} * nodes[i * others + k]);
+    Row<N> sum = at<N>(node(i, 0));
+    for (Index k = 1; k < others; ++k) sum += at<N>(node(i, k));
     return sum;
   };
+  const bool fetching = N > 4 || job.node_count * 2 * N > 8 * cached_values;
+  Row<N> total = Row<N>::Zero();
   for (Index g = from; g < last; ++g) {
     const Index begin = job.starts[g];
     const Index end = job.starts[g + 1];
     Row<N> a = Row<N>::Zero();
     for (Index i = begin; i < end; ++i) {
-      const Index ahead = Index{N} * nodes[lesser(i + fetch_distance, job.rows - 1) * others];
-      if (N > 2) fetch_row<N>(job.b + ahead), fetch_row<N>(out + ahead);
+      const double* ahead = node(lesser(i + fetch_distance, job.rows - 1), 0);
+      for (Index j = 0; j < Index{2} * N && fetching; j += 8) GRAMIAN_FETCH(ahead + j);
       weighted ? a -= job.weights[i] * fitted(i) : a -= fitted(i);
     }
     if (job.sums != nullptr) {
       double* sums = job.sums + g * job.stride;
       Row<N> own;
-      // Lanes past the last column repeat it.
-      GRAMIAN_UNROLL for (Index j = 0; j < N; ++j) own[j] = sums[lesser(j, job.count - 1)];
+      GRAMIAN_UNROLL for (Index j = 0; j < N; ++j) own[j] = j < job.count ? sums[j] : 0;
       a = (a + own) * job.inverses[g];
-      to<N>(explained) += a * own;
+      total += a * own;
       const Row<N> kept = a;
       for (Index j = 0; j < job.count && job.store; ++j) sums[j] = kept[j];
     } else {
       a *= job.inverses[g];
     }
+    if (begin == end) continue;
+    // Rows often stay in a node, and each addition to memory would wait for the last.
+    double* held = node(begin, 0);
+    Row<N> run = Row<N>::Zero();
     for (Index i = begin; i < end; ++i) {
       Row<N> term = fitted(i) + a;
       if (weighted) term *= job.weights[i];
-      for (Index k = 0; k < others; ++k) to<N>(out + Index{N} * nodes[i * others + k]) += term;
+      if (double* own = node(i, 0); own != held) {
+        to<N>(held + N) += run;
+        held = own, run = term;
+      } else {
+        run += term;
+      }
+      for (Index k = 1; k < others; ++k) to<N>(node(i, k) + N) += term;
     }
+    to<N>(held + N) += run;
   }
+  to<N>(explained) += total;
 }
 
 /// Two sums, so that an addition need not wait for the last.
@@ -208,22 +240,23 @@ GRAMIAN_INLINE Row<N> row_times(SparseView matrix, Index row, const double* x) {
 }
 
 void add_rows(const LevelBlock& block, const double* weights, double* squares) {
-  with_fixed<most_effect_columns>(
-      block.count, [&](auto count) { add_fixed<count.value>(block, weights, squares); });
-}
-
-void subtract_levels(const LevelBlock& block, bool compensated, double* out, Index stride) {
-  with_fixed<most_effect_columns>(block.count, [&](auto count) {
-    subtract_fixed<count.value>(block, compensated, out, stride);
+  with_rows(block, [&](auto count, auto listed) {
+    add_fixed<count.value>(block, listed, weights, squares);
   });
 }
 
-void sweep(const Sweep& job, Index from, Index last, double* out, double* explained) {
+void subtract_levels(const LevelBlock& block, bool compensated, double* out, Index stride) {
+  with_rows(block, [&](auto count, auto listed) {
+    subtract_fixed<count.value>(block, listed, compensated, out, stride);
+  });
+}
+
+void sweep(const Sweep& job, Index from, Index last, double* table, double* explained) {
   with_width(job.width, [&](auto width) {
     const auto run = [&](auto others) {
       job.weights != nullptr
-          ? sweep_fixed<width.value, true>(job, others, from, last, out, explained)
-          : sweep_fixed<width.value, false>(job, others, from, last, out, explained);
+          ? sweep_fixed<width.value, true>(job, others, from, last, table, explained)
+          : sweep_fixed<width.value, false>(job, others, from, last, table, explained);
     };
     job.others == 1 ? run(Fixed<1>()) : job.others == 2 ? run(Fixed<2>()) : run(job.others);
   });

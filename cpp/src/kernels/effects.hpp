@@ -26,18 +26,19 @@ struct LevelBlock {
   Index stride;  ///< Of the tables.
 };
 
-/// out += E'W (E b + G a) over some groups, where a = inv(G'WG) (sums - G'W E b). `b` and `out`
-/// have `width` columns: 2, 4, 8 or 12.
+/// out += E'W (E b + G a) over some groups, where a = inv(G'WG) (sums - G'W E b). Each node
+/// has `width` values of b and then as many of out, which may so share a cache line. `width` is 2,
+/// 4, 8 or 12.
 struct Sweep {
   Index width;
   Index others;
   const Index* starts;
   const std::int32_t* nodes;
   Index rows;
+  Index node_count;
   const double* weights;  ///< Null if all are 1.
   const double* inverses;
-  const double* b;
-  double* sums;  ///< Null for zeros. Otherwise `count` columns, in rows `stride` apart.
+  double* sums;  ///< Null for zeros. Otherwise `count` columns, in rows `stride` apart, then 0.
   Index count;
   Index stride;
   bool store;  ///< Whether a replaces the sums.
@@ -55,7 +56,7 @@ struct EffectKernels {
   /// Writes each row less its levels' values, in columns `stride` apart.
   void (*subtract_levels)(const LevelBlock& block, bool compensated, double* out, Index stride);
   /// Also adds a . sums to `explained`.
-  void (*sweep)(const Sweep& job, Index from, Index to, double* out, double* explained);
+  void (*sweep)(const Sweep& job, Index from, Index to, double* table, double* explained);
   /// Rows [from, to) of out = matrix x.
   void (*multiply)(SparseView matrix, Index from, Index to, Index width, const double* x,
                    double* out);

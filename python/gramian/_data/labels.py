@@ -81,17 +81,21 @@ class Labels:
         return list(to_text(self.values).to_pylist())
 
 
-def to_labels(column: Any, *, numeric: bool = False) -> Labels:
+def to_labels(column: Any, *, numeric: bool = False, threads: int = 1) -> Labels:
     """Encodes a NumPy or Arrow array, or a pandas or polars series."""
     if isinstance(column, np.ndarray):
         return _of_numpy(column)
     arrow = sys.modules.get("pyarrow")
     if arrow is None or not isinstance(column, arrow.Array | arrow.ChunkedArray):
         return _of_series(column)
-    labels = _of_arrow(column)
-    tests = arrow.types.is_integer, arrow.types.is_floating, arrow.types.is_decimal
-    labels = replace(labels, numeric=numeric or any(test(labels.values.type) for test in tests))
-    if not column.null_count and (arrow.types.is_integer(column.type) or is_text(column)):
+    types, labels = arrow.types, None
+    if isinstance(column, arrow.Int64Array) and not column.null_count:
+        codes, values = _core.code_integers(column.to_numpy(), threads)
+        labels = Labels(codes, arrow.array(values), numeric=True) if len(values) else None
+    if labels is None:
+        labels, tests = _of_arrow(column), (types.is_integer, types.is_floating, types.is_decimal)
+        labels = replace(labels, numeric=numeric or any(test(labels.values.type) for test in tests))
+    if not column.null_count and (types.is_integer(column.type) or is_text(column)):
         object.__setattr__(labels, "full", True)
     return labels
 

@@ -61,24 +61,27 @@ class RemoteEngine(Engine):
 
 class Pass(Generic[P]):
     """A pass over rows, which can be made any number of times. `read` turns each of the engine's
-    partitions into the pieces that the functions of `reduce` and `map` are given."""
+    partitions into the pieces that the functions of `reduce` and `map` are given. `no_rows` is
+    raised if there are none to reduce, by a pass that knows why."""
 
-    def __init__(self, engine: Engine, read: Callable[[Any], Iterable[P]]) -> None:
-        self.engine, self.read = engine, read
+    def __init__(
+        self, engine: Engine, read: Callable[[Any], Iterable[P]], no_rows: ValueError | None = None
+    ) -> None:
+        self.engine, self.read, self.no_rows = engine, read, no_rows
 
     def __iter__(self) -> Iterator[P]:
         return (piece for partition in self.engine for piece in self.read(partition))
 
     def converted(self, convert: Callable[[P], T]) -> Pass[T]:
         read = self.read
-        return Pass(self.engine, lambda partition: map(convert, read(partition)))
+        return Pass(self.engine, lambda partition: map(convert, read(partition)), self.no_rows)
 
     def reduce(self, summarise: Callable[[P], T], merge: Callable[[T, T], T]) -> T:
         """The merged summaries of all pieces. `merge` must leave its arguments as they are."""
         task = partial(_reduce_partition, self.read, summarise, merge)
         total: T | None = self.engine.reduce(task, partial(_merge_present, merge))
         if total is None:
-            raise ValueError("the data has no rows")
+            raise self.no_rows or ValueError("the data has no rows")
         return total
 
     def map(self, function: Callable[[P], Any], shape: tuple[int, ...]) -> Any:

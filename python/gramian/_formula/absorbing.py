@@ -26,6 +26,7 @@ from gramian._formula.levels import Levels
 from gramian._formula.recipe import Evaluated, Recipe
 from gramian._formula.refusals import check_bare_levels
 from gramian._formula.sums import Sums, sum_source
+from gramian._inference.choice import ErrorChoice
 from gramian._readers.held import HELD_CELLS, HeldSource
 from gramian._readers.source import Source
 
@@ -206,17 +207,19 @@ def _first_pass(
 
 
 def absorb(
-    recipe: Recipe, source: Source, settings: Settings, keep: bool = False
+    recipe: Recipe, source: Source, settings: Settings, choice: ErrorChoice
 ) -> tuple[Estimate, Batches | None]:
     """Three passes, and two more where the effects are far larger than what they leave.
 
-    With `keep`, also the demeaned rows for a further pass, if they are in memory and few enough."""
+    Also the demeaned rows, if they are few enough and the `choice` of errors can use them."""
     threads, frequency = source.threads, settings.weight_kind == "frequency"
     census, effects, graph, rows = _first_pass(recipe, source, evaluated(recipe, source), frequency)
     levels, every = census.levels, range(len(effects.sizes))
-    keep = keep and isinstance(source, HeldSource)
+    if leverage := choice.cov in ("HC2", "HC3"):
+        graph.check_leverage(threads)
+    keep = bool(choice.option) and not leverage and isinstance(source, HeldSource)
     keep = keep and all(own.batch.x.rows * (own.batch.x.cols + 1) <= HELD_CELLS for own in rows)
-    absorbed: dict[str, object] = {"parameters": graph.rank(every), "nested": 0}
+    absorbed: dict[str, object] = {"nested": 0}
 
     layers: list[list[Floats]] = []
     for correcting in (False, True):
@@ -228,6 +231,7 @@ def absorb(
             if not correcting:
                 absorbed["lengths"], rounding = columns
             absorbed |= {"errors": errors, "tss": _core.solve(raw).tss}
+        absorbed["parameters"] = graph.rank(threads)
         state = within.state()
         state |= {"rounding": np.r_[0, rounding], "dropped": within.dropped - graph.singletons}
         sums = Sums(levels, _core.Accumulator.from_state(state), census.skipped)
@@ -244,7 +248,8 @@ def absorb(
     pairs = ((pair, *graph.components(*pair)) for pair in combinations(every, 2))
     splits = [Split(pair, count, (a, b)) for pair, count, a, b in pairs if count > 1]
     tables = [[_chosen(table, positions) for table in layer] for layer in layers]
-    estimate = Estimate(sums, fit, effects=Effects(effects, tables, splits, graph.singletons))
+    found = Effects(effects, tables, splits, graph.singletons, graph.checksums())
+    estimate = Estimate(sums, fit, effects=found)
     if less is None or -1 in positions:
         return estimate.solved(), None
     x = Design([less.x.parts[j] for j in positions], rows=less.x.rows)

@@ -4,7 +4,7 @@ such as `1 / v` and clusters such as `state:year`. Every pass reads through it."
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
@@ -24,7 +24,7 @@ from gramian._formula.syntax import Call, Name, Tree, read, spell, tokenize
 from gramian._readers.cells import Cells
 from gramian._readers.options import ReadOptions
 from gramian._readers.records import Column, Kind, Records, fold, has_column, to_numbers
-from gramian._readers.source import Source, T
+from gramian._readers.source import Source
 
 
 class NoMatchError(ValueError):
@@ -54,9 +54,7 @@ class _Derivation(NamedTuple):
                 kept = np.flatnonzero(self.holds([records]))
                 if not len(kept):
                     continue
-                columns = {name: column[kept] for name, column in records.columns.items()}
-                place = replace(records.place, kept=kept)
-                records = replace(records, columns=columns, rows=len(kept), place=place)
+                records = records.take(kept)
             yield replace(records, columns={n: self._column(n, records) for n in self.wanted})
 
     def holds(self, batches: Iterable[Records]) -> Array:
@@ -174,7 +172,7 @@ class _DerivedSource(Source):
         stored, convert = self._derivation(kinds)
         for records in convert([self._source.batch(stored)]):
             return records
-        raise self._no_match()
+        raise self._no_rows or ValueError("the data has no rows")
 
     def scan(self, kinds: Mapping[str, Kind], *, every_row: bool = False) -> Pass[Records]:
         stored, convert = self._derivation(kinds)
@@ -182,23 +180,12 @@ class _DerivedSource(Source):
         engine, pieces = scan.engine, scan.read
         if self._where is not None:
             engine = engine.keeping(lambda partition: convert.holds(pieces(partition)))
-        return Pass(engine, lambda partition: convert(pieces(partition)))
+        return Pass(engine, lambda partition: convert(pieces(partition)), self._no_rows)
 
-    def reduce(
-        self,
-        kinds: Mapping[str, Kind],
-        summarise: Callable[[Records], T],
-        merge: Callable[[T, T], T],
-    ) -> T:
-        try:
-            return super().reduce(kinds, summarise, merge)
-        except ValueError as error:
-            if self._where is None or error.args != ("the data has no rows",):
-                raise
-            raise self._no_match() from None
-
-    def _no_match(self) -> NoMatchError:
-        assert self._where is not None
+    @property
+    def _no_rows(self) -> NoMatchError | None:
+        if self._where is None:
+            return None
         return NoMatchError(f"there are no rows to fit: {spell(self._where)} holds in none")
 
 

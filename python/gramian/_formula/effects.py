@@ -64,6 +64,9 @@ class Effects:
     layers: Layers
     splits: Sequence[Split]
     singletons: int
+    checksums: Sequence[Array] = ()
+    """If the effects depend on each other three at a time, a number for each level of each. In a
+    row whose sum of effects is known, these add up to a multiple of the core's modulus."""
 
     @property
     def counts(self) -> dict[str, int]:
@@ -95,6 +98,17 @@ class Effects:
                 raise ValueError(
                     f"{self.levels.describe(rows, int(apart.argmax()), [j, k])}, and no chain of"
                     " fitted rows links them, so the sum of their effects is unknown"
+                )
+        if self.checksums:
+            pairs = zip(self.checksums, codes, strict=True)
+            total = np.sum([numbers.take(own) for numbers, own in pairs], axis=0, dtype=np.uint64)
+            if (
+                unknown := (total % _core.EffectGraph.checksum_modulus > 0) & (codes[0] >= 0)
+            ).any():
+                raise ValueError(
+                    f"{self.levels.describe(rows, int(unknown.argmax()), range(len(codes)))}, which"
+                    " breaks a relation that these effects have in all fitted rows, so their sum is"
+                    " unknown"
                 )
         return codes
 
@@ -137,7 +151,6 @@ class Effects:
 
     def leverage(self, recipe: Recipe, source: Source, frequency: bool) -> Leverage:
         """It takes a pass."""
-        check_leverage(self.levels.counts)
         rows, codes = self._read(recipe, source, (), frequency)
         values = rows.graph(codes, self.levels.sizes, source.threads).leverage(
             codes, source.threads
@@ -154,9 +167,14 @@ class Effects:
         counts, free = self.levels.counts, self._unnested(recipe, source, clusters)
         if len(free) == len(counts):
             return fit
-        free.sort(key=counts.__getitem__, reverse=True)
-        shared = (max(self._components(j, k) for j in free[:i]) for i, k in enumerate(free) if i)
-        counted = max(1, sum(counts[k] for k in free) - sum(shared))
+        if len(free) > 2:
+            rows, codes = self._read(recipe, source, (), fit.settings.weight_kind == "frequency")
+            kept, sizes = np.minimum.reduce(codes) >= 0, self.levels.sizes
+            own = [np.where(kept, codes[k], np.int32(-1)) for k in free]
+            counted = rows.graph(own, [sizes[k] for k in free], source.threads).rank(source.threads)
+        else:
+            shared = self._components(*free) if len(free) == 2 else 0
+            counted = max(1, sum(counts[k] for k in free) - shared)
         assert fit.absorbed is not None
         state = fit.absorbed.state()
         absorbed = _core.Absorbed.from_state(
@@ -182,15 +200,6 @@ class Effects:
             for labels in rows.columns[-len(unknown) :]:
                 free -= {k for k in free if _lies_within(codes[k][kept], labels[kept])}
         return sorted(free)
-
-
-def check_leverage(counts: Sequence[int]) -> None:
-    if (others := sum(counts) - max(counts)) > _core.EffectGraph.leverage_levels:
-        raise ValueError(
-            "HC2, HC3 and diagnostics need each row's leverage, which takes a dense matrix of all"
-            f" effects but the largest; they have {others:,} levels, and the limit is"
-            f' {_core.EffectGraph.leverage_levels:,}. For errors, use cov="HC1" or cluster='
-        )
 
 
 def _lies_within(codes: Codes, clusters: Labels) -> bool:

@@ -108,12 +108,11 @@ def ols(
     if recipe.formula.effects:
         # Passes find the effects, and then sum the rows less their effects.
         source.check_repeatable("absorbing effects")
-        keep = bool(robust) and choice.cov not in ("HC2", "HC3")  # Those need leverage too.
-        estimate, demeaned = absorb(recipe, rows := held(source, recipe.kinds), settings, keep)
+        estimate, demeaned = absorb(recipe, rows := held(source, recipe.kinds), settings, choice)
     else:
         # One pass sums a column for every level. The solve then leaves out the base levels.
-        if recipe.formula.instruments and choice.cluster:
-            rows = held(source, recipe.kinds)
+        if choice.is_series or (robust and recipe.formula.instruments):
+            rows = held(source, recipe.kinds, whole=True)
         sums = sum_source(recipe, rows, may_settle_bases=True)
         check_bare_levels(sums.levels, sums.accumulator.rows, source)
         estimate = Estimate.of(sums, settings)

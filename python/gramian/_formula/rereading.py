@@ -17,6 +17,7 @@ from gramian._formula.sums import sum_source
 from gramian._formula.times import TimeColumn
 from gramian._inference.choice import SERIAL, ErrorChoice
 from gramian._inference.factoring import penalty_of
+from gramian._readers.held import held
 from gramian._readers.records import Kind, Records, find_column
 from gramian._readers.source import Source
 
@@ -99,6 +100,8 @@ def with_errors(
     source = derived(source, list(recipe.kinds), clusters=choice.cluster)
     keyed = with_keys(recipe, source, choice)
     both = replace(keyed, keys=tuple(dict.fromkeys([*keyed.keys, *recipe.keys])))
+    if choice.is_series and not estimate.effects:
+        source = held(source, both.kinds, whole=True)
     try:
         found = estimate.with_errors(source, relabelled(both, keyed.labels), choice)
     except ValueError as error:

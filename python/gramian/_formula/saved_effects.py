@@ -42,6 +42,7 @@ def describe_effects(effects: Effects) -> dict[str, Any]:
         "layers": effects.layers,
         "splits": [tuple(split) for split in effects.splits],
         "singletons": effects.singletons,
+        "checksums": effects.checksums,
     }
 
 
@@ -55,7 +56,9 @@ def restore_effects(formula: Formula, fit: Fit, described: Mapping[str, Any]) ->
     levels = EffectLevels(formula.effects, factors, crossings, described["dropped"])
     layers, sizes = described["layers"], levels.sizes
     splits = [Split((j, k), count, (a, b)) for (j, k), count, (a, b) in described["splits"]]
+    checksums = described.get("checksums", ())
     agreeing = [
+        [own.shape for own in checksums] in ([], [(n,) for n in sizes]),
         bool(layers and fit.absorbed),
         *(len(crossing.pairs) + 1 == len(crossing.sizes) for crossing in crossings),
         *(
@@ -69,4 +72,4 @@ def restore_effects(formula: Formula, fit: Fit, described: Mapping[str, Any]) ->
         raise ValueError("its absorbed effects disagree on their levels or columns")
     if not all(np.isfinite(table).all() for layer in layers for table in layer):
         raise ValueError("its absorbed effects are not finite")
-    return Effects(levels, layers, splits, int(described["singletons"]))
+    return Effects(levels, layers, splits, int(described["singletons"]), checksums)

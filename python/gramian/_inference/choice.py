@@ -81,6 +81,11 @@ class ErrorChoice(NamedTuple):
         return self.cluster + tuple(name for name in (self.time, self.unit) if name is not None)
 
     @property
+    def is_series(self) -> bool:
+        """Whether these are Newey–West errors of one series, which are quickest from one batch."""
+        return self.cov == "HAC" and self.unit is None
+
+    @property
     def option(self) -> str:
         """What asked for a second pass; empty if nothing did."""
         return {"classical": "", "cluster": "cluster"}.get(self.cov, f"cov={self.cov!r}")

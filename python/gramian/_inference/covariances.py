@@ -12,6 +12,7 @@ import numpy as np
 from gramian import _core
 from gramian._data.batches import Batch, Batches
 from gramian._data.clusters import code_keys
+from gramian._data.design import Array
 from gramian._data.label_table import union
 from gramian._data.labels import Labels, Values
 from gramian._engines.engine import joined_when_due
@@ -19,7 +20,7 @@ from gramian._fitting.settings import Settings
 from gramian._fitting.state import Fit
 from gramian._inference.choice import BY_ROW, SERIAL, ErrorChoice, Errors
 from gramian._inference.factoring import inference_of
-from gramian._inference.serial import DAY, describe_periods, repeated_time
+from gramian._inference.serial import day_of, describe_periods, repeated_time
 
 
 class _ScoreSums(NamedTuple):
@@ -28,7 +29,8 @@ class _ScoreSums(NamedTuple):
     labels: list[Values]
     """For each way of clustering, or for the units, the value that each code stands for. Empty if
     all batches agree."""
-    dates: bool = False
+    day: int = 0
+    """Its length in the times, if they are dates."""
 
 
 def total_scores(parts: tuple[_ScoreSums, ...]) -> _ScoreSums:
@@ -36,14 +38,23 @@ def total_scores(parts: tuple[_ScoreSums, ...]) -> _ScoreSums:
         return parts[0]
     ways = list(map(union, zip(*(part.labels for part in parts), strict=True)))
     labels = list(zip(*(places for _, places in ways), strict=True))
-    sums = parts[0].sums.merged(tuple(part.sums for part in parts), labels)
-    return _ScoreSums(sums, [values for values, _ in ways], parts[0].dates)
+    day = max(part.day for part in parts)
+    each = [p.sums.finer(day // p.day) if 0 < p.day < day else p.sums for p in parts]
+    return _ScoreSums(each[0].merged(tuple(each), labels), [values for values, _ in ways], day)
 
 
 def merged_scores(
     first: tuple[_ScoreSums, ...], second: tuple[_ScoreSums, ...]
 ) -> tuple[_ScoreSums, ...]:
     return joined_when_due(first + second, lambda part: part.sums.nbytes, total_scores)
+
+
+def _keys(labels: Labels) -> Array:
+    return np.ascontiguousarray(labels.codes, np.int64) if labels.full else code_keys(labels.codes)
+
+
+def _ticks(times: Array | None) -> Array | None:
+    return None if times is None else np.ascontiguousarray(times).view(np.int64)
 
 
 class ScoreReader(NamedTuple):
@@ -61,12 +72,11 @@ class ScoreReader(NamedTuple):
     def sum_scores(self, batch: Batch) -> tuple[_ScoreSums, ...]:
         labels = [one.used() if isinstance(one, Labels) else one for one in batch.labels]
         values = [one.values for one in labels if isinstance(one, Labels)]
-        keys = [code_keys(one.codes) if isinstance(one, Labels) else one for one in labels]
+        keys = [_keys(one) if isinstance(one, Labels) else one for one in labels]
         first, second, alone = [*keys, None, None, None][:3]
         if (cov := self.choice.cov) in SERIAL:
-            time = None if first is None else np.ascontiguousarray(first).view(np.int64)
-            held = _core.SerialSums(cov == "DK", *self.arguments(batch), time, second)
-            return (_ScoreSums(held, values, first is not None and first.dtype.kind == "M"),)
+            held = _core.SerialSums(cov == "DK", *self.arguments(batch), _ticks(first), second)
+            return (_ScoreSums(held, values, day_of(first)),)
         sums = _core.RobustSums(len(BY_ROW) - 1 + len(keys[:2]) if keys else BY_ROW.index(cov))
         sums.add(*self.arguments(batch), first, second, alone, batch.leverage)
         return (_ScoreSums(sums, values),)
@@ -76,7 +86,7 @@ def errors_of(
     fit: Fit, rows: Batches, choice: ErrorChoice, estimator: Callable[[], Any] | None = None
 ) -> Errors:
     """The batches' labels are the choice's keys. Clusters and units are Labels, or integers that
-    mean the same in every batch; times are int64 or datetime64[us]. Other rows than the fitted
+    mean the same in every batch; times are int64 or datetime64. Other rows than the fitted
     ones, each once, are refused. `estimator` gives the core's fit, if that is not least squares."""
     if not choice.option:
         return Errors()
@@ -90,16 +100,18 @@ def errors_of(
 
 
 def _serial_errors(reader: ScoreReader, rows: Batches, threads: int) -> Errors:
-    choice, dates = reader.choice, False
-    at_hand = [] if choice.time or rows.engine.remote else list(islice(rows, 2))
-    if len(at_hand) == 1:  # A whole series needs no scores to be held.
-        found = at_hand[0].apply(lambda b: _core.newey_west(*reader.arguments(b), choice.lags))
-    else:
-        sums, units, dates = total_scores(rows.reduce(reader.sum_scores, merged_scores))
-        try:
-            found = sums.finish(reader.estimator(), choice.lags, DAY * dates, threads)
-        except _core.RepeatedTime as error:
-            raise ValueError(repeated_time(choice, dates, units, *error.args)) from None
+    choice, units = reader.choice, list[Values]()
+    at_hand = list(islice(rows, 2)) if choice.is_series and not rows.engine.remote else []
+    try:
+        if len(at_hand) == 1:  # A whole series is summed as it is read, or placed by period.
+            day = day_of(times := next(iter(at_hand[0].labels), None))
+            rest = choice.lags, _ticks(times), day
+            found = at_hand[0].apply(lambda b: _core.newey_west(*reader.arguments(b), *rest))
+        else:
+            sums, units, day = total_scores(rows.reduce(reader.sum_scores, merged_scores))
+            found = sums.finish(reader.estimator(), choice.lags, day, threads)
+    except _core.RepeatedTime as error:
+        raise ValueError(repeated_time(choice, day, units, *error.args)) from None
     covariances, lags, length, gaps = found
-    remark = describe_periods(choice, dates, covariances[0].periods, length, gaps)
+    remark = describe_periods(choice, day, covariances[0].periods, length, gaps)
     return Errors(choice._replace(lags=lags), covariances, (remark,))

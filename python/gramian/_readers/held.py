@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 
 from gramian._readers.records import Kind, Records
 from gramian._readers.source import Source
@@ -17,9 +16,10 @@ class HeldSource(Source):
 
     in_memory = True
 
-    def __init__(self, frame: Source, kinds: Mapping[str, Kind]) -> None:
+    def __init__(self, frame: Source, kinds: Mapping[str, Kind], whole: bool) -> None:
         self.threads, self.progress = frame.threads, frame.progress
         self.whole, self._kinds = frame.batch(kinds), kinds
+        self._step = self.whole.rows if whole else HELD_CELLS // len(kinds)
 
     def header(self, expected: Sequence[str]) -> list[str]:
         return list(self._kinds)
@@ -31,17 +31,15 @@ class HeldSource(Source):
         return self.whole
 
     def batches(self, kinds: Mapping[str, Kind], *, every_row: bool = False) -> Iterator[Records]:
-        whole, step = self.whole, HELD_CELLS // len(kinds)
-        if whole.rows <= step and kinds.keys() == whole.columns.keys():
+        whole, step = self.whole, self._step
+        if whole.rows <= step:
             yield whole  # With all that is known of it.
             return
         for start in range(0, whole.rows, step):
-            rows = slice(start, min(start + step, whole.rows))
-            columns = {name: whole.columns[name][rows] for name in kinds}
-            place = whole.place.after(start)
-            yield replace(whole, columns=columns, rows=rows.stop - start, place=place)
+            yield whole.take(slice(start, min(start + step, whole.rows)))
 
 
-def held(source: Source, kinds: Mapping[str, Kind]) -> Source:
-    """The source itself, unless it is a frame in memory."""
-    return HeldSource(source, kinds) if source.in_memory else source
+def held(source: Source, kinds: Mapping[str, Kind], *, whole: bool = False) -> Source:
+    """The source itself, unless it is a frame in memory. With `whole`, that is one batch."""
+    wanted = source.in_memory and not isinstance(source, HeldSource)
+    return HeldSource(source, kinds, whole) if wanted else source

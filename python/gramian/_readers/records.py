@@ -6,7 +6,7 @@ import difflib
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, TypeAlias
 
@@ -63,6 +63,19 @@ class Records:
     """Lines of notes or totals that a file had around these rows."""
     naive: frozenset[str] = frozenset()
     """The dates that are known to have come without a time zone."""
+    stored: Mapping[str, pa.Array] = field(default_factory=dict)
+    """Some columns of dates and whole numbers as they were read, before floats rounded them."""
+
+    def take(self, rows: NDArray[np.intp] | slice) -> Records:
+        """Some rows of a batch that still has all of its own, or a run of any batch's rows."""
+        columns = {name: column[rows] for name, column in self.columns.items()}
+        if isinstance(rows, slice):
+            count, place = rows.stop - rows.start, self.place.after(rows.start)
+            stored = {name: array[rows] for name, array in self.stored.items()}
+        else:
+            count, place = len(rows), replace(self.place, kept=rows)
+            stored = {name: array.take(rows) for name, array in self.stored.items()}
+        return replace(self, columns=columns, rows=count, place=place, stored=stored)
 
     @cached_property
     def finite(self) -> frozenset[str]:

@@ -34,6 +34,7 @@ ArrowRows: TypeAlias = pa.RecordBatch | pa.Table
 
 # A text column is judged from this many values: more see further, fewer cost a small fit less.
 _SAMPLE_ROWS = 2000
+_INT64 = pa.int64()
 _MOST_DIGITS = 76  # Of Arrow's widest decimal.
 
 
@@ -132,6 +133,7 @@ class TypedTable(ABC):
     """A reader gives a schema and pieces of its columns; this makes batches of them."""
 
     name: str
+    threads = 1
     reads_ahead = True
     """Whether some rows may be read before the first pass, to see what a text column holds."""
 
@@ -242,7 +244,7 @@ class TypedTable(ABC):
         for piece in self._pieces(read, step):
             for offset in range(0, len(piece), step):
                 part, place = piece.slice(offset, step), Place(self._file, start)
-                columns, naive = {}, set()
+                columns, naive, exact = {}, set(), {}
                 for name, column in stored.items():
                     if index := ranges.get(column):
                         positions = start + np.arange(len(part))
@@ -255,7 +257,9 @@ class TypedTable(ABC):
                     columns[name] = self._convert(cells, name, array, kinds[name], place)
                     if kinds[name] == "date" and _is_naive(array):
                         naive.add(name)
-                yield Records(columns, len(part), place, naive=frozenset(naive))
+                    if kinds[name] == "date" or (kinds[name] == "number" and array.type == _INT64):
+                        exact[name] = array
+                yield Records(columns, len(part), place, naive=frozenset(naive), stored=exact)
                 start += len(part)
         for column in ranges.keys() & stored.values():
             if start != len(range(*(ranges[column][part] for part in ("start", "stop", "step")))):
@@ -270,7 +274,7 @@ class TypedTable(ABC):
             return to_labels(array) if kind == "label" else to_numbers(array)
         found = kind_of(name, array.type)
         if kind == "label":
-            return to_labels(without_marks(array, self._options.na))
+            return to_labels(without_marks(array, self._options.na), threads=self.threads)
         if pa.types.is_dictionary(array.type):
             values = array.dictionary
             values = values.cast(pa.large_string()) if is_text(values.type) else values

@@ -69,11 +69,11 @@ TEST_CASE("a long ring of effects explains what it spans, with the same bits on 
 TEST_CASE("singletons are dropped repeatedly, and components counted") {
   const Codes workers{0, 0, 0, 0, 1, 1, 2, 2, 3, -1};
   const Codes firms{0, 0, 1, 1, 2, 2, 2, 3, 3, 0};
-  const EffectGraph graph({workers.data(), firms.data()}, {4, 4}, 10);
+  EffectGraph graph({workers.data(), firms.data()}, {4, 4}, 10);
   CHECK(graph.singletons() == 3);
   CHECK(graph.weights(0) == std::vector<double>{4, 2, 0, 0});
   CHECK(graph.components(0, 1).second == Codes{0, 0, 1, -1});
-  CHECK(graph.rank({0, 1}) == 3);
+  CHECK(graph.rank() == 3);
   const std::vector<double> leverage = graph.leverage({workers.data(), firms.data()}, 10);
   for (Index i = 0; i < 10; ++i) CHECK(fixtures::near(leverage[i], i < 6 ? 0.5 : 0, 1e-15));
 }

@@ -220,6 +220,12 @@ def test_batches_give_the_same_fit(kind, effects, tmp_path, monkeypatch):
     np.testing.assert_allclose(found.predict(known), expected.predict(known), 1e-13)
 
 
+def test_a_subset_of_a_file_that_holds_no_row_is_named(tmp_path):
+    panel().to_csv(tmp_path / "rows.csv")
+    with pytest.raises(ValueError, match="year > 3000 holds in none"):
+        gramian.ols(TWO, tmp_path / "rows.csv", where="year > 3000")
+
+
 def test_saved_models_and_the_command_line(tmp_path, capsys):
     frame = offset(panel(islands=2)).assign(day=lambda f: pd.to_datetime(f.year, unit="D"))
     model = gramian.ols("y ~ x + z | worker + firm + state:day", frame, cluster="worker")
@@ -251,7 +257,6 @@ def test_what_cannot_be_done_is_refused():
         "cannot take alpha": lambda: gramian.ols(TWO, frame, alpha=1),
         "all 120 are singletons": lambda: gramian.ols("y ~ x | worker:year", frame),
         "'x' is missing in 120": lambda: gramian.ols(TWO, frame.assign(x=np.nan)),
-        "the limit is 2,000": lambda: gramian.ols(TWO, many, cov="HC2"),
         "cannot be absorbed": lambda: gramian.ols("y ~ x | firm * year", frame),
         r"y ~ x \| id": lambda: gramian.ols(
             "y ~ id", many.assign(id=many.worker.map("w{}".format))

@@ -201,16 +201,49 @@ def test_an_infinite_time_is_named():
         gramian.ols("inf ~ unem", series, cov="HAC", time="year")
 
 
-def test_the_cure_for_periods_works():
-    series = SERIES.assign(quarter=pd.period_range("1990Q1", periods=len(SERIES), freq="Q"))
-    with pytest.raises(ValueError, match=r"periods with \.dt\.to_timestamp\(\)"):
-        gramian.ols("inf ~ unem", series, cov="HAC", time="quarter")
-    series["quarter"] = series.quarter.dt.to_timestamp()
-    ours, theirs = (
-        gramian.ols("inf ~ unem", series, cov="HAC", time=time).summary()
-        for time in ("quarter", "year")
-    )
-    close(ours.std_err, theirs.std_err)
+@pytest.mark.parametrize(
+    "times",
+    [
+        pd.period_range("1990Q1", periods=99, freq="Q"),
+        pd.period_range("1990-01", periods=99, freq="M"),
+        pd.period_range("1990-01", periods=99, freq="W"),
+        pd.date_range("2020", periods=99, freq="1500ns"),
+        pd.date_range("2020", periods=99, freq="1ns", tz="Asia/Tokyo"),
+        pd.timedelta_range("400D", periods=99, freq="100ns"),
+    ],
+)
+def test_periods_and_nanoseconds_are_times(times, tmp_path):
+    series = SERIES.assign(t=times[: len(SERIES)]).drop(index=[7, 8, 30])[::-1]
+    series.to_parquet(tmp_path / "s.parquet")
+    series.to_csv(tmp_path / "s.csv")
+    files = ["s.parquet"] + ["s.csv"] * isinstance(times, pd.DatetimeIndex)
+    theirs = gramian.ols("inf ~ unem", series[:-1], cov="HAC", time="year").summary()
+    for data in (series, *map(tmp_path.joinpath, files)):
+        ours = gramian.ols("inf ~ unem", data, cov="HAC", time="t", where="year > 1948").summary()
+        close(ours.std_err, theirs.std_err)
+        assert "3 more in gaps" in ours.notes[0]
+
+
+def test_files_may_store_times_in_different_units(tmp_path):
+    series = SERIES.assign(t=pd.to_datetime(SERIES.year, unit="s"))
+    for unit, part in ("ns", series[:20]), ("ms", series[20:]):
+        part.assign(t=part.t.dt.as_unit(unit)).to_parquet(tmp_path / f"{unit}.parquet")
+    ours = gramian.ols("inf ~ unem", tmp_path, cov="HAC", time="t").summary()
+    close(ours.std_err, gramian.ols("inf ~ unem", series, cov="HAC", time="year").summary().std_err)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_series_in_any_order_with_gaps_and_rows_left_out(seed):
+    rng = np.random.default_rng(seed)
+    periods = np.flatnonzero(rng.random(700) < [1, 0.9, 0.3][seed % 3])
+    x, y = rng.normal(size=(2, len(periods))).cumsum(axis=1)
+    series = pd.DataFrame({"x": x, "y": y, "t": 6 * periods - 1000, "period": periods})
+    series.loc[[0, 5, len(x) - 1] * (seed % 2), "y"] = np.nan
+    series = series.sample(frac=1, random_state=0) if seed > 5 else series
+    kept, lags = series.dropna(), [3, 400, 5000, 0][seed % 4]
+    ours = gramian.ols("y ~ x", series, cov="HAC", time="t", lags=lags).summary()
+    close(ours.std_err, expected(kept[["x"]], kept.y, kept.period, 0, lags))
+    assert ours.notes[-1].startswith("A lag is 6 in t.")
 
 
 def test_the_command_line(panel, tmp_path, capsys):

@@ -177,7 +177,8 @@ class CsvFile:
                     name: cells.read(name, text[position], kind, place)
                     for (name, kind), position in zip(kinds.items(), used, strict=True)
                 }
-                yield Records(columns, rows, place, notes)
+                dates = {n: text[i] for n, i in zip(kinds, used, strict=True) if kinds[n] == "date"}
+                yield Records(columns, rows, place, notes, stored=dates)
 
     def batches(self, kinds: Mapping[str, Kind], *, every_row: bool) -> Iterator[Records]:
         policy = "keep" if every_row else self._options.totals
