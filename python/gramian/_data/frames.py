@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from importlib.util import find_spec
 from typing import Any
 
@@ -25,6 +26,8 @@ def read_frame(data: Any, role: str) -> tuple[Design, bool] | None:
         coordinate = tuple(map(str, data.indexes[data.dims[1]]))
         targets = coordinate if role == "y" else None
         return Design([read_array(data, role)], targets, labels=coordinate), False
+    if _is_small_and_uniform(data):
+        return _labelled([data.to_numpy()], list(data.columns), len(data)), False
     frame = nw.from_native(data, allow_series=True, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         raise TypeError(f"{role} is a lazy frame; collect it first, or stream it with gramian.ols")
@@ -33,18 +36,17 @@ def read_frame(data: Any, role: str) -> tuple[Design, bool] | None:
         return Design([read_column(frame, role)], names), True
     if not isinstance(frame, nw.DataFrame):
         return None
-    labels = frame.columns
-    short = len(frame) < min(len(labels), _MAX_COPIED_ROWS)
-    if (short or len(frame) * len(labels) <= _MAX_COPIED_CELLS) and _is_uniform(frame):
-        parts: list[Dense] = [data.to_numpy()]
-    else:
-        parts = [
-            read_column(column, f'{role}\'s column "{label}"')
-            for label, column in zip(labels, frame.iter_columns(), strict=True)
-        ]
+    parts = [
+        read_column(column, f'{role}\'s column "{label}"')
+        for label, column in zip(frame.columns, frame.iter_columns(), strict=True)
+    ]
+    return _labelled(parts, frame.columns, len(frame)), False
+
+
+def _labelled(parts: list[Dense], labels: list[Any], rows: int) -> Design:
     if any(isinstance(label, str) for label in labels):
-        return Design(parts, map(str, labels), len(frame)), False
-    return Design(parts, None, len(frame), tuple(map(str, labels))), False
+        return Design(parts, map(str, labels), rows)
+    return Design(parts, None, rows, tuple(map(str, labels)))
 
 
 def read_column(column: nw.Series[Any], role: str) -> Dense:
@@ -73,11 +75,19 @@ def read_arrow(column: Any) -> Dense:
     return _joined([_arrow_chunk(chunk) for chunk in getattr(column, "chunks", [column])])
 
 
-def _is_uniform(frame: nw.DataFrame[Any]) -> bool:
-    """Whether every column is float64, so that `to_numpy` changes no value and no precision."""
-    if frame.implementation.is_polars():
-        return set(frame.to_native().dtypes) == {nw.get_native_namespace(frame).Float64}
-    return frame.implementation.is_pandas() and set(frame.to_native().dtypes) == {np.dtype(float)}
+def _is_small_and_uniform(data: Any) -> bool:
+    """Whether it is a frame worth copying whose columns are all float64, so that `to_numpy` changes
+    no value and no precision. Narwhals would take longer to say so than a small fit does."""
+    polars, pandas = sys.modules.get("polars"), sys.modules.get("pandas")
+    if polars and isinstance(data, polars.DataFrame):
+        double = polars.Float64
+    elif pandas and isinstance(data, pandas.DataFrame) and data.columns.is_unique:
+        double = np.dtype(float)
+    else:
+        return False
+    rows, cols = data.shape
+    small = rows < min(cols, _MAX_COPIED_ROWS) or rows * cols <= _MAX_COPIED_CELLS
+    return bool(small and set(data.dtypes) == {double})
 
 
 def _joined(chunks: list[Array | Nullable]) -> Dense:

@@ -28,6 +28,9 @@ def key_columns(keys: Any, rows: int, role: str) -> list[tuple[str, Any]]:
     arrow = sys.modules.get("pyarrow")
     if arrow is not None and isinstance(keys, arrow.Array):
         return [("", keys)]
+    for library in filter(None, map(sys.modules.get, ("polars", "pandas"))):
+        if isinstance(keys, library.Series):  # Narwhals would take longer than a small fit.
+            return [(str(keys.name or ""), keys)]
     if not isinstance(keys, np.ndarray):
         import narwhals.stable.v2 as nw
 

@@ -10,6 +10,7 @@ import numpy as np
 from gramian._data.pairing import check_in_order
 from gramian._fitting.migrations import restorable
 from gramian._fitting.passes import sum_rows
+from gramian._fitting.selection import selected
 from gramian._fitting.settings import Settings, checked
 from gramian._fitting.state import Fit
 from gramian._models.array_model import ArrayModel
@@ -104,10 +105,9 @@ class Regressor(ArrayModel):
 
         `features` are numbers or names in any order, a boolean mask or a slice.
         """
-        from gramian._models.subsets import selected
-
         fit = selected(self._fitted(), features)
-        model = Regressor(**fit.settings._asdict())
+        model = Regressor()
+        vars(model).update(zip(Settings._fields, fit.settings, strict=True))
         model._fit = fit
         return model
 
