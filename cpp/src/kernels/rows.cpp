@@ -2,7 +2,7 @@
 #include <cfloat>
 #include <cmath>
 
-#include "kernels/vec.hpp"
+#include "kernels/scalars.hpp"
 
 namespace gramian::detail {
 inline namespace GRAMIAN_ISA {
@@ -85,13 +85,15 @@ Index screen(const double* block, Index rows, Index cols, Index* found) {
 
 /// Calls action(coefficient, value, g) for each term and each of `Count` vectors g at `rows`.
 template <Index Count, class Action>
-GRAMIAN_INLINE void for_terms(const double* rows, const Combination& terms, Fetcher& fetcher,
+GRAMIAN_INLINE void for_terms(const double* rows, const Combination terms, Fetcher& fetcher,
                               Action action) {
   for (Index k = 0; k < terms.terms; ++k) {
     if (k % (16 / Count) == 0) fetcher.step();
-    const double* column = rows + terms.index[k] * column_stride;
+    const char* column = reinterpret_cast<const char*>(rows);
+    advance(column, terms.index[k] * column_stride * Index{sizeof(double)});
     const Vec coef(terms.coef[k]);
-    GRAMIAN_UNROLL for (Index g = 0; g < Count; ++g) action(coef, load(column + g * lanes), g);
+    GRAMIAN_UNROLL for (Index g = 0; g < Count; ++g)
+        action(coef, read_vector<double>(column + g * Index{sizeof(Vec)}), g);
   }
 }
 
