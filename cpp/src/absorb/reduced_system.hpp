@@ -12,6 +12,7 @@
 #include "absorb/graph.hpp"
 #include "absorb/parts.hpp"
 #include "buffer.hpp"
+#include "kernels/kernels.hpp"
 #include "parallel.hpp"
 
 namespace gramian::detail {
@@ -79,8 +80,8 @@ class ReducedSystem {
                                    s.starts.begin();
     };
     parallel_for(threads, threads, execution_, [&](Index part, int) {
-      effect_kernels().multiply(s.view(), boundary(part), boundary(part + 1), N, p.data(),
-                                out.data());
+      kernels().sparse_product(s.view(), boundary(part), boundary(part + 1), N, p.data(),
+                               out.data());
     });
   }
 
@@ -92,8 +93,7 @@ class ReducedSystem {
     }
     z = r;
     const auto& [order, inverse_pivots, shares] = *graph_.factor;
-    effect_kernels().substitute(shares.view(), order.data(), inverse_pivots.data(), z.cols(), N,
-                                z.data());
+    kernels().substitute(shares.view(), order.data(), inverse_pivots.data(), z.cols(), N, z.data());
   }
 
   /// Rounding leaves a little of r in the null space of S, which no step can remove. It should add
@@ -165,8 +165,8 @@ class ReducedSystem {
       both(part).template topRows<N>() = b;
       both(part).template bottomRows<N>().setZero();
       explained[part].setZero();
-      effect_kernels().sweep(job, boundary(part), boundary(part + 1), parts_[part].data(),
-                             explained[part].data());
+      kernels().sweep(job, boundary(part), boundary(part + 1), parts_[part].data(),
+                      explained[part].data());
     });
     out = both(0).template bottomRows<N>();
     for (Index part = 1; part < count; ++part) {

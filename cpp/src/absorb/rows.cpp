@@ -120,23 +120,6 @@ void add(std::vector<double>& total, const std::vector<double>& part) {
 
 }  // namespace
 
-inline namespace baseline {
-extern const EffectKernels effect_table;
-}
-inline namespace avx2 {
-extern const EffectKernels effect_table;
-}
-inline namespace avx512 {
-extern const EffectKernels effect_table;
-}
-
-const EffectKernels& effect_kernels() {
-#ifdef GRAMIAN_X86_64
-  if (kernels().lanes > 2) return kernels().lanes > 4 ? avx512::effect_table : avx2::effect_table;
-#endif
-  return baseline::effect_table;
-}
-
 }  // namespace detail
 
 using namespace detail;
@@ -163,7 +146,7 @@ LevelSums sum_by_level(const Columns& x, const Columns& y, const EffectCodes& co
     for_blocks(from, to, [&](Index first, Index count) {
       rows.read(first, count, weights);
       rows.for_columns(first, tables, [&](const LevelBlock& block, Index j) {
-        effect_kernels().add_rows(block, weights, &part.squares[j]);
+        kernels().add_to_levels(block, weights, &part.squares[j]);
       });
       if (from == 0 && first % (1 << 20) == 0 && parts == 1 && execution.poll) execution.poll();
     });
@@ -207,8 +190,7 @@ void demean(const Columns& x, const Columns& y, const std::vector<Subtrahend>& s
       std::fill_n(out + j * batch.rows + first, count, std::numeric_limits<double>::quiet_NaN());
     }
     rows.for_columns(first, tables, [&](const LevelBlock& block, Index j) {
-      effect_kernels().subtract_levels(block, compensated, out + j * batch.rows + first,
-                                       batch.rows);
+      kernels().subtract_levels(block, compensated, out + j * batch.rows + first, batch.rows);
     });
   };
   const auto cycles = static_cast<double>(width * (2 + subtrahends.size()));

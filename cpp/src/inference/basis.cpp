@@ -153,4 +153,14 @@ DD Basis::centered(Index i, Index j) const {
   return entry(sums, i, j) - entry(sums, i, 0) / entry(sums, 0, 0) * entry(sums, j, 0);
 }
 
+std::vector<double> square_of(const DDVector& triangle, Index size, double scale) {
+  std::vector<double> square(size * size);
+  for (Index i = 0; i < size; ++i) {
+    for (Index j = 0; j < size; ++j) {
+      square[i * size + j] = triangle.high[packed(i, j)] * scale * scale;
+    }
+  }
+  return square;
+}
+
 }  // namespace gramian::detail

@@ -74,4 +74,7 @@ struct Basis : Bread {
   DDVector constant;             ///< Those of a constant. Empty if the basis does not span one.
 };
 
+/// A packed triangle as a square by rows, times `scale` twice.
+std::vector<double> square_of(const DDVector& triangle, Index size, double scale = 1);
+
 }  // namespace gramian::detail

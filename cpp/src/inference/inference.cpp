@@ -10,7 +10,6 @@
 #include "kernels/kernels.hpp"
 #include "solve/absorbed.hpp"
 #include "solve/goodness.hpp"
-#include "solve/penalty.hpp"
 #include "solve/rank.hpp"
 
 namespace gramian {
@@ -32,17 +31,6 @@ Ldlt factor_restrictions(const DDVector& matrix, Index size, const Execution& ex
     resolution[i] = redundant * std::sqrt(std::abs(matrix.high[packed(i, i)]));
   }
   return {matrix.from(), size, 0, resolution, execution};
-}
-
-/// A packed triangle as a square by rows, times `scale` twice.
-std::vector<double> square_of(const DDVector& triangle, Index size, double scale = 1) {
-  std::vector<double> square(size * size);
-  for (Index i = 0; i < size; ++i) {
-    for (Index j = 0; j < size; ++j) {
-      square[i * size + j] = triangle.high[packed(i, j)] * scale * scale;
-    }
-  }
-  return square;
 }
 
 /// R V R' / sigma^2, packed, where V is the covariance of a Basis or of Errors.
@@ -333,28 +321,6 @@ std::vector<double> Inference::variance_inflation() const {
     factors.push_back(squares > 0 ? squares * inverse : nan);
   }
   return factors;
-}
-
-NormalEquation normal_equation(const Accumulator& sums, bool fit_intercept, double alpha,
-                               const Execution& execution) {
-  require_penalty("alpha", alpha);
-  const System system(sums.state(), fit_intercept);
-  const Basis basis(sums.state(), system, *factor_with_rank(system, alpha, execution), execution);
-  const Index columns = size_of(basis.sums);
-  const State raw = shifted(basis.sums, std::vector<double>(columns));
-  NormalEquation out;
-  for (Index i = basis.first(); i < basis.size(); ++i) {
-    for (Index j = basis.first(); j < columns; ++j) {
-      (j < basis.size() ? out.xtx : out.xty).push_back(entry(raw, i, j).high);
-    }
-  }
-  out.inverse = square_of(covariances(basis, basis.unit_coordinates(Collinear::drop), execution),
-                          basis.size() - basis.first());
-  for (Index j = 1; j < columns; ++j) {
-    out.mean.push_back((entry(raw, j, 0) / entry(raw, 0, 0)).high);
-    out.with_first.push_back((basis.centered(j, 1) / entry(raw, 0, 0)).high);
-  }
-  return out;
 }
 
 }  // namespace gramian

@@ -3,14 +3,13 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <functional>
 #include <numeric>
 #include <stdexcept>
 #include <utility>
 
 #include "inference/basis.hpp"
 #include "inference/keyed_sums.hpp"
-#include "kernels/effects.hpp"
+#include "inference/score_table.hpp"
 #include "rows/pass.hpp"
 
 namespace gramian::detail {
@@ -21,31 +20,6 @@ namespace {
 constexpr Index segment_count = 8;
 constexpr Index least_segment = 1 << 15;
 constexpr Index longest_segment = 1 << 21;
-
-Index count_of(const std::vector<Index>& columns) { return static_cast<Index>(columns.size()); }
-Index parts_of(const Scores& scores) { return scores.compensated ? 2 : 1; }
-Index entry_width(const Scores& scores) { return scores.targets * parts_of(scores); }
-Index cell_width(const Scores& scores) {
-  return entry_width(scores) * count_of(scores.dense_columns);
-}
-
-void add_to(double* pair, DD value) {
-  const DD sum = DD{pair[0], pair[1]} + value;
-  pair[0] = sum.high;
-  pair[1] = sum.low;
-}
-
-void add_row(double* to, const double* from, Index width, bool compensated) {
-  if (compensated) {
-    for (Index k = 0; k < width; k += 2) add_to(to + k, {from[k], from[k + 1]});
-  } else {
-    for (Index k = 0; k < width; ++k) to[k] += from[k];
-  }
-}
-
-Scores without_cells(const Scores& scores) {
-  return {scores.targets, scores.dense_columns, scores.sparse_columns, scores.compensated, {}, {}};
-}
 
 /// Adds each cell of `part` under its pair of `keys`, unless both are `no_cluster`.
 void fold(Scores& total, const Scores& part, const std::vector<std::int64_t>& keys) {
@@ -74,54 +48,9 @@ void fold(Scores& total, const Scores& part, const std::vector<std::int64_t>& ke
   });
 }
 
-/// Sums whose cells have no keys yet: cell c is cluster `least + c`, if any row has that.
-struct Table {
-  std::int64_t least = 0;
-  std::vector<std::uint8_t> present = {};
-  RobustState sums = {};
-};
-
-/// Writes the cell of each row of a block, and lists the rows that count. Returns their number.
-Index find_cells(Table& table, const Block& block, const std::int64_t* keys, Index first,
-                 std::int32_t* cells, Index* rows) {
-  const double* weights = SecondPass::weights(block);
-  std::uint8_t* present = table.present.data();
-  const std::int64_t least = table.least;
-  Index count = 0;
-  for (Index i = 0, size = block.rows(); i < size; ++i) {
-    cells[i] = -1;
-    if (weights[i] == 0) continue;
-    if (keys[first + i] == no_cluster)
-      throw BadValue(Fault::missing, Operand::clusters, first + i, 0);
-    present[cells[i] = static_cast<std::int32_t>(keys[first + i] - least)] = 1;
-    rows[count++] = i;
-  }
-  return count;
-}
-
-/// Dense scores in plain arithmetic are sums by level, with the residuals as weights.
-void add_by_level(Table& table, const SecondPass& pass, const Block& block,
-                  const std::int32_t* cells, const Index* rows, Index count) {
-  Scores& scores = table.sums.scores;
-  const Index cols = count_of(scores.dense_columns);
-  const auto levels = static_cast<Index>(table.present.size());
-  std::array<const double*, most_effect_columns> columns{};
-  std::array<double, most_effect_columns> squares{};
-  for (Index t = 0; t < scores.targets; ++t) {
-    for (Index j = 0; j < cols; j += most_effect_columns) {
-      const Index taken = std::min(most_effect_columns, cols - j);
-      for (Index k = 0; k < taken; ++k) columns[k] = block.column(j + k);
-      double* sums = scores.cells.sums.data() + t * cols + j;
-      effect_kernels().add_rows({columns.data(), taken, rows, count, 0, block.rows() - 1, &cells,
-                                 &sums, &levels, 1, cell_width(scores)},
-                                pass.residuals(block, t), squares.data());
-    }
-  }
-}
-
 /// It uses the table's `present` only if that is not empty.
 template <bool Compensated>
-void add_block(Table& table, const Equations& fit, const SecondPass& pass, const Block& block,
+void add_block(ScoreTable& table, const Equations& fit, const SecondPass& pass, const Block& block,
                Index first, const Clusters& clusters) {
   constexpr Index parts = Compensated ? 2 : 1;
   RobustState& sums = table.sums;
@@ -254,94 +183,6 @@ bool mostly_distinct(const Clusters& clusters, Index rows) {
   return true;
 }
 
-/// The least and the greatest key of some rows, but for `no_cluster`.
-struct KeyRange {
-  void add(KeyRange other) {
-    least = std::min(least, other.least), most = std::max(most, other.most);
-  }
-  /// In double, which cannot overflow.
-  [[nodiscard]] double size() const {
-    return most < least ? 1
-                        : 1 + static_cast<double>(static_cast<std::uint64_t>(most) -
-                                                  static_cast<std::uint64_t>(least));
-  }
-
-  std::int64_t least = std::numeric_limits<std::int64_t>::max();
-  std::int64_t most = no_cluster;
-};
-
-/// Where keys lie close enough to index a table, the range of each segment's. Segments are joined
-/// until their tables are small beside the rows.
-std::vector<KeyRange> table_ranges(const std::int64_t* keys, Segments& segments,
-                                   const Execution& execution) {
-  std::vector<KeyRange> ranges(segments.count);
-  const auto rows = static_cast<double>(segments.rows);
-  parallel_for(segments.count, threads_for(execution, segments.count, rows), execution,
-               [&](Index k, int) {
-                 KeyRange own;
-                 for (Index i = segments.first(k), last = segments.last(k); i < last; ++i) {
-                   if (keys[i] != no_cluster) own.add({keys[i], keys[i]});
-                 }
-                 ranges[k] = own;
-               });
-  KeyRange whole;
-  for (const KeyRange& range : ranges) whole.add(range);
-  if (whole.size() > std::min(2 * rows, 0x1p30)) return {};
-  const auto add = [](double size, const KeyRange& range) { return size + range.size(); };
-  while (ranges.size() > 1 && std::accumulate(ranges.begin(), ranges.end(), 0.0, add) >
-                                  whole.size() + rows / (ranges.size() > 2 ? 16 : 2)) {
-    std::vector<KeyRange> joined((ranges.size() + 1) / 2);
-    for (std::size_t k = 0; k < ranges.size(); ++k) joined[k / 2].add(ranges[k]);
-    ranges = std::move(joined);
-    segments.length *= 2;
-    segments.count = static_cast<Index>(ranges.size());
-  }
-  return ranges;
-}
-
-/// The sum of the tables, with keys for the cells that have rows.
-RobustState joined(std::vector<Table>& tables, const std::vector<KeyRange>& ranges) {
-  KeyRange whole;
-  for (const KeyRange& range : ranges) whole.add(range);
-  const auto size = static_cast<Index>(whole.size());
-  const auto offset = [&](const Table& table) {
-    return std::min(table.least, std::max(whole.most, whole.least)) - whole.least;
-  };
-  std::vector<std::uint8_t> present(size);
-  for (const Table& table : tables) {
-    std::transform(table.present.begin(), table.present.end(), present.begin() + offset(table),
-                   present.begin() + offset(table), std::bit_or<>());
-  }
-  RobustState total;
-  Scores& scores = total.scores = without_cells(tables[0].sums.scores);
-  std::vector<std::int32_t> cells(size);
-  scores.cells.keys.reserve(2 * std::count(present.begin(), present.end(), 1));
-  for (Index c = 0; c < size; ++c) {
-    if (present[c] != 0)
-      cells[c] = static_cast<std::int32_t>(append_key(scores.cells, whole.least + c, 0));
-  }
-  const Index width = cell_width(scores);
-  const Index each = entry_width(scores);
-  scores.cells.sums = zeros(rows_of(scores.cells) * width);
-  for (Table& table : tables) {
-    const Scores part = std::move(table.sums.scores);
-    const std::int32_t* own = &cells[offset(table)];
-    for (Index c = 0; c < static_cast<Index>(table.present.size()); ++c) {
-      if (table.present[c] != 0)
-        add_row(&scores.cells.sums[own[c] * width], &part.cells.sums[c * width], width,
-                part.compensated);
-    }
-    for (Index e = 0; e < rows_of(part.entries); ++e) {
-      const Index row =
-          row_of(scores.entries, own[part.entries.keys[2 * e]], part.entries.keys[2 * e + 1], each);
-      add_row(&scores.entries.sums[row * each], &part.entries.sums[e * each], each,
-              part.compensated);
-    }
-    add_tally(total.tally, table.sums.tally);
-  }
-  return total;
-}
-
 }  // namespace
 
 void merge_each(std::vector<Accumulator>& total, const std::vector<Accumulator>& part) {
@@ -367,7 +208,7 @@ RobustState sum_cluster_scores(const Equations& fit, const Batch& batch, const C
   const Index alone_targets = clusters.alone != nullptr ? fit.targets() : 0;
   const Buffer squares(batch.rows * alone_targets);
   const auto add = scores.compensated ? add_block<true> : add_block<false>;
-  const auto sum = [&](Block& block, Index from, Index to, Table table) {
+  const auto sum = [&](Block& block, Index from, Index to, ScoreTable table) {
     for_blocks(from, to, [&](Index first, Index rows) {
       pass.read(block, first, rows, table.sums.tally);
       add(table, fit, pass, block, first, clusters);
@@ -389,10 +230,10 @@ RobustState sum_cluster_scores(const Equations& fit, const Batch& batch, const C
   const auto ranges = clusters.second == nullptr ? table_ranges(clusters.first, segments, execution)
                                                  : std::vector<KeyRange>();
   if (!ranges.empty()) {
-    std::vector<Table> tables(segments.count);
+    std::vector<ScoreTable> tables(segments.count);
     for_segments(segments, execution, make, [&](Block& block, Index k) {
       const auto size = static_cast<Index>(ranges[k].size());
-      Table table{ranges[k].least, std::vector<std::uint8_t>(size), empty};
+      ScoreTable table{ranges[k].least, std::vector<std::uint8_t>(size), empty};
       table.sums.scores.cells.sums = zeros(size * cell_width(scores));
       tables[k] = sum(block, segments.first(k), segments.last(k), std::move(table));
     });

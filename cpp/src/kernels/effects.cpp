@@ -239,7 +239,7 @@ GRAMIAN_INLINE Row<N> row_times(SparseView matrix, Index row, const double* x) {
   return even + odd;
 }
 
-void add_rows(const LevelBlock& block, const double* weights, double* squares) {
+void add_to_levels(const LevelBlock& block, const double* weights, double* squares) {
   with_rows(block, [&](auto count, auto listed) {
     add_fixed<count.value>(block, listed, weights, squares);
   });
@@ -262,16 +262,18 @@ void sweep(const Sweep& job, Index from, Index last, double* table, double* expl
   });
 }
 
-GRAMIAN_FLAT void multiply(SparseView matrix, Index from, Index last, Index width, const double* x,
-                           double* out) {
+GRAMIAN_FLAT void sparse_product(const SparseView& given, Index from, Index last, Index width,
+                                 const double* x, double* out) {
+  const SparseView matrix = given;
   with_width(width, [&](auto fixed) {
     constexpr int N = fixed.value;
     for (Index row = from; row < last; ++row) to<N>(out + N * row) = row_times<N>(matrix, row, x);
   });
 }
 
-GRAMIAN_FLAT void substitute(SparseView shares, const std::int32_t* order,
+GRAMIAN_FLAT void substitute(const SparseView& given, const std::int32_t* order,
                              const double* inverse_pivots, Index size, Index width, double* x) {
+  const SparseView shares = given;
   with_width(width, [&](auto fixed) {
     constexpr int N = fixed.value;
     for (Index k = 0; k < size; ++k) {
@@ -289,8 +291,13 @@ GRAMIAN_FLAT void substitute(SparseView shares, const std::int32_t* order,
 
 }  // namespace
 
-extern const EffectKernels effect_table;
-const EffectKernels effect_table{add_rows, subtract_levels, sweep, multiply, substitute};
+void define_effects(Kernels& table) {
+  table.add_to_levels = add_to_levels;
+  table.subtract_levels = subtract_levels;
+  table.sweep = sweep;
+  table.sparse_product = sparse_product;
+  table.substitute = substitute;
+}
 
 }  // namespace GRAMIAN_ISA
 }  // namespace gramian::detail

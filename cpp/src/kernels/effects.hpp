@@ -50,22 +50,4 @@ struct SparseView {
   const double* values;
 };
 
-struct EffectKernels {
-  /// Adds each row, times its weight, to its levels; and its weighted squares to `squares`.
-  void (*add_rows)(const LevelBlock& block, const double* weights, double* squares);
-  /// Writes each row less its levels' values, in columns `stride` apart.
-  void (*subtract_levels)(const LevelBlock& block, bool compensated, double* out, Index stride);
-  /// Also adds a . sums to `explained`.
-  void (*sweep)(const Sweep& job, Index from, Index to, double* table, double* explained);
-  /// Rows [from, to) of out = matrix x.
-  void (*multiply)(SparseView matrix, Index from, Index to, Index width, const double* x,
-                   double* out);
-  /// x = pinv(L D L') x, for the parts of a SampledCholesky.
-  void (*substitute)(SparseView shares, const std::int32_t* order, const double* inverse_pivots,
-                     Index size, Index width, double* x);
-};
-
-/// Those for the instruction set of `kernels()`.
-const EffectKernels& effect_kernels();
-
 }  // namespace gramian::detail

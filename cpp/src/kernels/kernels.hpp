@@ -125,6 +125,9 @@ struct MomentShape {
 };
 
 struct LaneProblem;
+struct LevelBlock;
+struct SparseView;
+struct Sweep;
 
 struct Kernels {
   const char* name;
@@ -227,6 +230,20 @@ struct Kernels {
   /// Writes each lane's estimates. `next` is a row to predict.
   void (*solve_lanes)(const LaneProblem& problem, const double* moments, const double* next,
                       double* work, double* estimates);
+
+  // effects.cpp: vectors run across the columns of tables of levels, laid out as in effects.hpp.
+  /// Adds each row, times its weight, to its levels; and its weighted squares to `squares`.
+  void (*add_to_levels)(const LevelBlock& block, const double* weights, double* squares);
+  /// Writes each row less its levels' values, in columns `stride` apart.
+  void (*subtract_levels)(const LevelBlock& block, bool compensated, double* out, Index stride);
+  /// Also adds a . sums to `explained`.
+  void (*sweep)(const Sweep& job, Index from, Index to, double* table, double* explained);
+  /// Rows [from, to) of out = matrix x.
+  void (*sparse_product)(const SparseView& matrix, Index from, Index to, Index width,
+                         const double* x, double* out);
+  /// x = pinv(L D L') x, for the parts of a SampledCholesky.
+  void (*substitute)(const SparseView& shares, const std::int32_t* order,
+                     const double* inverse_pivots, Index size, Index width, double* x);
 
   // algebra.cpp
   void (*add)(Span to, ConstSpan from, Index count);

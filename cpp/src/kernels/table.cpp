@@ -20,6 +20,7 @@ void define_kernels(Kernels& table) {
   define_scatter(table);
   define_moments(table);
   define_lane_solver(table);
+  define_effects(table);
   define_algebra(table);
   define_triangles(table);
 }

@@ -155,7 +155,7 @@ class Levels:
             for level, value in zip(column.names, column.values.to_pylist(), strict=True)
             if (plain := _plain_name(value, column.values.type)) != level
         }
-        cells = [rows.cells(subterm) for subterm in recipe.subterms]
+        cells = [rows.cells(subterm) if labels else [()] for subterm in recipe.subterms]
         return Levels(recipe, cells, orderings, spellings=spellings)
 
     def merged(self, other: Levels) -> Levels:
@@ -218,6 +218,8 @@ class Levels:
     @cached_property
     def seen(self) -> dict[str, tuple[Factor, set[str]]]:
         seen: dict[str, tuple[Factor, set[str]]] = {}
+        if not self.orderings:
+            return seen
         for subterm, cells in zip(self.recipe.subterms, self.cells, strict=True):
             for i, factor in enumerate(filter(self.recipe.is_categorical, subterm.factors)):
                 seen.setdefault(factor.name, (factor, set()))[1].update(cell[i] for cell in cells)
@@ -246,6 +248,8 @@ class Levels:
     @cached_property
     def fitted(self) -> SubtermCells:
         """The cells that get coefficients. The first factor varies fastest, as in R."""
+        if not self.orderings:  # There is no category.
+            return self.cells
         choices = [
             [
                 self._with_columns(factor, reduced)
@@ -262,6 +266,9 @@ class Levels:
         """The coefficients' names, without the intercept."""
         names = []
         for subterm, cells in zip(self.subterms, self.fitted, strict=True):
+            if len(subterm.factors) == 1 and (own := subterm.factors[0]).name not in self.ordered:
+                names += [(own.label or own.name) + end for end in self.recipe.suffixes(own)]
+                continue
             numeric = [
                 self.recipe.suffixes(f) for f in subterm.factors if f.name not in self.ordered
             ]
@@ -284,7 +291,7 @@ class Levels:
         contrast = "S." if factor.sums_to_zero else "T."
         return f"{factor.name}[{contrast * reduced}{ordering.show(level)}]"
 
-    @property
+    @cached_property
     def terms(self) -> list[str]:
         """The term that each of `names` belongs to."""
         subterms = zip(self.subterms, self.recipe.widths, self.fitted, strict=True)
@@ -297,7 +304,7 @@ class Levels:
         response = self.recipe.formula.response.name
         return Schema(len(self.names), names=tuple(self.names), target_names=(response,))
 
-    @property
+    @cached_property
     def keys(self) -> list[tuple[tuple[str, ...], int, Cell]]:
         return _keys(self.recipe, self.summed)
 

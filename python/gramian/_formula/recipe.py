@@ -86,6 +86,9 @@ class Evaluated:
         parts: list[Part] = []
         for subterm, kept in zip(subterms, cells, strict=True):
             values = [self.values[factor.name] for factor in subterm.factors]
+            if len(values) == 1 and getattr(values[0], "ndim", 0) == 1:  # A column as it is.
+                parts += values
+                continue
             numeric = [np.atleast_2d(value.T) for value in values if not isinstance(value, Labels)]
             with np.errstate(over="ignore"):  # The core refuses the result.
                 products = [
@@ -192,6 +195,8 @@ class Recipe:
         return tuple(map(self._with_contrasts, self.formula.subterms(self.kinds)))
 
     def _with_contrasts(self, subterm: Subterm) -> Subterm:
+        if not any(subterm.reduced):
+            return subterm
         coding = zip(subterm.factors, subterm.reduced, strict=True)
         categories = enumerate(pair for pair in coding if self.is_categorical(pair[0]))
         centred = [
@@ -287,7 +292,9 @@ class Recipe:
                 complete &= present | ~is_missing(evaluate(factor.node, records, self.learned))
             if factor.makes_gaps:
                 complete &= ~is_missing(evaluate(factor.node, records, self.learned))
-        return complete & _present(records, filter(needed.__contains__, self.kinds))
+        for name in set(filter(needed.__contains__, self.kinds)) - records.finite:
+            complete &= ~is_missing(records.columns[name])
+        return complete
 
     def _evaluate(self, factor: Factor, records: Records, used: Array) -> Labels | Array:
         if not self.is_categorical(factor):

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from gramian import _core
 from gramian._fitting.state import Fit
-from gramian._formula.coding import Term, name_of
+from gramian._formula.coding import name_of
 from gramian._formula.effects import Effects
 from gramian._formula.levels import Levels
 from gramian._formula.parse import Formula
@@ -26,13 +26,10 @@ def check_errors(formula: Formula, choice: ErrorChoice) -> None:
 def instrumented(levels: Levels, fit: Fit) -> Instrumented:
     """Of the whole estimate's levels and fit."""
 
-    def columns(terms: tuple[Term, ...]) -> list[tuple[str, str]]:
-        wanted = set(map(name_of, terms))
-        return [pair for pair in zip(levels.names, levels.terms, strict=True) if pair[1] in wanted]
-
-    formula = levels.recipe.formula
-    names = [name for name, _ in columns(formula.instrumented)]
-    return Instrumented(fit, names, [term for _, term in columns(formula.instruments)])
+    formula, terms = levels.recipe.formula, levels.terms
+    sides = [set(map(name_of, side)) for side in (formula.instrumented, formula.instruments)]
+    names = [name for name, term in zip(levels.names, terms, strict=True) if term in sides[0]]
+    return Instrumented(fit, names, [term for term in terms if term in sides[1]])
 
 
 def second_stage(
@@ -47,9 +44,7 @@ def second_stage(
         fit.solved = _core.solve(
             fit.sums, settings.fit_intercept, 0.0, False, settings.threads, absorbed=fit.absorbed
         )
-    formula = levels.recipe.formula
-    formula = replace(formula, terms=formula.terms[: -len(formula.instruments)], instruments=())
-    recipe = replace(levels.recipe, formula=formula)
+    recipe = replace(levels.recipe, formula=levels.recipe.formula.second_stage)
     kept = len(recipe.subterms)
     contrasted = frozenset(place for place in levels.contrasted if place[0] < kept)
     levels = replace(levels, recipe=recipe, cells=levels.cells[:kept], contrasted=contrasted)

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 import narwhals as nw
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -15,6 +16,14 @@ from gramian._readers.options import ReadOptions
 from gramian._readers.records import Kind, Records, batch_rows
 from gramian._readers.source import Source
 from gramian._readers.typed import ArrowRows, TypedTable, from_pandas, joined
+
+
+def _plain_numbers(frame: Any, place: int) -> pa.Array | None:
+    """A pandas column of float64 or int64, without a Series, which takes a small fit long to make.
+    NaN is a gap anyway, and to make it null is slow."""
+    values: Any = frame._get_column_array(place) if hasattr(frame, "_get_column_array") else None
+    plain = type(values) is np.ndarray and values.dtype in (np.float64, np.int64)
+    return pa.array(values) if plain and len(values) and values[0] == values[0] else None
 
 
 class _TypedSource(TypedTable, Source):
@@ -45,6 +54,9 @@ class FrameSource(_TypedSource):
         source._converted = {}
         return source
 
+    def is_category(self, column: str) -> bool:
+        return isinstance(self._native, pa.Table) and super().is_category(column)
+
     @property
     def _schema(self) -> pa.Schema:
         return self._native.schema if isinstance(self._native, pa.Table) else pa.schema([])
@@ -65,7 +77,10 @@ class FrameSource(_TypedSource):
         if name not in columns:
             return from_pandas(pd.Series(self._native.index.get_level_values(name)))
         if self._is_pandas:
-            return from_pandas(self._native[self._listed[1][columns.index(name)]])
+            place = columns.index(name)
+            if (numbers := _plain_numbers(self._native, place)) is not None:
+                return numbers
+            return from_pandas(self._native[self._listed[1][place]])
         series = self._frame.get_column(name)
         if series.dtype in (nw.Object, nw.Int128, nw.UInt128):  # Arrow has no such types.
             return from_pandas(pd.Series(series.to_list(), name=name, dtype=object))
@@ -81,7 +96,9 @@ class FrameSource(_TypedSource):
 
     def _pieces(self, kinds: Mapping[str, Kind], rows: int) -> Iterator[ArrowRows]:
         columns = {name: self._column(name) for name in kinds}
-        yield pa.table(columns or {"": pa.nulls(len(self._frame))})
+        columns = columns or {"": pa.nulls(len(self._frame))}
+        whole = all(isinstance(column, pa.Array) for column in columns.values())
+        yield (pa.RecordBatch if whole else pa.Table).from_arrays([*columns.values()], [*columns])
 
     def batch(self, kinds: Mapping[str, Kind]) -> Records:
         """All rows at once."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
@@ -34,7 +34,8 @@ class ReadOptions:
         if self.totals not in (None, "drop", "keep"):
             raise ValueError(f"totals must be 'drop' or 'keep', not {self.totals!r}")
         try:
-            io.TextIOWrapper(io.BytesIO(), self.encoding or "utf-8")
+            if self.encoding:
+                io.TextIOWrapper(io.BytesIO(), self.encoding)
         except LookupError:
             raise ValueError(f"{self.encoding!r} is not a known encoding") from None
         if self.na is not None:
@@ -42,7 +43,7 @@ class ReadOptions:
             object.__setattr__(self, "na", tuple(map(str, marks)))
 
     def given(self) -> list[str]:
-        return [field.name for field in fields(self) if getattr(self, field.name) is not None]
+        return [name for name in self.__dataclass_fields__ if getattr(self, name) is not None]
 
     def refuse(self, names: Collection[str], data: str) -> None:
         """An option that would have no effect is an error."""

@@ -26,6 +26,7 @@ _MIN_BATCH_ROWS = 1 << 12
 NUMBER_LIKE = re.compile(r"\s*[-+]?[\d.,]*\d(e[-+]?\d+)?\s*", re.IGNORECASE)
 
 _TICKS_PER_DAY = {"s": 86400, "ms": 86400e3, "us": 86400e6, "ns": 86400e9}
+_PLAIN_NUMBERS = pa.float64().id, pa.int64().id
 _DAYS_PER_MONTH = 30.0  # As SQL counts an interval.
 
 
@@ -125,6 +126,8 @@ def has_column(name: str, others: Sequence[str], header: Sequence[str]) -> bool:
 def kind_of(name: str, dtype: pa.DataType) -> Kind | None:
     """How a formula reads a column of this type, or None if the type does not say."""
     types = pa.types
+    if dtype.id in _PLAIN_NUMBERS:
+        return "number"
     if types.is_null(dtype):
         return None
     if types.is_boolean(dtype):
@@ -154,6 +157,8 @@ def first_word(labels: Labels) -> tuple[int, str] | None:
 def to_numbers(array: pa.Array) -> Numbers:
     """Numbers, booleans or dates as floats. float32 stays so, since rank depends on rounding."""
     dtype = array.type
+    if dtype.id == _PLAIN_NUMBERS[0]:
+        return np.asarray(array.to_numpy(zero_copy_only=False))
     if pa.types.is_date(dtype):
         return to_numbers(array.cast(pa.date32()).cast(pa.int32()))
     if pa.types.is_timestamp(dtype) or pa.types.is_duration(dtype):

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from functools import partial
 from typing import TypeVar
 
@@ -92,16 +94,16 @@ class Source(ABC):
 
     def _shown(self, kinds: Mapping[str, Kind]) -> Iterator[Records]:
         """The batches, counted by a progress bar. There must be some."""
-        rows = None
-        with tqdm(
-            unit=" rows",
-            unit_scale=True,
-            leave=False,
-            disable=None if self.progress is None else not self.progress,
-            delay=0 if self.progress else _PROGRESS_DELAY,
-        ) as bar:
+        rows, shown = None, self.progress
+        if shown is None:
+            shown = getattr(sys.stderr, "isatty", lambda: True)()
+        delay = 0 if self.progress else _PROGRESS_DELAY
+        bar = tqdm(unit=" rows", unit_scale=True, leave=False, delay=delay) if shown else None
+        with nullcontext() if bar is None else bar:
             for records in self.batches(kinds):
-                bar.update(rows := records.rows)
+                rows = records.rows
+                if bar is not None:
+                    bar.update(rows)
                 yield records
         if rows is None:
             raise ValueError(f"{self.name} has no rows")

@@ -35,11 +35,12 @@ ArrowRows: TypeAlias = pa.RecordBatch | pa.Table
 # A text column is judged from this many values: more see further, fewer cost a small fit less.
 _SAMPLE_ROWS = 2000
 _INT64 = pa.int64()
+_TEXT = pa.string().id, pa.large_string().id, pa.string_view().id
 _MOST_DIGITS = 76  # Of Arrow's widest decimal.
 
 
 def is_text(dtype: pa.DataType) -> bool:
-    return dtype in (pa.string(), pa.large_string(), pa.string_view())
+    return dtype.id in _TEXT
 
 
 def _is_extension(dtype: pa.DataType) -> bool:
@@ -50,10 +51,6 @@ def _is_extension(dtype: pa.DataType) -> bool:
 
 def from_pandas(column: pd.Series) -> pa.Array | pa.ChunkedArray:
     """A categorical's order counts as chosen. What Arrow has no plain type for becomes text."""
-    if isinstance(column.dtype, np.dtype) and column.dtype in (np.float64, np.int64):
-        values = column.to_numpy()
-        if len(values) and values[0] == values[0]:  # NaN is a gap anyway; to make it null is slow.
-            return pa.array(values)
     if isinstance(column.dtype, pd.SparseDtype):
         column = column.sparse.to_dense()
     if isinstance(column.dtype, np.dtype) and not column.dtype.isnative:
@@ -243,7 +240,8 @@ class TypedTable(ABC):
         start = 0
         for piece in self._pieces(read, step):
             for offset in range(0, len(piece), step):
-                part, place = piece.slice(offset, step), Place(self._file, start)
+                part = piece if len(piece) <= step else piece.slice(offset, step)
+                place = Place(self._file, start)
                 columns, naive, exact = {}, set(), {}
                 for name, column in stored.items():
                     if index := ranges.get(column):
