@@ -17,38 +17,55 @@ class Queue {
   GRAMIAN_INLINE void push(Index row, DD factor, const std::int32_t* columns, const double* values,
                            Index count) {
     const auto start = static_cast<std::int32_t>(triangle(row));
+    Index size = size_;
     for (Index k = 0; k < count; k += stride) {
-      GRAMIAN_UNROLL for (Index v = 0; v < stride; v += lanes) {
-        const Vec value = load(values + k + v);
+      unrolled<stride / lanes>([&](Index v) {
+        const Vec value = load(values + k + v * lanes);
         const Twofold<Vec> product = exact_product(Vec(factor.high), value);
-        store(high_ + size_ + v, product.high);
-        store(low_ + size_ + v, mul_add(Vec(factor.low), value, product.low));
-      }
+        store(high_ + size + v * lanes, product.high);
+        store(low_ + size + v * lanes, mul_add(Vec(factor.low), value, product.low));
+      });
       std::int32_t places[stride];
       for (Index v = 0; v < stride; ++v) places[v] = start + columns[k + v];
-      std::memcpy(place_ + size_, places, sizeof places);
-      size_ += lesser(stride, count - k);
-      if (size_ >= room) flush();
+      std::memcpy(place_ + size, places, sizeof places);
+      size += lesser(stride, count - k);
+      if (size >= room) {
+        size_ = size;
+        flush();
+        size = 0;
+      }
     }
+    size_ = size;
   }
 
+  /// This is `sum = sum + product`, but the multipliers do about half of its additions.
   void flush() {
-    constexpr Index ahead = 24;
-    for (Index k = 0; k < size_; ++k) {
-      prefetch(square_ + place_[lesser(k + ahead, size_ - 1)]);
-      DD& sum = square_[place_[k]];
-      sum = sum + DD{high_[k], low_[k]};
+    const volatile double opaque = 1;
+    const double one = opaque;
+    const Index size = size_;
+    DD* const square = square_;
+    for (Index k = 0; k < ahead; ++k) place_[size + k] = 0;
+    for (Index k = 0; k < size; ++k) {
+      prefetch(square + place_[k + ahead]);
+      DD& sum = square[place_[k]];
+      const double high = sum.high + high_[k];
+      const double part = mul_add(-one, sum.high, high);
+      const double error = (sum.high - mul_add(-one, part, high)) + mul_add(-one, part, high_[k]);
+      const double low = error + mul_add(one, sum.low, low_[k]);
+      const double total = high + low;
+      sum = {total, low - mul_add(-one, high, total)};
     }
     size_ = 0;
   }
 
  private:
-  static constexpr Index stride = entry_padding;
+  static constexpr Index stride = max_lanes;
   static constexpr Index room = 1024;
+  static constexpr Index ahead = 32;
 
   DD* square_;
   Index size_ = 0;
-  std::int32_t place_[room + stride];
+  std::int32_t place_[room + stride + ahead];
   double high_[room + stride];
   double low_[room + stride];
 };

@@ -15,9 +15,11 @@ constexpr double cycles_per_entry = 3;
 /// Rows are handed out in runs of about this many entries.
 constexpr Index entries_per_task = 1 << 15;
 /// Columns are read for this many predictions at a time, which stay in the second-level cache.
-constexpr Index band_values = 1 << 16;
+constexpr Index band_values = 1 << 14;
 /// Unless a visit to a column would then take fewer entries than this.
-constexpr Index entries_per_visit = 128;
+constexpr Index entries_per_visit = 64;
+/// The visit after next is fetched, as far as the CPU would not follow it unaided.
+constexpr Index most_fetched = 256;
 /// Columns that are shorter than two visits are shared out whole, in parts of at least this many
 /// entries for each prediction, since each part needs predictions of its own.
 constexpr Index entries_per_value = 8;
@@ -77,19 +79,20 @@ struct SparseProduct {
 
   /// Gives false too if the columns are not sorted.
   bool by_bands(Index first, Index last, Index height, double* out) const {
-    std::vector<Index> next(cols + 1);
+    std::vector<Index> next(cols + 2);
     std::vector<Index> end(cols);
     for (Index j = 0; j < cols; ++j) {
       next[j] = find_row(indices, offsets[j], offsets[j + 1], first, rows);
       end[j] = find_row(indices, offsets[j], offsets[j + 1], last, rows);
     }
+    const Index fetched = std::min(most_fetched, entries / cols * std::min(height, rows) / rows);
     for (; first < last; first += height) {
       const Index stop = std::min(last, first + height);
       start(first, stop, out);
       for (Index j = 0; j < cols; ++j) {
-        for (Index at = 0; at < 64; at += 8) {
-          prefetch_line(values + next[j + 1] + at);
-          prefetch_line(indices + next[j + 1] + at);
+        for (Index at = 0; at < fetched; at += 8) {
+          prefetch_line(values + next[j + 2] + at);
+          prefetch_line(indices + next[j + 2] + at);
         }
         next[j] = add_column(j, next[j], end[j], first, stop, out);
       }
