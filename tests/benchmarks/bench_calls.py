@@ -47,6 +47,11 @@ def sparse_fit(row, options):
         seconds, peer = (best_time(partial(model.fit, matrix, y)) for model in (ours, theirs))
         shape = f"{matrix.format.upper()}, {rows:,} × 1,000, 1% non-zero"
         row(shape, f"{duration(seconds)}, {times(peer / seconds)} scikit-learn")
+        w, b = ours.coef_, ours.intercept_
+        np.testing.assert_allclose(ours.predict(matrix), matrix @ w + b, atol=1e-10)
+        seconds = best_time(partial(ours.predict, matrix))
+        peer = best_time(lambda matrix=matrix, w=w, b=b: matrix @ w + b)
+        row("its `predict`", f"{duration(seconds)}, {times(peer / seconds)} SciPy's product")
 
 
 def smallest_fit(row):

@@ -5,6 +5,7 @@ import polars as pl
 import polars_ds as pds
 
 import gramian
+from gramian import _core
 from harness import best_time, duration, table, times
 
 # Rows, columns and groups; rows, columns and window. None is an expanding window.
@@ -50,6 +51,17 @@ def check_least_norm(coef, X, y, rows):
     np.testing.assert_allclose(coef, expected, atol=1e-10)
 
 
+def best_on_avx2(call):
+    """polars-ds picks its own instructions, so it is not timed again."""
+    if "avx2" not in _core.available_kernels():
+        return float("inf")
+    usual = _core.kernel()
+    _core.use_kernel("avx2")
+    seconds = best_time(call, runs=3, pause=0)
+    _core.use_kernel(usual)
+    return seconds
+
+
 def race_groups(rng, rows, cols, groups, text=False, collinear=False):
     X, y, frame = problem(rng, rows, cols, collinear)
     keys = pl.Series("key", rng.integers(0, groups, rows))
@@ -71,6 +83,7 @@ def race_groups(rng, rows, cols, groups, text=False, collinear=False):
     return (
         best_time(lambda: gramian.fit_groups(X, y, keys)),
         best_time(lambda: gramian.fit_groups(columns, y, keys)),
+        best_on_avx2(lambda: gramian.fit_groups(columns, y, keys)),
         best_time(lambda: keyed.group_by("key").agg(fit)),
     )
 
@@ -92,6 +105,7 @@ def race_windows(rng, rows, cols, window, collinear=False):
     return (
         best_time(lambda: gramian.fit_rolling(X, y, window)),
         best_time(lambda: gramian.fit_rolling(columns, y, window)),
+        best_on_avx2(lambda: gramian.fit_rolling(columns, y, window)),
         best_time(lambda: frame.select(fit)),
     )
 
@@ -99,16 +113,10 @@ def race_windows(rng, rows, cols, window, collinear=False):
 def run(options):
     rng = np.random.default_rng(options.seed)
     shown = slice(1 if options.quick else None)
-    heading = (
-        "gramian, array",
-        "gramian, frame",
-        "polars-ds",
-        "speed-up, array",
-        "speed-up, frame",
-    )
+    heading = "gramian", "polars-ds", "speed-up, array", "frame", "frame, avx2"
 
-    def cells(array, frame, peer):
-        return *map(duration, (array, frame, peer)), times(peer / array), times(peer / frame)
+    def cells(array, frame, avx2, peer):
+        return duration(array), duration(peer), *(times(peer / t) for t in (array, frame, avx2))
 
     row = table("Unsorted groups", "rows × columns", "groups", *heading)
     for rows, cols, groups in GROUPS[shown]:

@@ -72,5 +72,11 @@ def run(options):
         single_fits(row, "", *problem(10_000, 1000, options.seed))
         for rows, cols in ((50, 400), (200, 1000), (500, 1500), (100, 2000)):
             single_fits(row, "", *problem(rows, cols, options.seed))
-        strong = gramian.Regressor(l1=0.5), linear_model.Lasso(0.5)
-        compare(row, ", l1 = 0.5", *strong, *problem(200, 1000, options.seed))
+        for rows, cols, l1 in (
+            (200, 1000, 0.5),
+            (100, 2000, 0.1),
+            (500, 1500, 0.1),
+            (200, 50_000, 3),
+        ):
+            strong = gramian.Regressor(l1=l1), linear_model.Lasso(l1)
+            compare(row, f", l1 = {l1}", *strong, *problem(rows, cols, options.seed))
