@@ -109,35 +109,38 @@ void compensated_product(const Product& job, const double* row_bounds, const dou
                                        CompensatedTile{job, row_bounds, col_bounds, low, ahead});
 }
 
-DD squares(ConstSpan column, const double* weights, Index rows, bool compensated) {
+GRAMIAN_FLATTEN DD squares(ConstSpan column, const double* weights, Index rows, bool compensated) {
+  // Calls take(chain, i) for each vector. Several chains hide the latency of their additions.
+  constexpr Index chains = 4;
+  const auto for_vectors = [rows](auto take) {
+    Index i = 0;
+    for (; i + chains * lanes <= rows; i += chains * lanes)
+      unrolled<chains>([&](Index c) { take(c, i + c * lanes); });
+    for (; i < rows; i += lanes) take(0, i);
+  };
+  const auto added = [](const Vec(&v)[chains]) { return total((v[0] + v[1]) + (v[2] + v[3])); };
   const auto weighted = [&](Index i, Vec x) { return weights ? x * load(weights + i) : x; };
-  Vec rough[max_lanes / lanes];
-  GRAMIAN_UNROLL for (Vec& sum : rough) sum = Vec(0.0);
-  for (Index i = 0; i < rows; i += max_lanes) {
-    unrolled<max_lanes / lanes>([&](Index v) {
-      const Vec x = load(column.high + i + v * lanes);
-      rough[v] = mul_add(weighted(i + v * lanes, x), x, rough[v]);
-    });
-  }
-  double bound = 0;
-  GRAMIAN_UNROLL for (const Vec& sum : rough) bound += total(sum);
-  if (!compensated) return {bound, 0};
-  const Vec start(headroom * bound);
-  Vec sum = start;
-  Vec error(0.0);
-  for (Index i = 0; i < rows; i += lanes) {
+  Vec sums[chains];
+  Vec errors[chains];
+  unrolled<chains>([&](Index c) { sums[c] = errors[c] = Vec(0.0); });
+  for_vectors([&](Index c, Index i) {
     const Vec x = load(column.high + i);
-    if (column.low == nullptr) {
-      add_product(weighted(i, x), x, sum, error);
-      continue;
-    }
+    sums[c] = mul_add(weighted(i, x), x, sums[c]);
+  });
+  if (!compensated) return {added(sums), 0};
+  const Vec start(headroom * added(sums));
+  unrolled<chains>([&](Index c) { sums[c] = start; });
+  for_vectors([&](Index c, Index i) {
+    const Vec x = load(column.high + i);
+    if (column.low == nullptr) return add_product(weighted(i, x), x, sums[c], errors[c]);
     const Twofold<Vec> right = load(column, i);
     const Twofold<Vec> left = weights ? right * load(weights + i) : right;
-    add_product(left.high, x, sum, error);
-    error = error + mul_add(left.high, right.low, left.low * x);
-  }
-  // The lanes share one start, so their high parts lie on one grid and add up exactly.
-  return exact_sum(total(sum - start), total(error));
+    add_product(left.high, x, sums[c], errors[c]);
+    errors[c] = errors[c] + mul_add(left.high, right.low, left.low * x);
+  });
+  // All share one start, so their high parts lie on one grid and add up exactly.
+  unrolled<chains>([&](Index c) { sums[c] = sums[c] - start; });
+  return exact_sum(added(sums), added(errors));
 }
 
 bool subtract(Span column, const double* kept, double shift, Index rows) {

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Iterable
 from importlib.util import find_spec
 from typing import Any
 
@@ -17,6 +18,8 @@ from gramian._data.pairing import is_xarray
 _MAX_COPIED_CELLS = 2**17
 # So it does for a frame that is wider than tall, up to this many rows.
 _MAX_COPIED_ROWS = 4096
+# Beyond this many columns, it pays to look for a way to take them all at once.
+_FEW_COLUMNS = 16
 
 
 def read_frame(data: Any, role: str) -> tuple[Design, bool] | None:
@@ -36,10 +39,11 @@ def read_frame(data: Any, role: str) -> tuple[Design, bool] | None:
         return Design([read_column(frame, role)], names), True
     if not isinstance(frame, nw.DataFrame):
         return None
-    parts = [
-        read_column(column, f'{role}\'s column "{label}"')
-        for label, column in zip(frame.columns, frame.iter_columns(), strict=True)
-    ]
+    if len(frame.columns) > _FEW_COLUMNS and _is_one_array(frame):
+        parts: list[Dense] = [data.to_numpy()]
+    else:
+        roles = (f'{role}\'s column "{label}"' for label in frame.columns)
+        parts = list(map(_read_native, _native_columns(frame), roles))
     return _labelled(parts, frame.columns, len(frame)), False
 
 
@@ -64,7 +68,7 @@ def read_column(column: nw.Series[Any], role: str) -> Dense:
     if dtype in (nw.Boolean, nw.Decimal, nw.Int128, nw.UInt128):
         return read_column(column.cast(nw.UInt8 if dtype == nw.Boolean else nw.Float64), role)
     if column.implementation.is_polars():
-        return _joined([_polars_chunk(chunk) for chunk in native.get_chunks() or [native]])
+        return _read_polars(native)
     if not find_spec("pyarrow"):
         return read_array(native.to_numpy(np.float64, na_value=np.nan), role)
     return read_arrow(native if column.implementation.is_pyarrow() else column.to_arrow())
@@ -88,6 +92,38 @@ def _is_small_and_uniform(data: Any) -> bool:
     rows, cols = data.shape
     small = rows < min(cols, _MAX_COPIED_ROWS) or rows * cols <= _MAX_COPIED_CELLS
     return bool(small and set(data.dtypes) == {double})
+
+
+def _is_one_array(frame: nw.DataFrame[Any]) -> bool:
+    """Whether pandas holds all columns in one numeric array, which `to_numpy` does not copy."""
+    if not frame.implementation.is_pandas():
+        return False
+    head = frame.to_native().iloc[:1]
+    dtype, *others = set(head.dtypes)
+    plain = isinstance(dtype, np.dtype) and dtype.kind in "fiu" and not others
+    return plain and np.may_share_memory(head.to_numpy(), head.to_numpy())
+
+
+def _native_columns(frame: nw.DataFrame[Any]) -> Iterable[Any]:
+    """Wrapping each column would take several times as long as reading it."""
+    native = frame.to_native()
+    if frame.implementation.is_pandas():
+        return (column for _, column in native.items())
+    return list(native) if frame.implementation.is_polars() else frame.iter_columns()
+
+
+def _read_native(column: Any, role: str) -> Dense:
+    if isinstance(column.dtype, np.dtype):
+        return read_array(column.to_numpy(), role)
+    polars = sys.modules.get("polars")
+    if polars and isinstance(column, polars.Series) and column.dtype.is_float():
+        return _read_polars(column)
+    return read_column(nw.from_native(column, series_only=True), role)
+
+
+def _read_polars(column: Any) -> Dense:
+    chunks = column.get_chunks() if column.n_chunks() > 1 else [column]
+    return _joined([_polars_chunk(chunk) for chunk in chunks])
 
 
 def _joined(chunks: list[Array | Nullable]) -> Dense:

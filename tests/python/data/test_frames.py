@@ -13,6 +13,7 @@ from sklearn.model_selection import GroupKFold
 import designs
 import exact
 from gramian import CollinearWarning, Regressor, RegressorCV, fit_groups, fit_rolling
+from gramian._data.inputs import read_features
 
 
 def chunked(table):
@@ -195,3 +196,16 @@ def test_targets_may_be_scored_under_other_names(rng):
     X, y = rng.normal(size=(30, 2)), pd.DataFrame(rng.normal(size=(30, 2)), columns=["a", "b"])
     model = Regressor().fit(X, y)
     assert model.score(X, y.add_prefix("actual ")) == model.score(X, y)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int16])
+@pytest.mark.parametrize("pieces", [False, True])
+def test_many_pandas_columns_are_not_copied(dtype, pieces):
+    values = (100 * np.random.default_rng(0).normal(size=(5000, 40))).astype(dtype)
+    frame = pd.DataFrame(values).add_prefix("x")
+    if pieces:
+        frame["x20"] = values[:, 20].copy()
+    parts = read_features(frame).parts
+    np.testing.assert_array_equal(np.column_stack(parts), values)
+    assert np.shares_memory(parts[0], frame["x0"].to_numpy())
+    assert len(parts) == 1 or pieces
