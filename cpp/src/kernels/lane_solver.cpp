@@ -27,12 +27,18 @@ class LaneSolver : LaneFactor {
   /// |X v| sqrt(inv(A)_jj), so by Cauchy-Schwarz it is longer than its tolerance if
   ///     features * sum resolution_j^2 inv(A)_jj < 1.
   GRAMIAN_INLINE void invert() {
+    const bool rough = features >= least_rough && features <= most_rough;
+    const Truth enough = rough ? invert_in_double() : Vec(0.0) < Vec(0.0);
+    const bool refine = !rough || any(unless(enough));
     Vec rounding(0.0);
     Vec condition(0.0);
     for (Index j = 0; j < features; ++j) {
-      // The column of inv(L) is 1, and then minus what this solves for.
-      for (Index i = j + 1; i < features; ++i) row.set(i, lower(i)[j]);
-      const Vec variance = inverse_pivots[j].high + weighed_solution(j + 1);
+      Vec variance = rough ? vector_at(estimates_, EstimateLayout::error(j)) : Vec(0.0);
+      if (refine) {
+        // The column of inv(L) is 1, and then minus what this solves for.
+        for (Index i = j + 1; i < features; ++i) row.set(i, lower(i)[j]);
+        variance = choose(enough, variance, inverse_pivots[j].high + weighed_solution(j + 1));
+      }
       const double share = problem.noise + problem.resolution[j];
       rounding = mul_add(Vec(share * share), raw_squares(j) * variance, rounding);
       condition = mul_add(squares(j), variance, condition);
@@ -45,6 +51,26 @@ class LaneSolver : LaneFactor {
     for (Index j = 0; j < features; ++j) row.set(j, means[j]);
     const Vec variance = Vec(1.0) / vector_at(moments, moment::weight) + weighed_solution(0);
     set_at(estimates_, EstimateLayout::intercept_error, square_root(variance));
+  }
+
+  /// Writes the inverse's diagonal from L's high parts, and gives where that is precise enough.
+  /// With p features, substitution errs by at most eps sqrt(p^3 sum A_jj inv(A)_jj).
+  GRAMIAN_INLINE Truth invert_in_double() {
+    Vec condition(0.0);
+    for (Index j = 0; j < features; ++j) {
+      Vec variance = inverse_pivots[j].high;
+      for (Index i = j + 1; i < features; ++i) {
+        const Wides own = lower(i);
+        Vec z = -own[j].high;
+        for (Index k = j + 1; k < i; ++k) z = mul_add(-own[k].high, vector_at(row.data, k), z);
+        set_at(row.data, i, z);
+        variance = mul_add(z * inverse_pivots[i].high, z, variance);
+      }
+      condition = mul_add(squares(j), variance, condition);
+      set_at(estimates_, EstimateLayout::error(j), variance);
+    }
+    const auto cube = static_cast<double>(features * features * features);
+    return Vec(cube) * condition < Vec(most_amplified * most_amplified);
   }
 
   /// Doubtful columns stay aliased where chance plainly explains what keeping them would gain. For
@@ -194,6 +220,11 @@ class LaneSolver : LaneFactor {
     return spare_.from(features + triangle(j));
   }
 
+  /// An error of this many eps leaves 12 digits. Fewer features would gain little from working in
+  /// double, and more would seldom be within that bound.
+  static constexpr double most_amplified = 4000;
+  static constexpr Index least_rough = 6;
+  static constexpr Index most_rough = 55;
   /// Projecting along a longer null vector would cancel too many of the coefficients' digits.
   static constexpr double least_inverse_norm = 1e-16;
 

@@ -409,3 +409,14 @@ def test_a_name_in_place_of_the_keys_is_shown(rng):
 def test_a_short_column_among_the_keys_is_named(rng):
     with pytest.raises(ValueError, match=r"X has 4 rows, but groups\[1\] has 3"):
         fit_groups(*ordinary(rng, 4), [np.arange(4), np.arange(3)])
+
+
+def test_errors_keep_their_digits_in_groups_of_every_condition(kernel, rng):
+    keys = np.repeat(np.arange(12), 30)
+    X = 10.0 ** (-keys[:, None] / 2) * rng.normal(size=(360, 9)) + rng.normal(size=(360, 1))
+    X *= np.geomspace(1e-6, 1e6, 9)
+    y = rng.normal(size=360)
+    fits = fit_groups(X, y, keys)
+    for k in range(12):
+        truth = exact.Fit(X[keys == k], y[keys == k])
+        assert_allclose(fits.std_err[k], truth.std_err[1:], 1e-12)
