@@ -63,10 +63,13 @@ EffectGraph graph_of(const Codes& arrays, const std::vector<Index>& levels,
 }
 
 /// It empties the list, so that each table is freed once it has been copied.
-py::tuple solve_effects(EffectGraph& graph, const py::list& tables, py::handle squares,
-                        int threads) {
-  LevelSums sums{{}, vector_of<double>(squares), {}};
+LevelSums sums_of(const py::list& tables, py::handle squares, py::handle rounding) {
+  LevelSums sums{{}, vector_of<double>(squares), vector_of<double>(rounding)};
   while (!tables.empty()) sums.sums.push_back(vector_of<double>(tables.attr("pop")(0)));
+  return sums;
+}
+
+py::tuple solve_effects(EffectGraph& graph, LevelSums& sums, int threads) {
   Effects found = run(min_work_to_release, threads, [&](const Execution& execution) {
     return graph.solve(std::move(sums), execution);
   });
@@ -104,20 +107,17 @@ py::object leverage(EffectGraph& graph, const Codes& arrays, int threads) {
   }));
 }
 
-py::tuple level_sums(py::handle x, py::handle y, const Codes& arrays,
-                     const std::vector<Index>& levels,
-                     const std::optional<Contiguous<double>>& weights, int threads) {
+void add_rows(LevelSums& sums, py::handle x, py::handle y, const Codes& arrays,
+              const std::vector<Index>& levels, const std::optional<Contiguous<double>>& weights,
+              int threads) {
   const Columns features = columns_of(x);
   const Columns targets = columns_of(y);
   const Index rows = targets.rows();
   const EffectCodes codes = codes_of(arrays, rows);
   const double* w = data_of(weights, rows);
-  LevelSums found = run(20 * static_cast<double>(rows), threads, [&](const Execution& execution) {
-    return sum_by_level(features, targets, codes, levels, w, execution);
+  run(20 * static_cast<double>(rows), threads, [&](const Execution& execution) {
+    add_by_level(sums, features, targets, codes, levels, w, execution);
   });
-  const py::list sums = arrays_of(std::move(found.sums), found.squares.size());
-  return py::make_tuple(sums, owning_array(std::move(found.squares)),
-                        owning_array(std::move(found.rounding)));
 }
 
 py::object demeaned(py::handle x, py::handle y, const std::vector<Contiguous<double>>& tables,
@@ -148,7 +148,7 @@ bool is_accurate(const Accumulator& sums, const Absorbed& absorbed, int threads)
 
 }  // namespace
 
-// `solve` changes its graph without the GIL, so a graph belongs to one thread.
+// Graphs and sums change without the GIL, so each belongs to one thread.
 void bind_absorb(py::module_& module) {
   py::class_<EffectGraph>(module, "EffectGraph")
       .def(py::init(&graph_of))
@@ -165,7 +165,16 @@ void bind_absorb(py::module_& module) {
       .def("solve", &solve_effects)
       .def("leverage", &leverage);
   module.def("code_integers", &integer_codes);
-  module.def("sum_by_level", &level_sums);
+  py::class_<LevelSums>(module, "LevelSums")
+      .def(py::init<>())
+      .def(py::init(&sums_of))
+      .def("add", &add_rows)
+      .def("take",
+           [](LevelSums& sums) { return arrays_of(std::move(sums.sums), sums.squares.size()); })
+      .def_property_readonly("squares",
+                             [](const LevelSums& sums) { return owning_array(sums.squares); })
+      .def_property_readonly("rounding",
+                             [](const LevelSums& sums) { return owning_array(sums.rounding); });
   module.def("demean", &demeaned);
   module.def("accurate", &is_accurate);
   module.def("require_converged", &require_converged);

@@ -1,7 +1,7 @@
 """The C++ core. Its mathematics and contracts are stated in cpp/include/gramian."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, Literal, TypeAlias
+from typing import Any, ClassVar, Literal, TypeAlias, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -432,6 +432,31 @@ class Influence:
 _EffectCodes: TypeAlias = Sequence[NDArray[np.signedinteger]]
 """For each effect, an int32 a row. A row with a negative one is absent."""
 
+class LevelSums:
+    """`add` changes it, so it belongs to one thread."""
+
+    @overload
+    def __init__(self) -> None: ...
+    @overload
+    def __init__(self, sums: list[_Floats], squares: _Floats, rounding: _Floats, /) -> None:
+        """It empties `sums`."""
+    def add(
+        self,
+        x: _Columns,
+        y: _Columns,
+        codes: _EffectCodes,
+        levels: Sequence[int],
+        weights: _Floats | None,
+        threads: int,
+        /,
+    ) -> None: ...
+    def take(self) -> list[_Floats]:
+        """Each effect's table, which leaves none here."""
+    @property
+    def squares(self) -> _Floats: ...
+    @property
+    def rounding(self) -> _Floats: ...
+
 class EffectGraph:
     """`solve` changes it, so it belongs to one thread."""
 
@@ -452,26 +477,13 @@ class EffectGraph:
     def rank(self, threads: int, /) -> int: ...
     def checksums(self) -> list[NDArray[np.uint32]]: ...
     def check_leverage(self, threads: int, /) -> None: ...
-    def solve(
-        self, sums: list[_Floats], squares: _Floats, threads: int, /
-    ) -> tuple[list[_Floats], _Floats]:
+    def solve(self, sums: LevelSums, threads: int, /) -> tuple[list[_Floats], _Floats]:
         """The effects and each column's error. It empties `sums`."""
     def leverage(self, codes: _EffectCodes, threads: int, /) -> _Floats: ...
 
 def code_integers(
     keys: NDArray[np.int64], threads: int, /
 ) -> tuple[NDArray[np.int32], NDArray[np.int64]]: ...
-def sum_by_level(
-    x: _Columns,
-    y: _Columns,
-    codes: _EffectCodes,
-    levels: Sequence[int],
-    weights: _Floats | None,
-    threads: int,
-    /,
-) -> tuple[list[_Floats], _Floats, _Floats]:
-    """Levels × columns for each effect; then each column's squares, and its rounding."""
-
 def demean(
     x: _Columns,
     y: _Columns,

@@ -4,7 +4,7 @@
 // take its steps one by one:
 //
 //   1. an EffectGraph, from all rows' codes;
-//   2. `sum_by_level` of each batch, added up, from which the graph solves for A;
+//   2. `add_by_level` of each batch, from which the graph solves for A;
 //   3. `demean` of each batch, into an Accumulator;
 //   4. unless `accurate`, steps 2 and 3 once more, on the demeaned rows.
 #pragma once
@@ -104,10 +104,11 @@ class EffectGraph {
   std::unique_ptr<detail::Graph> graph_;
 };
 
-/// Throws BadValue for a value that is missing or infinite in a row that is not absent.
-LevelSums sum_by_level(const Columns& x, const Columns& y, const EffectCodes& codes,
-                       const std::vector<Index>& levels, const double* weights = nullptr,
-                       const Execution& execution = {});
+/// Adds a batch to `total`, which starts empty. Throws BadValue for a value that is missing or
+/// infinite in a row that is not absent, and `total` is then of no use.
+void add_by_level(LevelSums& total, const Columns& x, const Columns& y, const EffectCodes& codes,
+                  const std::vector<Index>& levels, const double* weights = nullptr,
+                  const Execution& execution = {});
 
 /// A borrowed matrix of levels by columns, with the codes that pick its rows.
 struct Subtrahend {

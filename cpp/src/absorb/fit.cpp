@@ -97,7 +97,12 @@ AbsorbedFit fit_absorbed(const Columns& x, const Columns& y, const EffectCodes& 
     return std::move(found.values);
   };
 
-  LevelSums sums = sum_by_level(x, y, kept_codes, levels, options.weights, execution);
+  const auto sum_by_level = [&](const Columns& features, const Columns& targets) {
+    LevelSums sums;
+    add_by_level(sums, features, targets, kept_codes, levels, options.weights, execution);
+    return sums;
+  };
+  LevelSums sums = sum_by_level(x, y);
   rounding = sums.rounding;
   for (const double squares : sums.squares) fit.absorbed.lengths.push_back(std::sqrt(squares));
   fit.absorbed.tss = solve(Accumulator(0, y.cols()).add(Columns(rows), y, adding)).tss;
@@ -106,8 +111,7 @@ AbsorbedFit fit_absorbed(const Columns& x, const Columns& y, const EffectCodes& 
   if (accurate(fit.sums, fit.absorbed, execution)) return fit;
 
   demean(x, y, subtrahends, true, fit.demeaned.data(), execution);
-  const LevelTables corrections =
-      take_off(sum_by_level(x_less, y_less, kept_codes, levels, options.weights, execution), true);
+  const LevelTables corrections = take_off(sum_by_level(x_less, y_less), true);
   require_converged(fit.absorbed);
   for (const Index k : every) {
     for (std::size_t e = 0; e < corrections[k].size(); ++e) fit.effects[k][e] += corrections[k][e];

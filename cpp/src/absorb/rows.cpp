@@ -124,9 +124,9 @@ void add(std::vector<double>& total, const std::vector<double>& part) {
 
 using namespace detail;
 
-LevelSums sum_by_level(const Columns& x, const Columns& y, const EffectCodes& codes,
-                       const std::vector<Index>& levels, const double* weights,
-                       const Execution& execution) {
+void add_by_level(LevelSums& total, const Columns& x, const Columns& y, const EffectCodes& codes,
+                  const std::vector<Index>& levels, const double* weights,
+                  const Execution& execution) {
   if (codes.size() != levels.size()) throw std::invalid_argument("each effect needs its levels");
   const std::optional<View> no_weights;
   const Batch batch = batch_of(x, y, no_weights);
@@ -137,12 +137,20 @@ LevelSums sum_by_level(const Columns& x, const Columns& y, const EffectCodes& co
   require_memory(8 * static_cast<double>(all_levels * parts) * static_cast<double>(width), [&] {
     return std::to_string(all_levels) + " levels of " + std::to_string(width) + " columns";
   });
+  const bool fresh = total.sums.empty();
+  bool fitting = fresh || (total.sums.size() == levels.size() &&
+                           static_cast<Index>(total.squares.size()) == width);
+  for (Index k = 0; k < effects && fitting && !fresh; ++k)
+    fitting = static_cast<Index>(total.sums[k].size()) == levels[k] * width;
+  if (!fitting) throw std::invalid_argument("the sums are of other levels or columns");
   const auto sum = [&](DenseRows& rows, Index from, Index to) {
-    LevelSums part{{}, std::vector<double>(width), {}};
-    std::vector<double*> tables;
-    tables.reserve(levels.size());
-    for (const Index count : levels)
-      tables.push_back(part.sums.emplace_back(zeros(count * width)).data());
+    LevelSums part = from == 0 ? std::move(total) : LevelSums{};
+    part.squares.resize(width);
+    std::vector<double*> tables(effects);
+    for (Index k = 0; k < effects; ++k) {
+      if (from > 0 || fresh) part.sums.push_back(zeros(levels[k] * width));
+      tables[k] = part.sums[k].data();
+    }
     for_blocks(from, to, [&](Index first, Index count) {
       rows.read(first, count, weights);
       rows.for_columns(first, tables, [&](const LevelBlock& block, Index j) {
@@ -159,15 +167,16 @@ LevelSums sum_by_level(const Columns& x, const Columns& y, const EffectCodes& co
   const auto make = [&] { return DenseRows(batch, codes, levels); };
   const auto cycles = static_cast<double>(batch.rows * width * (1 + effects));
   const Segments segments{batch.rows, (batch.rows + parts - 1) / parts, parts, cycles};
-  LevelSums total = sum_segments(segments, execution, make, sum, merge);
+  total = sum_segments(segments, execution, make, sum, merge);
   for (Index j = 0; j < width; ++j) {
     if (!(total.squares[j] <= largest_squares)) refuse_column(batch, make(), weights, j);
   }
   State types;
   types.rounding.resize(1 + width);
   describe_columns(batch, types);
-  total.rounding.assign(types.rounding.begin() + 1, types.rounding.end());
-  return total;
+  total.rounding.resize(width);
+  for (Index j = 0; j < width; ++j)
+    total.rounding[j] = std::max(total.rounding[j], types.rounding[1 + j]);
 }
 
 void demean(const Columns& x, const Columns& y, const std::vector<Subtrahend>& subtrahends,

@@ -90,6 +90,9 @@ class Batch(NamedTuple):
 class Batches(Pass[Batch]):
     """What every result that reads rows is computed from, be they arrays or a formula's data."""
 
+    shares_keys = False
+    """Whether the labels are known to be integers that mean the same in every batch."""
+
     @staticmethod
     def of(batch: Batch) -> Batches:
         return Batches(Local(lambda: [batch]), Batch.blocks)

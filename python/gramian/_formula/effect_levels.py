@@ -12,7 +12,7 @@ import numpy as np
 
 from gramian import _core
 from gramian._data.design import Array
-from gramian._data.label_table import LabelTable, union
+from gramian._data.label_table import LabelTable, split, union
 from gramian._data.labels import Codes, Labels, Values, to_labels, to_text
 from gramian._engines.engine import Pass, T, joined_when_due
 from gramian._engines.local import Local
@@ -123,8 +123,10 @@ class LabelRows:
 
         def column(pieces: Sequence[Labels]) -> Labels:
             values, places = union([piece.values for piece in pieces])
-            codes = [_small(new).take(p.codes) for p, new in zip(pieces, places, strict=True)]
-            return Labels(np.concatenate(codes), values, numeric=all(p.numeric for p in pieces))
+            codes = np.empty(sum(map(len, pieces)), np.int32)
+            for piece, new, own in zip(pieces, places, split(codes, pieces), strict=True):
+                own[:] = new.take(piece.codes)
+            return Labels(codes, values, numeric=all(p.numeric for p in pieces))
 
         def whole(pieces: Sequence[Array | None], default: float) -> Array | None:
             if all(piece is None for piece in pieces):
@@ -142,7 +144,12 @@ class LabelRows:
     def merged(
         first: tuple[LabelRows, ...], second: tuple[LabelRows, ...]
     ) -> tuple[LabelRows, ...]:
-        return joined_when_due(first + second, len, LabelRows.joined)
+        """Joining holds the parts twice, so they wait unless that may merge their rows."""
+        parts = first + second
+        sizes = zip(*([len(column.values) for column in p.columns] for p in parts), strict=True)
+        if sum(map(len, parts)) < 2 * math.prod(map(max, sizes)):
+            return parts
+        return joined_when_due(parts, len, LabelRows.joined)
 
     def graph(
         self, codes: Sequence[Codes], sizes: Sequence[int], threads: int

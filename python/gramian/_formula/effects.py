@@ -74,10 +74,18 @@ class Effects:
         return dict(zip(self.levels.names, self.levels.counts, strict=True))
 
     def within(
-        self, batch: Batch, rows: Evaluated, threads: int, leverage: Leverage | None = None
+        self,
+        batch: Batch,
+        rows: Evaluated,
+        threads: int,
+        leverage: Leverage | None = None,
+        clusters: Sequence[int] = (),
     ) -> Batch:
-        """The rows as they were fitted: X and y less their effects."""
+        """The rows as they were fitted: X and y less their effects. The codes of the effects that
+        are `clusters` become their labels."""
         codes = self._codes(rows)
+        if clusters:
+            batch = batch._replace(labels=tuple(codes[k].astype(np.int64) for k in clusters))
         batch = demeaned(batch, codes, self.layers, threads)
         if leverage is not None:
             batch = batch._replace(leverage=leverage.of(codes, rows.weights))
@@ -111,6 +119,11 @@ class Effects:
                     " unknown"
                 )
         return codes
+
+    def place_of(self, column: str) -> int | None:
+        """The effect that is just this column."""
+        nodes = [[factor.node for factor in term] for term in self.levels.terms]
+        return nodes.index([Variable(column)]) if [Variable(column)] in nodes else None
 
     def _components(self, j: int, k: int) -> int:
         return next((s.components for s in self.splits if set(s.effects) == {j, k}), 1)
@@ -189,8 +202,7 @@ class Effects:
         free, unknown = set(range(len(terms))), []
         for name in clusters:
             free -= {k for k in free if Variable(name) in nodes[k]}
-            if [Variable(name)] in nodes:
-                own = nodes.index([Variable(name)])
+            if (own := self.place_of(name)) is not None:
                 free -= {k for k in free if self._components(k, own) == counts[own]}
             else:
                 unknown.append(name)

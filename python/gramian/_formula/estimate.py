@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -96,7 +96,8 @@ class Estimate:
         fit = whole.fit
         if whole.effects and choice.cluster:
             fit = whole.effects.clustered(fit, recipe, source, choice.cluster)
-        rows = rows or whole.rows(source, recipe, leverage=choice.cov in ("HC2", "HC3"))
+        leverage = choice.cov in ("HC2", "HC3")
+        rows = rows or whole.rows(source, recipe, leverage=leverage, clusters=choice.cluster)
         if self.first_stage:
             stages = self.first_stage[1]
             errors = (stages if fit is whole.fit else replace(stages, fit=fit)).errors(rows, choice)
@@ -112,13 +113,15 @@ class Estimate:
         *,
         leverage: bool = False,
         own_y: bool = False,
+        clusters: Sequence[str] = (),
     ) -> Batches:
         """Any later pass: the source's rows in the fitted columns, with the keys of `recipe` as
         their labels. Without one they are rows to predict, and need no response; if
         `weighted`, they take their precision from the column of weights where they have it.
 
         Absorbed effects are taken off X and y. Rows to predict, and those that keep their `own_y`,
-        have y's effects as their offset. The effects' `leverage` takes a pass of its own."""
+        have y's effects as their offset. The effects' `leverage` takes a pass of its own. Where the
+        keys are `clusters` that are all effects, those effects' codes are the labels."""
         levels = self.sums.levels
         kinds = levels.recipe.predictors if recipe is None else recipe.kinds
         mean_weight, name = None, levels.recipe.weights
@@ -127,18 +130,24 @@ class Estimate:
             kinds = {**kinds, name: levels.recipe.kinds[name]}
             mean_weight = self.fit.sums.weight / self.fit.sums.rows
         scan = source.scan(kinds, every_row=recipe is None)
-        absorb = self._absorbing(source, None if own_y else recipe, leverage)
+        places = list(map(self.effects.place_of, clusters)) if self.effects else []
+        shared = [k for k in places if k is not None and None not in places]
+        absorb = self._absorbing(source, None if own_y else recipe, leverage, shared)
         convert = partial(_batch, levels, self.fit.schema, recipe, mean_weight, absorb, own_y)
-        return Batches(scan.engine, scan.converted(convert).read)
+        batches = Batches(scan.engine, scan.converted(convert).read)
+        batches.shares_keys = bool(shared)
+        return batches
 
-    def _absorbing(self, source: Source, recipe: Recipe | None, leverage: bool) -> _Absorb | None:
+    def _absorbing(
+        self, source: Source, recipe: Recipe | None, leverage: bool, clusters: Sequence[int]
+    ) -> _Absorb | None:
         if (effects := self.effects) is None:
             return None
         if recipe is None:
             return partial(effects.to_predict, threads=source.threads)
         frequency = self.fit.settings.weight_kind == "frequency"
         table = effects.leverage(recipe, source, frequency) if leverage else None
-        return partial(effects.within, threads=source.threads, leverage=table)
+        return partial(effects.within, threads=source.threads, leverage=table, clusters=clusters)
 
 
 def _batch(

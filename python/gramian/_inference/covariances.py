@@ -69,7 +69,9 @@ class ScoreReader(NamedTuple):
         drop, threads = self.settings.drop, self.settings.threads
         return self.estimator(), batch.x, batch.y, batch.weights, drop, threads
 
-    def sum_scores(self, batch: Batch) -> tuple[_ScoreSums, ...]:
+    def sum_scores(
+        self, batch: Batch, into: _core.RobustSums | None = None
+    ) -> tuple[_ScoreSums, ...]:
         labels = [one.used() if isinstance(one, Labels) else one for one in batch.labels]
         values = [one.values for one in labels if isinstance(one, Labels)]
         keys = [_keys(one) if isinstance(one, Labels) else one for one in labels]
@@ -77,7 +79,9 @@ class ScoreReader(NamedTuple):
         if (cov := self.choice.cov) in SERIAL:
             held = _core.SerialSums(cov == "DK", *self.arguments(batch), _ticks(first), second)
             return (_ScoreSums(held, values, day_of(first)),)
-        sums = _core.RobustSums(len(BY_ROW) - 1 + len(keys[:2]) if keys else BY_ROW.index(cov))
+        sums = into or _core.RobustSums(
+            len(BY_ROW) - 1 + len(keys[:2]) if keys else BY_ROW.index(cov)
+        )
         sums.add(*self.arguments(batch), first, second, alone, batch.leverage)
         return (_ScoreSums(sums, values),)
 
@@ -95,7 +99,12 @@ def errors_of(
     fitted = reader.estimator()  # Factored once here, rather than by each thread.
     if choice.cov in SERIAL:
         return _serial_errors(reader, rows, fit.settings.threads)
-    sums = total_scores(rows.reduce(reader.sum_scores, merged_scores)).sums
+    if rows.shares_keys and not rows.engine.remote:
+        sums = _core.RobustSums(len(BY_ROW) - 1 + len(choice.cluster))
+        for batch in rows.ahead():
+            batch.apply(partial(reader.sum_scores, into=sums))
+    else:
+        sums = total_scores(rows.reduce(reader.sum_scores, merged_scores)).sums
     return Errors(choice, sums.finish(fitted, fit.settings.threads))
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from gramian._readers.records import Kind, Records
 from gramian._readers.source import Source
 
-# More spare the merging of sums by cluster, and cost the memory of a demeaned copy.
+# Values in a batch. More spare the merging of sums, and cost the memory of a demeaned copy.
 HELD_CELLS = 1 << 25
 
 

@@ -127,6 +127,6 @@ def test_leverage_where_thousands_of_firms_are_linked(firms, far):
 def test_leverage_that_needs_too_large_a_dense_matrix_is_refused_before_the_solve(monkeypatch):
     rng = np.random.default_rng(5)
     frame = with_columns(rng, worker=np.arange(150000) // 5, firm=rng.integers(0, 20000, 150000))
-    monkeypatch.delattr("gramian._core.sum_by_level")
+    monkeypatch.delattr("gramian._core.LevelSums")
     with pytest.raises(ValueError, match="dense matrix of over 10000 of them; use HC1"):
         fit(frame, cov="HC2")

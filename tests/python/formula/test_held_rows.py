@@ -27,8 +27,8 @@ def frame_of(gaps):
 def test_rows_too_many_to_keep_give_the_same_errors(monkeypatch, formula, options, gaps):
     frame = frame_of(gaps)
     kept = gramian.ols(formula, frame, **options).summary()
-    for module in (absorbing, held):
-        monkeypatch.setattr(module, "HELD_CELLS", 500)
+    monkeypatch.setattr(absorbing, "_KEPT_VALUES", 500)
+    monkeypatch.setattr(held, "HELD_CELLS", 500)
     again = gramian.ols(formula, frame, **options).summary()
     np.testing.assert_allclose([kept.coef, kept.std_err], [again.coef, again.std_err], 1e-11)
 
