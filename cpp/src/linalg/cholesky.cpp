@@ -86,18 +86,6 @@ void Cholesky::solve(double* x) const {
   kernels().backward(lower_.data(), stride_, inverse_.data(), size_, x);
 }
 
-std::vector<double> Cholesky::inverse_diagonal() const {
-  std::vector<double> diagonal(size_);
-  std::vector<double> column;  // Of inv(L), from the diagonal down.
-  for (Index j = 0; j < size_; ++j) {
-    column.assign(size_ - j, 0);
-    column[0] = 1;
-    kernels().forward(row(j) + j, stride_, &inverse_[j], size_ - j, column.data());
-    for (const double value : column) diagonal[j] += value * value;
-  }
-  return diagonal;
-}
-
 double Cholesky::inverse_norm() const {
   return largest_eigenvalue(size_, [&](std::vector<double>& x) { solve(x.data()); });
 }

@@ -44,7 +44,6 @@ class Cholesky {
   void solve(double* x) const;
   /// An estimate of 1 / the least eigenvalue of the kept columns.
   [[nodiscard]] double inverse_norm() const;
-  [[nodiscard]] std::vector<double> inverse_diagonal() const;
 
  private:
   /// Columns factored between updates. More would speed the updates and slow the rest.

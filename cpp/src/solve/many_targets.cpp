@@ -16,8 +16,8 @@ namespace {
 
 /// Targets that are solved together. More would leave the cache.
 constexpr Index group = 48;
-/// Up to this squared condition, coefficients by the inverse keep 13 digits without a correction.
-constexpr double plain_condition = 32;
+/// Up to this squared condition, coefficients by the inverse keep 12 digits without a correction.
+constexpr double plain_condition = 512;
 /// So does an RSS in double, up to this product of that condition and its terms over itself.
 constexpr double plain_cancellation = 4096;
 /// Where only the share of X'X that is off the diagonal is in double, the RSS keeps 12 digits up to

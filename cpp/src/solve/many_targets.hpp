@@ -11,7 +11,7 @@ namespace gramian::detail {
 
 /// Whether an inverse, and products with it, cost less than solving for each target in turn.
 inline bool has_many_targets(Index features, Index targets) {
-  return targets >= 16 && 8 * targets >= features;
+  return targets >= 16 && 48 * targets >= features;
 }
 inline bool has_many_targets(const System& system) {
   return has_many_targets(system.features, system.targets);

@@ -18,8 +18,8 @@
 namespace gramian::detail {
 namespace {
 
-/// Up to this many targets, or as many as there are features, their products cost less than
-/// compensating X'X does.
+/// Up to this many targets, their products cost less than compensating X'X does. So do as many as
+/// there are features, if plain sums will do.
 constexpr Index few_targets = 32;
 /// Targets in a group. Fewer would pack X more often; more would leave the cache.
 constexpr Index group_targets = 480;
@@ -197,6 +197,21 @@ class ManyTargets {
   std::vector<Precision> needs_;
 };
 
+/// The sums with the targets as further columns of X, where that is the quicker way.
+std::optional<State> sum_together(const Columns& x, const Columns& y, const AddOptions& options) {
+  if (y.cols() <= few_targets) return sum_with_far_columns(x, y, options);
+  if (y.cols() > x.cols()) return std::nullopt;
+  Batch batch(x, &y, options.weights, options.missing);
+  if (!batch.sparse.empty()) return sum_with_far_columns(x, y, options);
+  batch.whole = options.whole;
+  try {
+    std::optional<State> sums = sum_if_plain(batch, options.execution);
+    if (sums && long_columns_in(batch, *sums).empty()) return sums;
+  } catch (const BadValue&) {  // NOLINT(bugprone-empty-catch): `sum_many` names the first.
+  }
+  return std::nullopt;
+}
+
 /// Turns `sums`, which is zeros, into those of the batch.
 void sum_many(const Columns& x, const Columns& y, const AddOptions& options, State& sums) {
   const Batch batch(x, &y, options.weights, options.missing);
@@ -221,10 +236,9 @@ void clear(State& sums, std::int64_t dropped) {
 
 void add_any_targets(State& total, const Columns& x, const Columns& y, const AddOptions& options) {
   const std::int64_t dropped = total.dropped;
-  if (y.cols() <= std::max(few_targets, x.cols())) {
-    State sums = sum_with_far_columns(x, y, options);
-    if (total.rows > 0 || sums.rows == 0) return merge_states(total, sums);
-    total = std::move(sums);
+  if (std::optional<State> sums = sum_together(x, y, options)) {
+    if (total.rows > 0 || sums->rows == 0) return merge_states(total, *sums);
+    total = std::move(*sums);
     total.dropped += dropped;
   } else if (total.rows > 0) {
     State sums = zero_state(x.cols(), y.cols());

@@ -1,6 +1,7 @@
 #include "sums/sum_batch.hpp"
 
 #include <algorithm>
+#include <cstdint>
 
 #include "rows/pass.hpp"
 #include "sums/exact_pass.hpp"
@@ -26,8 +27,9 @@ double work_of(const Batch& batch) {
          static_cast<double>(batch.dense_cols() * batch.dense_cols());
 }
 
-/// Nothing if only compensated products will do.
-std::optional<State> sum_without_compensation(const Batch& batch, const Execution& execution) {
+/// Nothing if only compensated products will do, or more than `most_residuals`.
+std::optional<State> sum_without_compensation(const Batch& batch, const Execution& execution,
+                                              std::size_t most_residuals = SIZE_MAX) {
   const Index size = batch.dense_cols();
   const std::vector<double> shift = sample_shift(batch);
   // A bad value in the shift would spread to every row; the other pass finds where it is.
@@ -40,7 +42,7 @@ std::optional<State> sum_without_compensation(const Batch& batch, const Executio
     if (trial.state.rows >= 2 * size) {
       remedy = find_remedy(trial.state, batch.targets, Scope::sample, execution, trial.error);
     }
-    if (!remedy) return std::nullopt;
+    if (!remedy || remedy->residuals.size() > most_residuals) return std::nullopt;
   }
 
   PlainSums sums = sum_plainly(batch, shift, remedy->residuals, execution);
@@ -62,7 +64,7 @@ std::optional<State> sum_without_compensation(const Batch& batch, const Executio
   }
   refuse_bad();
   remedy = find_remedy(sums.state, batch.targets, scope, execution, sums.error);
-  if (!remedy) return std::nullopt;
+  if (!remedy || remedy->residuals.size() > most_residuals) return std::nullopt;
   sums.state.spare = remedy->spare;
   if (remedy->small_coefficients) compensate_targets(batch, sums.state, execution);
   if (remedy->residuals.empty()) return std::move(sums.state);
@@ -111,6 +113,17 @@ void describe_columns(const Batch& batch, State& state) {
         },
         *part);
   }
+}
+
+std::optional<State> sum_if_plain(const Batch& batch, const Execution& execution) {
+  constexpr std::size_t few_residuals = 8;
+  if (batch.rows <= batch.dense_cols()) return std::nullopt;
+  std::optional<State> state = sum_without_compensation(batch, execution, few_residuals);
+  if (state) {
+    set_targets(*state, batch.targets);
+    describe_columns(batch, *state);
+  }
+  return state;
 }
 
 State sum_batch(const Batch& batch, const Execution& execution, bool compensated) {

@@ -11,6 +11,10 @@ void describe_columns(const Batch& batch, State& state);
 /// else with every product `compensated`.
 State sum_batch(const Batch& batch, const Execution& execution, bool compensated);
 
+/// As `sum_batch`, for a dense batch that needs no compensation and few residuals; else nothing. A
+/// BadValue may not be that of the earliest row.
+std::optional<State> sum_if_plain(const Batch& batch, const Execution& execution);
+
 /// The unit roundoff of a part's type.
 double rounding_of(const Part& part);
 

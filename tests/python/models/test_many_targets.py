@@ -106,6 +106,19 @@ def test_the_residual_keeps_the_promise_as_the_noise_fades(kind, weights, kernel
     assert_allclose(Regressor().fit(x, Y, w)._fit.solution.rss, expected, rtol=1e-11)
 
 
+@pytest.mark.parametrize("noise", [10, 1e-2, 1e-7])
+def test_fewer_targets_than_features_are_fitted_as_alone(noise):
+    X, Y = data(400, 50, 40, noise)
+    model = Regressor().fit(X, Y)
+    for t in (0, 17, 39):
+        alone = Regressor().fit(X, Y[:, t])
+        assert_allclose(model.coef_[t], alone.coef_, rtol=0, atol=1e-11)
+        assert_allclose(model.summary()[t].sigma, alone.summary().sigma, rtol=1e-11)
+    Y[300, 2] = Y[100, 31] = np.inf
+    with pytest.raises(ValueError, match=r"\[100, 31\]"):
+        model.fit(X, Y)
+
+
 def test_noiseless_targets_get_exact_coefficients_and_no_residuals():
     rng = np.random.default_rng(4)
     X, coef = rng.integers(-99, 99, (700, 40)) / 8, rng.integers(-3, 4, (90, 40))
