@@ -28,9 +28,10 @@ Wide make_wide(py::handle x, py::handle y, py::handle weights, py::handle settin
   const Columns xs = columns_of(x);
   const Columns ys = columns_of(y);
   AddOptions rows = reading(weights, settings);
+  const bool lasso = settings.attr("l1").cast<double>() > 0;
   return with_settings(settings, work_of(xs.rows(), xs.cols()), [&](const SolveOptions& options) {
     rows.execution = options.execution;
-    return Wide(xs, ys, rows, options.fit_intercept, options.l1 == 0);
+    return Wide(xs, ys, rows, options.fit_intercept, !lasso);
   });
 }
 

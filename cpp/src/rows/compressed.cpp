@@ -131,7 +131,7 @@ void Band::fill(const Sparse& matrix, Index first, Index last) {
     if (room_ <= offsets_.back()) {
       room_ = offsets_.back() + offsets_.back() / 8 + max_lanes;
       indices_ = Buffer(room_ / 2);
-      values_ = Buffer(room_ * size / 8);
+      values_ = Buffer(room_ * size / 8 + 1);
     }
     if (size == 8) return scatter<Integer, std::uint64_t>(matrix.values, indices);
     if (size == 4) return scatter<Integer, std::uint32_t>(matrix.values, indices);

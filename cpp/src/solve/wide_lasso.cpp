@@ -31,10 +31,13 @@ constexpr Index most_rounds = 200;
 /// Beside those in use, the working set has this many features, and a share of their number.
 constexpr std::size_t least_spares = 64;
 constexpr double spares_per_used = 0.35;
+/// A ridge may keep more features than there are rows. The search no longer pays once it has so
+/// many for each row, and one in so many of all.
+constexpr Index crowded = 3;
 /// Twice the `near_share` within which penalty.cpp looks for ties.
 constexpr double doubted_share = 2e-10;
 /// A bound on the rounding of a gradient, as a share of the sizes of its terms.
-constexpr double rounding_share = 1e-12;
+constexpr double rounding_share = 1e-11;
 
 /// Some features of x in rising order, and one target, as a fit of all would sum them.
 State sum_features(const WideRows& data, const std::vector<Index>& features, Index target,
@@ -105,9 +108,9 @@ class WideLasso {
 
   /// The solution over the features that end up in `summed`.
   Solution run() {
-    search();
-    for (const Index j : set_.members()) {
-      if (set_.coef[j] != 0) summed.push_back(j);
+    const bool guessed = search();
+    for (Index j = 0; j < data_.features(); ++j) {
+      if (set_.coef[j] != 0 || !guessed) summed.push_back(j);
     }
     if (summed.empty() && data_.features() > 0) summed.push_back(0);
     add_doubtful();
@@ -117,7 +120,7 @@ class WideLasso {
                           options_.fit_intercept);
       DDVector guess(system.features);
       for (Index k = 0; k < system.features; ++k) guess.high[k] = set_.coef[summed[k]];
-      Coefficients found = solve_lasso(system, options_, &guess);
+      Coefficients found = solve_lasso(system, options_, guessed ? &guess : nullptr);
       Solution fit = system.solution(std::move(found.of_targets), found.rss);
       fit.aliased = std::move(found.aliased);
       set_condition(fit, found.squared_condition);
@@ -142,7 +145,7 @@ class WideLasso {
   }
 
   /// The features in use, largest first, and then those that are nearest to being used.
-  [[nodiscard]] std::vector<Index> likely(double threshold) const {
+  [[nodiscard]] std::vector<Index> likely(double threshold, std::size_t missed) const {
     std::vector<std::pair<double, Index>> used;
     std::vector<std::pair<double, Index>> others;
     for (Index j = 0; j < data_.features(); ++j) {
@@ -152,9 +155,10 @@ class WideLasso {
         others.emplace_back((threshold - pull(j)) / lengths_[j], j);
       }
     }
-    const auto spares = std::min(
-        others.size(), least_spares + static_cast<std::size_t>(spares_per_used *
-                                                               static_cast<double>(used.size())));
+    // With a ridge, newcomers seldom push others out, and nothing bounds their number.
+    const auto usual = static_cast<std::size_t>(spares_per_used * static_cast<double>(used.size()));
+    const std::size_t needed = options_.alpha > 0 ? std::min(missed, 2 * used.size()) : 0;
+    const std::size_t spares = std::min(others.size(), least_spares + std::max(usual, needed));
     const auto last = others.begin() + static_cast<Index>(spares);
     std::sort(used.begin(), used.end());
     std::nth_element(others.begin(), last, others.end());
@@ -174,15 +178,22 @@ class WideLasso {
     return count;
   }
 
-  void search() {
+  /// Gives false if so many features will be used that all had better be summed.
+  bool search() {
     double level = 0;
     for (Index j = 0; j < data_.features(); ++j) level = std::max(level, pull(j));
-    if (level <= threshold_) return;
+    if (level <= threshold_) return true;
     Index missed = 0;
     for (Index round = 0, descents = 0; round < most_rounds; ++round) {
       const auto size = static_cast<Index>(set_.members().size());
       if (2 * missed <= size) level = std::max(threshold_, level * stage_factor);
-      set_.choose(likely(level));
+      std::vector<Index> members = likely(level, missed);
+      const auto wanted = static_cast<Index>(members.size());
+      if (wanted > crowded * data_.rows() + Index{least_spares} &&
+          crowded * wanted > data_.features() && data_.features() < max_features) {
+        return false;
+      }
+      set_.choose(std::move(members));
       bool settled = false;
       if (level > threshold_) {
         set_.descend(level, sweeps_per_stage);
@@ -195,10 +206,11 @@ class WideLasso {
       set_.find_gradient();
       missed = violations(level);
       if (level > threshold_) continue;
-      if (settled && missed == 0) return;
+      if (settled && missed == 0) break;
       if (missed == 0) descents = most_descents;
       if (10 * missed <= size) ++descents;
     }
+    return true;
   }
 
   /// How far feature j's gradient may be off, or from the threshold if it is tied. `terms` is the

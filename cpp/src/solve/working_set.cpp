@@ -23,7 +23,28 @@ constexpr double bytes_per_entry = 48;
 /// A sparse feature that centring leaves less than this share of its squares is not guessed at.
 constexpr double least_centered_share = 1e-12;
 
+/// X'r needs no centred copy of X if no feature's mean is over this many times its spread.
+constexpr double most_offset = 16;
+/// Its entries that are summed together. They stay in the first-level cache.
+constexpr Index most_swept = 2048;
+
 using Values = Eigen::Map<Eigen::VectorXd>;
+
+/// X', if kernels can multiply by it in place.
+std::optional<View> plain_transpose(const WideRows& data) {
+  const View* x = data.x.parts().size() == 1 ? std::get_if<View>(data.x.parts().data()) : nullptr;
+  if (x == nullptr || data.rows() < x->rows) return std::nullopt;
+  for (Index j = 0; j < x->cols; ++j) {
+    const double offset = data.center[j] / most_offset;
+    if (data.squares[j] > 0 && offset * data.weight.high * offset > data.squares[j]) {
+      return std::nullopt;
+    }
+  }
+  View transposed = *x;
+  std::swap(transposed.rows, transposed.cols);
+  std::swap(transposed.row_stride, transposed.col_stride);
+  return layout_of(transposed) != Layout::other ? std::optional(transposed) : std::nullopt;
+}
 
 }  // namespace
 
@@ -34,6 +55,7 @@ WorkingSet::WorkingSet(const WideRows& data, Index target, const SolveOptions& o
       options_(options),
       target_(target),
       sparse_(data.columns.dense_count() < data.features()),
+      transposed_(plain_transpose(data)),
       place_(data.features(), -1) {
   for (const double weight : data.present.weights) {
     roots_.push_back(std::sqrt(weight));
@@ -199,6 +221,24 @@ void WorkingSet::settle(double threshold) {
   for (Index k = 0; k < size(); ++k) coef[members_[k]] = settled[k];
 }
 
+void WorkingSet::multiply_in_place(std::vector<double> residual) {
+  const Index features = data_.features();
+  const Index tasks = round_up(1 + features / most_swept, 2);
+  const Index length = round_up(1 + features / tasks, max_lanes);
+  const double cycles = 0.6 * static_cast<double>(features * data_.rows());
+  residual.resize(residual.size() + max_lanes);
+  const std::vector<double> zeros(residual.size());
+  const Execution& execution = options_.execution;
+  parallel_for(tasks, threads_for(execution, tasks, cycles), execution, [&](Index k, int) {
+    const Index first = std::min(features, k * length);
+    const Index count = std::min(length, features - first);
+    // NOLINTNEXTLINE(bugprone-unchecked-optional-access): the caller has checked it.
+    kernels().add_linear(*transposed_, first, count, zeros.data(), residual.data(),
+                         gradient.data() + first);
+  });
+  for (Index j = 0; j < features; ++j) gradient[j] = data_.squares[j] > 0 ? gradient[j] : 0;
+}
+
 void WorkingSet::find_gradient() {
   const Index rows = data_.rows();
   std::vector<DDVector> weighted(1, DDVector(rows));
@@ -216,7 +256,11 @@ void WorkingSet::find_gradient() {
   }
   residual = (residual - ones * ones.dot(residual)).cwiseProduct(roots);
   std::fill(gradient.begin(), gradient.end(), 0.0);
-  data_.combine_rows(weighted, {gradient.data()}, options_.execution);
+  if (transposed_) {
+    multiply_in_place(std::move(weighted[0].high));
+  } else {
+    data_.combine_rows(weighted, {gradient.data()}, options_.execution);
+  }
   for (const Index j : members_) gradient[j] -= options_.alpha * coef[j];
 }
 

@@ -1,6 +1,7 @@
 // The few features of a wide lasso that are likely to be used, with their Gram matrix in double.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "gramian/solve.hpp"
@@ -38,6 +39,7 @@ class WorkingSet {
 
   [[nodiscard]] Index size() const { return static_cast<Index>(members_.size()); }
   [[nodiscard]] std::vector<double> of_members(const std::vector<double>& values) const;
+  void multiply_in_place(std::vector<double> residual);
   void read(Index k, ColumnValues& room);
   void add_products(const Index* fresh, Index count) const;
 
@@ -45,6 +47,7 @@ class WorkingSet {
   const SolveOptions& options_;
   Index target_;
   bool sparse_;
+  std::optional<View> transposed_;
   std::vector<double> roots_;
   std::vector<double> ones_;  ///< The roots at unit length, or zeros without an intercept.
   std::vector<Index> members_;
