@@ -60,6 +60,9 @@ struct Groups {
   std::vector<double> node_weights;
 };
 
+/// For each group, how many have the same rows in any order; 0 for all but the first of them.
+std::vector<Node> copies_of(const Groups& groups, const Execution& execution);
+
 /// S itself, or nothing if it has more than `most_entries` or takes more than `most_work`
 /// additions.
 std::optional<SparseRows> reduced_matrix(const Groups& groups, Index most_entries, double most_work,

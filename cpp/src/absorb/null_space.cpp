@@ -206,8 +206,11 @@ std::vector<std::vector<std::uint32_t>> checksums_of(const Graph& graph, Elimina
 std::optional<NullSpace> eliminate(const Graph& graph, const Execution& execution) {
   const Groups& groups = graph.groups;
   Elimination nodes(groups.node_count());
-  std::vector<Index> waiting(groups.count());
-  std::iota(waiting.begin(), waiting.end(), 0);
+  const std::vector<Node> copies = copies_of(groups, execution);
+  std::vector<Index> waiting;
+  for (Index g = 0; g < groups.count(); ++g) {
+    if (copies[g] > 0) waiting.push_back(g);
+  }
   Sum equation;
   for (Index granted = first_allowance; !waiting.empty(); granted *= 2) {
     Index allowance = granted;

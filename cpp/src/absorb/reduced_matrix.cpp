@@ -28,36 +28,6 @@ struct Visits {
   double work = 0;
 };
 
-/// For each group, how many have the same rows in any order; 0 for all but the first of them.
-/// Groups are compared by two sums of their rows' hashes, 128 bits in all.
-std::vector<Node> copies_of(const Groups& groups, const Execution& execution) {
-  constexpr Index length = 1 << 12;
-  const Index parts = (groups.count() + length - 1) / length;
-  std::vector<std::array<std::uint64_t, 2>> hashes(groups.count());
-  const int threads = threads_for(execution, parts, 8 * static_cast<double>(groups.rows()));
-  parallel_for(parts, threads, execution, [&](Index part, int) {
-    for (Index g = part * length; g < std::min(groups.count(), (part + 1) * length); ++g) {
-      std::array<std::uint64_t, 2> sums{};
-      for (Index i = groups.starts[g]; i < groups.starts[g + 1]; ++i) {
-        const double weight = groups.weight(i);
-        std::uint64_t hash = 0;
-        std::memcpy(&hash, &weight, sizeof hash);
-        for (Index k = 0; k < groups.others; ++k) hash = hash_word(hash, groups.node(i, k));
-        sums[0] += hash ^ hash >> 29U;
-        sums[1] += hash * (hash >> 32U);
-      }
-      hashes[g] = sums;
-    }
-  });
-  std::vector<Index> labels(groups.count());
-  constexpr Index size = sizeof hashes[0];
-  const std::vector<Index> firsts =
-      label_keys({hashes.data(), groups.count(), size, size}, labels.data(), execution);
-  std::vector<Node> copies(groups.count());
-  for (const Index label : labels) ++copies[firsts[label]];
-  return copies;
-}
-
 /// Whether two groups have the same weights, and nodes from effect k on.
 bool alike(const Groups& groups, Index g, Index h, Index k) {
   const Index apart = groups.starts[h] - groups.starts[g];
@@ -200,6 +170,35 @@ SparseRows mirrored(const Groups& groups, const std::vector<SparseRows>& runs) {
 }
 
 }  // namespace
+
+// Groups are compared by two sums of their rows' hashes, 128 bits in all.
+std::vector<Node> copies_of(const Groups& groups, const Execution& execution) {
+  constexpr Index length = 1 << 12;
+  const Index parts = (groups.count() + length - 1) / length;
+  std::vector<std::array<std::uint64_t, 2>> hashes(groups.count());
+  const int threads = threads_for(execution, parts, 8 * static_cast<double>(groups.rows()));
+  parallel_for(parts, threads, execution, [&](Index part, int) {
+    for (Index g = part * length; g < std::min(groups.count(), (part + 1) * length); ++g) {
+      std::array<std::uint64_t, 2> sums{};
+      for (Index i = groups.starts[g]; i < groups.starts[g + 1]; ++i) {
+        const double weight = groups.weight(i);
+        std::uint64_t hash = 0;
+        std::memcpy(&hash, &weight, sizeof hash);
+        for (Index k = 0; k < groups.others; ++k) hash = hash_word(hash, groups.node(i, k));
+        sums[0] += hash ^ hash >> 29U;
+        sums[1] += hash * (hash >> 32U);
+      }
+      hashes[g] = sums;
+    }
+  });
+  std::vector<Index> labels(groups.count());
+  constexpr Index size = sizeof hashes[0];
+  const std::vector<Index> firsts =
+      label_keys({hashes.data(), groups.count(), size, size}, labels.data(), execution);
+  std::vector<Node> copies(groups.count());
+  for (const Index label : labels) ++copies[firsts[label]];
+  return copies;
+}
 
 std::optional<SparseRows> reduced_matrix(const Groups& groups, Index most_entries, double most_work,
                                          const Execution& execution) {

@@ -27,10 +27,6 @@ class Engine(ABC):
     def __iter__(self) -> Iterator[Any]:
         """The partitions in order, brought to this process."""
 
-    def results(self, task: Callable[[Any], T]) -> Iterator[T]:
-        """Each partition's, in order, from this process."""
-        return map(task, self)
-
     @abstractmethod
     def reduce(self, task: Callable[[Any], T], merge: Callable[[T, T], T]) -> T | None:
         """The tasks' results, merged in the partitions' order. None if there are no partitions."""
@@ -75,12 +71,6 @@ class Pass(Generic[P]):
 
     def __iter__(self) -> Iterator[P]:
         return (piece for partition in self.engine for piece in self.read(partition))
-
-    def ahead(self) -> Iterator[P]:
-        """The pieces in order, of which some are made ahead on other threads. It serves sums that
-        are too large to copy in each merge, and so are added to in place."""
-        for pieces in self.engine.results(lambda partition: list(self.read(partition))):
-            yield from pieces
 
     def converted(self, convert: Callable[[P], T]) -> Pass[T]:
         read = self.read

@@ -103,6 +103,13 @@ def _fit(sums: Sums, absorbed: dict[str, object], settings: Settings) -> tuple[F
     return Fit(sums.columns(levels.fitted), levels.schema, settings, absorbed=state), positions
 
 
+def _release_memory(source: Source) -> None:
+    """What a pass over a file has freed stays with the allocators, and would add to the peak."""
+    if not source.in_memory:
+        pa.default_memory_pool().release_unused()
+        pa.system_memory_pool().release_unused()
+
+
 def _first_pass(
     recipe: Recipe, source: Source, rows: Pass[Evaluated], frequency: bool
 ) -> tuple[_Census, EffectLevels, _core.EffectGraph, Pass[Coded]]:
@@ -112,9 +119,9 @@ def _first_pass(
     if not census.used:
         sum_source(recipe, source).check_rows()  # It names the columns at fault.
     check_bare_levels(census.levels, census.used, source)
-    if not source.in_memory:
-        pa.default_memory_pool().release_unused()  # What the reader freed would add to the peak.
+    _release_memory(source)
     labels, census = LabelRows.joined(census.parts), census._replace(parts=())
+    _release_memory(source)
     levels, codes = EffectLevels.of(recipe, labels)
     graph = labels.graph(codes, levels.sizes, source.threads)
     if graph.singletons == census.used:
@@ -147,10 +154,12 @@ def absorb(
 
     layers: list[list[Floats]] = []
     for correcting in (False, True):
+        _release_memory(source)
         with levels.naming_errors():
             by_level = sum_by_level(rows, effects.sizes, layers, threads)
             if not correcting:
                 absorbed["lengths"], rounding = np.sqrt(by_level.squares), by_level.rounding
+            _release_memory(source)
             values, errors = graph.solve(by_level, threads)
             layers.append(values)
             less = demeaned(*next(iter(rows)), layers, threads) if keep else None
@@ -170,6 +179,7 @@ def absorb(
         elif fit.schema.call(_core.accurate, fit.sums, fit.absorbed, threads):
             break
 
+    _release_memory(source)
     pairs = ((pair, *graph.components(*pair)) for pair in combinations(every, 2))
     splits = [Split(pair, count, (a, b)) for pair, count, a, b in pairs if count > 1]
     tables = [[_chosen(table, positions) for table in layer] for layer in layers]

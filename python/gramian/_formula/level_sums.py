@@ -104,7 +104,7 @@ def sum_by_level(
         _, shares, squares, rounding = rows.reduce(summarise, _Shares.merged)
         return _core.LevelSums(list(map(_total, sizes, shares)), squares, rounding)
     total = _core.LevelSums()
-    for coded in rows.ahead():
+    for coded in rows:  # In place, since the tables are too large to copy in each merge.
         for chunk in coded.less(layers, threads):
             chunk.add_to(total, sizes, threads)
     return total

@@ -101,7 +101,7 @@ def errors_of(
         return _serial_errors(reader, rows, fit.settings.threads)
     if rows.shares_keys and not rows.engine.remote:
         sums = _core.RobustSums(len(BY_ROW) - 1 + len(choice.cluster))
-        for batch in rows.ahead():
+        for batch in rows:  # In place, since clusters may be too many to copy in each merge.
             batch.apply(partial(reader.sum_scores, into=sums))
     else:
         sums = total_scores(rows.reduce(reader.sum_scores, merged_scores)).sums
