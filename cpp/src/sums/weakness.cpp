@@ -47,7 +47,7 @@ constexpr double chance_signal = 5;
 /// also keeps coefficients that nearly cancel between batches.
 constexpr Index narrow_columns = 14;
 
-/// The factor by which the rounding of Kahan's sums may reach the results. They err by a unit or
+/// The factor by which the rounding of Kahan's sums may reach the RSS. They err by a unit or
 /// two.
 constexpr double safe_kahan_weakness = 32768;
 
@@ -225,15 +225,19 @@ TargetJudge::TargetJudge(const State& sums, Scope scope, bool weighted, const Ex
   const auto scaled = [&](Index i, Index j) {
     return i == j ? 1 : sums.high[row_start(i) + j] * scale[i] * scale[j];
   };
-  const Cholesky factor(size, scaled, 1 / safe_kahan_weakness, execution);
+  const Cholesky factor(size, scaled, 1 / safe_inverse_norm, execution);
   const double inverse_norm = factor.inverse_norm();
-  if (sums.rows <= size || factor.skipped_any() || !(inverse_norm <= safe_kahan_weakness)) return;
-  if (inverse_norm > safe_inverse_norm) quickest_ = Precision::kahan;
+  if (sums.rows <= size || factor.skipped_any() || !(inverse_norm <= safe_inverse_norm)) return;
   inverse_ = inverse_of(factor, size, [&](Index j) { return scale[j]; }, execution);
   double error = 0;  // The largest standard error of a scaled coefficient, for one row.
   for (Index j = 1; j < size; ++j) error = std::max(error, std::sqrt(inverse_[j][j]) * lengths_[j]);
-  const double caution = std::sqrt(std::max(1.0, inverse_norm / safe_inverse_norm));
-  least_of_target_ = caution * error * least_signal_for(Scope::whole, sums.rows, least_effect);
+  for (Index j = 1; j < size; ++j) {
+    double squares = 0;
+    for (Index i = 0; i < size; ++i)
+      squares += std::pow(inverse_[j][i] * lengths_[i] * lengths_[j], 2);
+    longest_row_ = std::max(longest_row_, std::sqrt(squares));
+  }
+  least_of_target_ = error * least_signal_for(Scope::whole, sums.rows, least_effect);
   least_of_residual_ = error * least_signal_for(scope, sums.rows - size, 0);
 }
 
@@ -260,9 +264,16 @@ std::vector<Precision> TargetJudge::needs(Strided sides, Index count) const {
     const double share = 1 - (Values(coefs[k], size) * products).sum() / side[size];
     const double least = std::max(least_of_target_ * least_of_target_,
                                   least_of_residual_ * least_of_residual_ * share);
-    if (size > 1 && !(terms.tail(size - 1).maxCoeff() >= least)) continue;
-    if (std::sqrt(weighted_ ? 4 + 2 * error : 0.0625 + error) < safe_kahan_weakness * share)
-      needs[k] = std::sqrt(1 + error) < safe_inverse_norm * share ? quickest_ : Precision::kahan;
+    const double largest = size > 1 ? terms.tail(size - 1).maxCoeff() : HUGE_VAL;
+    if (!(largest >= least)) continue;
+    // The factors by which errors in X'y reach the largest coefficient, and the share s.
+    const double of_coefs = longest_row_ * std::sqrt((1 + 15 * shares.maxCoeff()) / 16 / largest);
+    const double of_rss = std::sqrt(weighted_ ? 4 + 2 * error : 0.0625 + error);
+    if (of_coefs < safe_inverse_norm && std::sqrt(1 + error) < safe_inverse_norm * share) {
+      needs[k] = Precision::plain;
+    } else if (4 * of_coefs < safe_kahan_weakness && of_rss < safe_kahan_weakness * share) {
+      needs[k] = Precision::kahan;
+    }
   }
   return needs;
 }

@@ -58,7 +58,7 @@ class TargetJudge {
   Matrix inverse_;  ///< Empty if X is so weak that every target needs compensation.
   std::vector<double> lengths_;
   bool weighted_;
-  Precision quickest_ = Precision::plain;  ///< That X's own condition allows.
+  double longest_row_ = 0;  ///< Of the inverse, once the columns have unit lengths.
   /// The least that a largest coefficient may be, over the length of y and of its residual.
   double least_of_target_ = 0;
   double least_of_residual_ = 0;

@@ -119,6 +119,20 @@ def test_fewer_targets_than_features_are_fitted_as_alone(noise):
         model.fit(X, Y)
 
 
+@pytest.mark.parametrize("common", [3, 8, 25])
+def test_small_coefficients_of_correlated_features_keep_the_promise(common):
+    rng = np.random.default_rng(common)
+    X = rng.normal(size=(200, 26))
+    X = (X + common * X[:, :1]).round(3)
+    Y = (X / X.std(axis=0)).mean(axis=1, keepdims=True) + 0.04 * rng.normal(size=(200, 300))
+    Z = (X - X.astype(np.longdouble).mean(axis=0)) / X.std(axis=0)
+    found = Regressor().fit(X, Y).coef_.T * X.std(axis=0)[:, None].astype(np.longdouble)
+    # A step of refinement in long double gives the error.
+    residuals = Y - Y.astype(np.longdouble).mean(axis=0) - Z @ found
+    errors = np.linalg.solve((Z.T @ Z).astype(float), (Z.T @ residuals).astype(float))
+    assert (np.abs(errors).max(axis=0) <= 5e-12 * np.abs(found).max(axis=0)).all()
+
+
 def test_noiseless_targets_get_exact_coefficients_and_no_residuals():
     rng = np.random.default_rng(4)
     X, coef = rng.integers(-99, 99, (700, 40)) / 8, rng.integers(-3, 4, (90, 40))
