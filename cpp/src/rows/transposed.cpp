@@ -17,20 +17,6 @@ constexpr Index rows_per_entry = 5;
 /// Dense features that are screened together, in a block that stays in the cache.
 constexpr Index screened_features = 256;
 
-View some_columns(View view, Index first, Index count) {
-  view.data = static_cast<const char*>(view.data) + first * view.col_stride;
-  if (view.mask.data != nullptr) view.mask.data += first * view.mask.col_stride;
-  view.cols = count;
-  return view;
-}
-
-View transpose(View view) {
-  std::swap(view.rows, view.cols);
-  std::swap(view.row_stride, view.col_stride);
-  std::swap(view.mask.row_stride, view.mask.col_stride);
-  return view;
-}
-
 bool is_long(const View& view) { return view.dtype == Dtype::int64 || view.dtype == Dtype::uint64; }
 
 /// Calls action(some, first) for a few features at a time, from number `first` on.
@@ -54,6 +40,20 @@ void for_slices(const Columns& x, Action action) {
 }
 
 }  // namespace
+
+View some_columns(View view, Index first, Index count) {
+  view.data = static_cast<const char*>(view.data) + first * view.col_stride;
+  if (view.mask.data != nullptr) view.mask.data += first * view.mask.col_stride;
+  view.cols = count;
+  return view;
+}
+
+View transpose(View view) {
+  std::swap(view.rows, view.cols);
+  std::swap(view.row_stride, view.col_stride);
+  std::swap(view.mask.row_stride, view.mask.col_stride);
+  return view;
+}
 
 PresentRows::PresentRows(const Columns& x, const Columns& y, const AddOptions& options,
                          bool trust_x) {

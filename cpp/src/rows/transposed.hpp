@@ -10,6 +10,10 @@
 
 namespace gramian::detail {
 
+View some_columns(View view, Index first, Index count);
+/// It must have no validity bits.
+View transpose(View view);
+
 /// The rows that a fit uses: neither dropped nor of weight 0.
 struct PresentRows {
   /// Throws the earliest row's BadValue. With `trust_x`, x is not read unless something else is

@@ -11,6 +11,7 @@
 
 #include "rows/long_integers.hpp"
 #include "rows/pass.hpp"
+#include "rows/transposed.hpp"
 #include "solve/sparse_product.hpp"
 
 namespace gramian {
@@ -19,11 +20,9 @@ namespace {
 
 /// Predictions that are built up together. They stay in the first-level cache.
 constexpr Index swept_rows = 2048;
-/// Tasks are this many, so that threads end together, unless they would have more or fewer values
-/// than these.
-constexpr Index wanted_tasks = 16;
-constexpr Index most_task_values = 100'000;
-constexpr Index least_task_values = 16'000;
+/// Tasks are even in number, and have up to this many values. Smaller ones would cost more to hand
+/// out than they gain by evening out the threads' ends.
+constexpr Index values_per_task = 130'000;
 constexpr double cycles_per_value = 0.6;
 /// A block takes 2 kB a column, so beyond this many they are packed a strip at a time.
 constexpr Index widest_block = 8192;
@@ -93,8 +92,8 @@ class Predictor {
   /// are two, the same one that it may have left in its cache before.
   void predict_in_place(double* out, const Execution& execution) const {
     const Index values = size_ * batch_.rows;
-    const Index each = std::clamp(values / wanted_tasks, least_task_values, most_task_values);
-    const Index length = round_up(1 + batch_.rows / round_up(1 + values / each, 2), max_lanes);
+    const Index count = round_up(1 + values / values_per_task, 2);
+    const Index length = round_up(1 + batch_.rows / count, max_lanes);
     const Segments tasks{batch_.rows, length, (batch_.rows + length - 1) / length,
                          cycles_per_value * static_cast<double>(values)};
     std::atomic<Index> front{0};
@@ -176,10 +175,7 @@ class Predictor {
     Lookahead none{};
     for (const auto& [view, start] : batch_.dense) {
       for (Index j = 0; j < view->cols; j += strip_columns) {
-        View part = *view;
-        part.cols = std::min(strip_columns, view->cols - j);
-        part.data = static_cast<const char*>(part.data) + j * part.col_stride;
-        if (part.mask.data != nullptr) part.mask.data += j * part.mask.col_stride;
+        const View part = some_columns(*view, j, std::min(strip_columns, view->cols - j));
         kernels().pack(part, first, rows, &shift_[start + j], nullptr, columns, none);
         apply_masks(part, first, rows, columns);
         action(start + j, part.cols);

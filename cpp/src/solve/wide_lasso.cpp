@@ -42,13 +42,6 @@ constexpr double rounding_share = 1e-11;
 /// Some features of x in rising order, and one target, as a fit of all would sum them.
 State sum_features(const WideRows& data, const std::vector<Index>& features, Index target,
                    const Execution& execution) {
-  const auto column_of = [](const View& view, Index j) {
-    View one = view;
-    one.data = static_cast<const char*>(view.data) + j * view.col_stride;
-    if (one.mask.data != nullptr) one.mask.data += j * view.mask.col_stride;
-    one.cols = 1;
-    return one;
-  };
   std::vector<double> rounding{0};
   const auto take = [&](const Columns& all, const std::vector<Index>& wanted) {
     Columns some(all.rows());
@@ -62,7 +55,7 @@ State sum_features(const WideRows& data, const std::vector<Index>& features, Ind
       for (ColumnValues column; next != wanted.end() && *next < first + cols; ++next) {
         rounding.push_back(rounding_of(part));
         if (const View* dense = std::get_if<View>(&part)) {
-          some.append(column_of(*dense, *next - first));
+          some.append(some_columns(*dense, *next - first, 1));
           continue;
         }
         data.columns.read_feature(*next, 0, column);
@@ -129,7 +122,8 @@ class WideLasso {
       std::vector<Index> used;
       for (Index k = 0; k < system.features; ++k) {
         new_member = new_member || (fit.coef[k] != 0 && guess.high[k] == 0);
-        if ((set_.coef[summed[k]] = fit.coef[k]) != 0) used.push_back(summed[k]);
+        set_.coef[summed[k]] = fit.coef[k];
+        if (fit.coef[k] != 0) used.push_back(summed[k]);
       }
       if (new_member) set_.choose(used);
       set_.find_gradient();

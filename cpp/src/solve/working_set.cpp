@@ -33,16 +33,14 @@ using Values = Eigen::Map<Eigen::VectorXd>;
 /// X', if kernels can multiply by it in place.
 std::optional<View> plain_transpose(const WideRows& data) {
   const View* x = data.x.parts().size() == 1 ? std::get_if<View>(data.x.parts().data()) : nullptr;
-  if (x == nullptr || data.rows() < x->rows) return std::nullopt;
+  if (x == nullptr || is_masked(*x) || data.rows() < x->rows) return std::nullopt;
   for (Index j = 0; j < x->cols; ++j) {
     const double offset = data.center[j] / most_offset;
     if (data.squares[j] > 0 && offset * data.weight.high * offset > data.squares[j]) {
       return std::nullopt;
     }
   }
-  View transposed = *x;
-  std::swap(transposed.rows, transposed.cols);
-  std::swap(transposed.row_stride, transposed.col_stride);
+  const View transposed = transpose(*x);
   return layout_of(transposed) != Layout::other ? std::optional(transposed) : std::nullopt;
 }
 
