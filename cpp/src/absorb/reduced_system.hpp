@@ -193,6 +193,13 @@ class ReducedSystem {
       shares_.push_back(weights[a] > 0 ? weights[a] / totals[sets_[a]] : 1);
       inverse_weights_.push_back(weights[a] > 0 ? 1 / weights[a] : 0);
     }
+    // A block of L nodes has its trace in L - 1 eigenvalues. This brings those of all blocks
+    // together.
+    for (const Index k : graph_.solved) {
+      const auto levels = static_cast<double>(graph_.present[graph_.order[k + 1]]);
+      for (Index a = groups_.first_nodes[k]; a < groups_.first_nodes[k + 1]; ++a)
+        inverse_weights_[a] *= 1 - 1 / levels;
+    }
   }
 
   const Graph& graph_;

@@ -134,6 +134,19 @@ GRAMIAN_FLAT void add_fixed(const LevelBlock& block, Listed listed, const double
     to<n>(squares + j) += even + odd;
   });
   for (Index k = 0; k < block.table_count; ++k) {
+    const auto code = [codes = block.codes[k] + block.first, listed](Index r) {
+      return codes[listed(r)];
+    };
+    int repeats = 0;
+    for (Index r = 1; r < lesser(count, Index{8}); ++r) repeats += code(r) == code(r - 1) ? 1 : 0;
+    // Where rows stay in a level, each addition to memory would wait for the last.
+    for (Index r = 0; r < count && repeats > 4;) {
+      const std::int32_t own = code(r);
+      Row<N> sum = at<N>(z + r * N);
+      while (++r < count && code(r) == own) sum += at<N>(z + r * N);
+      to<N>(block.tables[k] + block.stride * own) += sum;
+    }
+    if (repeats > 4) continue;
     for_levels<N>(block, listed, k, [&](Index r, double* level) {
       for_runs<N>(
           [&](auto run, int j) { to<run.value>(level + j) += at<run.value>(z + r * N + j); });
