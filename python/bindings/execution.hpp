@@ -12,6 +12,19 @@ namespace gramian::python {
 /// Below this many multiply-adds, handing the GIL over costs more than other threads gain.
 inline constexpr double min_work_to_release = 2e5;
 
+/// Releases the GIL while it lives. Unlike pybind11's guard, it lets the interpreter exit while a
+/// daemon thread is in the core.
+class WithoutGil {
+ public:
+  WithoutGil() = default;
+  WithoutGil(const WithoutGil&) = delete;
+  WithoutGil& operator=(const WithoutGil&) = delete;
+  ~WithoutGil();
+
+ private:
+  PyThreadState* state_ = PyEval_SaveThread();
+};
+
 /// An Execution whose poll raises pending signals. Use it while the GIL is released.
 Execution interruptible(int threads);
 
@@ -20,7 +33,7 @@ Execution interruptible(int threads);
 template <class Job>
 auto run(double work, int threads, const Job& job) {
   if (work < min_work_to_release) return job(Execution{threads});
-  const pybind11::gil_scoped_release release;
+  const WithoutGil released;
   return job(interruptible(threads));
 }
 

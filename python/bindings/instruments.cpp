@@ -11,7 +11,7 @@ TwoStage fit(const Accumulator& sums, Index instrumented, Index instruments, boo
   const InferenceOptions options{fit_intercept, Collinear::drop,
                                  frequency ? WeightKind::frequency : WeightKind::precision,
                                  Execution{threads}, absorbed != nullptr ? *absorbed : Absorbed{}};
-  const py::gil_scoped_release release;
+  const WithoutGil released;
   return {sums, instrumented, instruments, options};
 }
 
@@ -43,7 +43,7 @@ void bind_instruments(py::module_& module) {
       .def(py::init(&fit))
       .def("second_stage", &second_stage)
       .def("redundant", &TwoStage::redundant)
-      .def("covariances", &TwoStage::covariances, py::call_guard<py::gil_scoped_release>())
+      .def("covariances", &TwoStage::covariances, py::call_guard<WithoutGil>())
       .def("tests", &tests);
 }
 

@@ -160,6 +160,25 @@ def test_ctrl_c_stops_a_fit_that_would_take_hours(jobs, cols):
     assert_as_it_was(model)
 
 
+@pytest.mark.parametrize("rows", [10**5, 10**13], ids=["many short fits", "one endless fit"])
+def test_python_exits_cleanly_while_a_daemon_thread_fits(rows):
+    program = f"""
+import sys, threading, time, numpy as np, gramian
+class SlowExit:
+    def __del__(self, sleep=time.sleep):
+        sleep(0.15)
+sys.modules["slow_exit"] = SlowExit()
+X, y = np.broadcast_to(1.0, ({rows}, 3)), np.broadcast_to(1.0, {rows})
+def fit(model=gramian.Regressor(n_jobs=2)):
+    while True:
+        model.partial_fit(X, y)
+threading.Thread(target=fit, daemon=True).start()
+time.sleep(0.1)
+"""
+    ended = run_python(program)
+    assert (ended.returncode, ended.stderr) == (0, "")
+
+
 @pytest.mark.parametrize("step", [7, 20_000])
 def test_threads_share_a_model(rng, step):
     X, y = designs.offset(rng, 40 * step, 4)
