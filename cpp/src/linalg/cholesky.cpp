@@ -75,9 +75,9 @@ bool Cholesky::skipped_any() const {
   return std::find(inverse_.begin(), inverse_.end(), 0.0) != inverse_.end();
 }
 
-std::vector<double> Cholesky::regress(Index j) const {
-  std::vector<double> coef(row(j), row(j) + j);
-  kernels().backward(lower_.data(), stride_, inverse_.data(), j, coef.data());
+std::vector<double> Cholesky::regress(Index j, Index count) const {
+  std::vector<double> coef(row(j), row(j) + count);
+  kernels().backward(lower_.data(), stride_, inverse_.data(), count, coef.data());
   return coef;
 }
 

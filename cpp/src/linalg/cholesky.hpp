@@ -39,8 +39,8 @@ class Cholesky {
   /// Row i of L, up to the diagonal. A skipped column has its row too.
   [[nodiscard]] const double* row(Index i) const { return lower_.data() + i * stride_; }
 
-  /// Column j's coefficients on the kept columns before it.
-  [[nodiscard]] std::vector<double> regress(Index j) const;
+  /// Column j's coefficients on the kept ones among the first `count` <= j columns.
+  [[nodiscard]] std::vector<double> regress(Index j, Index count) const;
   void solve(double* x) const;
   /// An estimate of 1 / the least eigenvalue of the kept columns.
   [[nodiscard]] double inverse_norm() const;

@@ -15,6 +15,8 @@ namespace {
 /// roundings all lean one way; the promise is 1e-11. This limit and those on the coefficients are
 /// made stricter by the sums' `error`.
 constexpr double safe_inverse_norm = 2048;
+/// The same for the factor by which the rounding of X'X reaches the coefficients.
+constexpr double safe_gain = 1024;
 /// Columns with smaller pivots get residuals; each is tried if the one before leaves too much. A
 /// sample skips the first, since a residual costs less in the first pass than in a second.
 constexpr std::array<double, 3> weak_pivots{2 / safe_inverse_norm, 4 / safe_inverse_norm, 1.0 / 16};
@@ -85,6 +87,51 @@ bool have_signal(const Cholesky& factor, const std::vector<double>& spread, Inde
   return true;
 }
 
+double length_of(const std::vector<double>& x) {
+  return std::sqrt(std::inner_product(x.begin(), x.end(), x.begin(), 0.0));
+}
+
+/// Whether the rounding E of X'X could cost a target's coefficients their digits. Where the summed
+/// column, the target or its residual, has coefficients c, they err by inv(X'X) E c. That grows
+/// with the length of all of c, while the promise is relative to the largest coefficient alone.
+/// Columns whose `spread` is 0 are left out.
+bool magnifies_rounding(const Cholesky& factor, const std::vector<double>& spread,
+                        const std::vector<Residual>& residuals, const State& sums, Index targets,
+                        double error) {
+  const Index first_target = size_of(sums) - targets;
+  const auto counts = [&](Index j) { return spread[j] * spread[j] >= 4 * negligible_share; };
+  const auto inflation = [&](Index j) { return 1 / (factor.row(j)[j] * factor.row(j)[j]); };
+  double gain = 0;  // About the longest row of inv(X'X).
+  for (Index j = 1; j < first_target; ++j) {
+    if (counts(j)) gain = std::max(gain, inflation(j));
+  }
+  for (const Residual& residual : residuals) {
+    // What a sample's coefficients left of the strong columns in it passes their errors on.
+    const Index j = residual.column();
+    if (j < first_target && counts(j))
+      gain = std::max(gain, inflation(j) * length_of(factor.regress(j, j)) / spread[j]);
+  }
+  gain *= error / safe_gain;
+  if (gain * gain * static_cast<double>(first_target) <= 1) return false;
+
+  for (Index t = first_target; t < size_of(sums); ++t) {
+    if (!counts(t)) continue;
+    std::vector<double> coef = factor.regress(t, first_target);
+    const double length = spread[t] * length_of(coef);
+    coef.resize(t + 1);
+    for (Index j = 0; j < t; ++j) coef[j] *= counts(j) ? spread[t] / spread[j] : 0;
+    for (const Residual& residual : residuals) {
+      for (std::size_t k = 0; residual.column() == t && k + 1 < residual.index.size(); ++k) {
+        const Index j = residual.index[k];
+        coef[j] -= residual.coef[k] * std::sqrt(entry(sums, j, j).high / entry(sums, t, t).high);
+      }
+    }
+    const auto large = [&](double value) { return std::abs(value) >= gain * length; };
+    if (std::none_of(coef.begin() + 1, coef.end(), large)) return true;
+  }
+  return false;
+}
+
 /// Whether plain double is too coarse to form a residual whose sum of squares is `squares`.
 bool cancels(const Residual& residual, double squares, const State& sums, Index targets) {
   double terms = 0;
@@ -96,12 +143,13 @@ bool cancels(const Residual& residual, double squares, const State& sums, Index 
   return squares < (target ? plain_target_share : plain_feature_share) * terms;
 }
 
+/// The residual of `column` on the strong ones among the first `terms` columns.
 Residual residual_of(const Cholesky& factor, const std::vector<double>& scale, Index column,
-                     const State& sums, Index targets) {
+                     Index terms, const State& sums, Index targets) {
   Residual residual;
-  const std::vector<double> coef = factor.regress(column);
+  const std::vector<double> coef = factor.regress(column, terms);
   double share = 1;
-  for (Index j = 0; j < column; ++j) {
+  for (Index j = 0; j < terms; ++j) {
     share -= factor.row(column)[j] * factor.row(column)[j];
     if (std::abs(coef[j]) < negligible_term) continue;
     residual.index.push_back(static_cast<std::int32_t>(j));
@@ -179,6 +227,7 @@ bool keeps_promise(PlainSums& sums, const std::vector<Residual>& residuals, Inde
   if (!(inverse_norm * sums.error <= safe_inverse_norm &&
         have_signal(factor, spread, targets, sums.state.rows, scope, effect, sums.error)))
     return false;
+  if (magnifies_rounding(factor, spread, residuals, sums.state, targets, sums.error)) return false;
   sums.state.spare = spare_of({std::move(factor), std::move(scale)}, residuals, targets);
   return true;
 }
@@ -196,18 +245,22 @@ std::optional<Remedy> find_remedy(const State& sums, Index targets, Scope scope,
     const double least_pivot = std::min(weak_pivots[k] * error, weak_pivots.back());
     Cholesky factor(size, scaled, least_pivot, execution);
     if (!(factor.inverse_norm() * error <= safe_inverse_norm * (sampled ? 2 : 1))) continue;
+    std::vector<double> spread(size);
+    for (Index j = 0; j < size; ++j) spread[j] = scale[j] > 0 && !factor.skipped(j) ? 1 : 0;
+    // The targets' residuals have coefficients near 0, and so take nothing from the error of X'X.
+    const bool magnified = !sampled && magnifies_rounding(factor, spread, {}, sums, targets, error);
+    const Index first_forced = magnified ? size - targets : size;
     std::vector<Residual> residuals;
     for (Index j = 0; j < size; ++j) {
-      if (!factor.skipped(j)) continue;
-      residuals.push_back(residual_of(factor, scale, j, sums, targets));
+      if (!factor.skipped(j) && j < first_forced) continue;
+      residuals.push_back(residual_of(factor, scale, j, std::min(j, first_forced), sums, targets));
       if (!pays(residuals, size, targets)) return std::nullopt;
     }
     if (sampled) return Remedy{std::move(residuals)};
     if (!residuals.empty() && any_far_from_shift(sums)) return std::nullopt;
-    std::vector<double> spread(size);
-    for (Index j = 0; j < size; ++j) spread[j] = scale[j] > 0 ? 1 : 0;
-    const bool small = residuals.empty() &&
+    const bool small = (residuals.empty() || magnified) &&
                        !have_signal(factor, spread, targets, sums.rows, scope, least_effect, error);
+    if (small && magnified) return std::nullopt;
     auto spare = spare_of({std::move(factor), std::move(scale)}, residuals, targets);
     return Remedy{std::move(residuals), small, std::move(spare)};
   }

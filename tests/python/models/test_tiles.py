@@ -74,6 +74,28 @@ def test_these_designs_reach_the_tiles(kernel, kind):
     assert not np.array_equal(*sums)
 
 
+@cache
+def leaning(near_copy):
+    """Correlated columns of four values, whose roundings all lean one way."""
+    seed, rows, common, noise = (49, 6200, 17, 0.02) if near_copy else (174, ROWS, 28, 0.05)
+    rng = np.random.default_rng(seed)
+    X = rng.integers(2, size=(rows, COLS)) + common * rng.integers(2, size=(rows, 1))
+    X = X * rng.random()
+    if near_copy:
+        X[:, -1] = X[:, 0] + 1e-4 * rng.standard_normal(rows)
+    y = X.sum(axis=1)
+    y += noise * y.std() * rng.standard_normal(rows)
+    return X, y, exact.Fit(X, y)
+
+
+@pytest.mark.parametrize("near_copy", [False, True])
+def test_the_errors_of_many_like_coefficients_do_not_add_up(tiles, near_copy):
+    X, y, reference = leaning(near_copy)
+    assert reference.coef_digits(Regressor().fit(X, y).coef_) >= 11.5
+    both = Regressor().fit(X, np.column_stack([X[:, 1] + X[:, 2] ** 2, y]))
+    assert reference.coef_digits(both.coef_[1]) >= 11.5
+
+
 def test_a_constant_column_stays_exactly_constant(tiles, rng):
     X = rng.standard_normal((ROWS, COLS))
     X[:, 7], X[:, 20] = 0.1, 0
