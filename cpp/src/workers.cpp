@@ -13,6 +13,7 @@
 
 #ifndef _WIN32
 #include <pthread.h>
+#include <sched.h>
 #endif
 
 namespace gramian::detail {
@@ -29,6 +30,22 @@ struct Offer {
   std::fenv_t rounding;  ///< The caller's, so that a result does not depend on who computes it.
 };
 
+/// Moves a thread off the caller's CPU, and leaves it as free as it was. In a virtual machine Linux
+/// often starts or wakes it there although others are idle, and takes tens of milliseconds to
+/// notice.
+void send_elsewhere([[maybe_unused]] std::thread& thread) {
+#if defined(__linux__) && !defined(__ANDROID__)
+  cpu_set_t allowed;
+  const pthread_t handle = thread.native_handle();
+  const int here = sched_getcpu();
+  if (here < 0 || pthread_getaffinity_np(handle, sizeof allowed, &allowed) != 0) return;
+  cpu_set_t others = allowed;
+  CPU_CLR(here, &others);
+  if (pthread_setaffinity_np(handle, sizeof others, &others) != 0) return;
+  pthread_setaffinity_np(handle, sizeof allowed, &allowed);
+#endif
+}
+
 /// One thread, which is started when it is needed. One caller at a time may use it.
 class Worker {
  public:
@@ -42,7 +59,10 @@ class Worker {
 
   /// Throws if no thread can be started.
   void offer(const Offer& offer) {
+    bool woken = false;
     signal([&] {
+      woken = asleep_ || !alive_;
+      asleep_ = false;
       if (!alive_) {
         if (thread_.joinable()) thread_.join();
         thread_ = std::thread([this] { serve(); });
@@ -51,6 +71,9 @@ class Worker {
       offer_ = offer;
       state_ = Stage::offered;
     });
+    if (!woken) return;
+    const std::lock_guard<std::mutex> lock(mutex_);  // It cannot end meanwhile.
+    if (alive_) send_elsewhere(thread_);
   }
 
   /// Withdraws the offer, or waits for the work if it has been taken.
@@ -99,6 +122,7 @@ class Worker {
       const auto called = [&] { return signals_ != seen; };
       if (comes_soon(called)) continue;
       std::unique_lock<std::mutex> lock(mutex_);
+      asleep_ = true;
       alive_ = changed_.wait_for(lock, asleep_for, called);
       if (!alive_) return;
     }
@@ -110,6 +134,7 @@ class Worker {
   std::atomic<std::uint64_t> signals_{0};
   std::atomic<bool> dismissed_{false};
   bool alive_ = false;
+  bool asleep_ = false;
   Offer offer_{};
   std::thread thread_;
 };
