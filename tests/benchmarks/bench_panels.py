@@ -73,7 +73,7 @@ def race(text, frame, cluster, peer, **options):
     found, expected = ours(), theirs()
     np.testing.assert_allclose(found.coef, expected.coef(), atol=1e-6)
     np.testing.assert_allclose(found.std_err, expected.se(), rtol=1e-2)  # Components change K.
-    return [best_time(call, runs=2, seconds=0.5, pause=0.02) for call in (ours, theirs)]
+    return [best_time(call, runs=2, seconds=3, pause=0.02) for call in (ours, theirs)]
 
 
 def run(options):

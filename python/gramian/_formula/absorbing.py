@@ -179,11 +179,12 @@ def absorb(
         elif fit.schema.call(_core.accurate, fit.sums, fit.absorbed, threads):
             break
 
-    _release_memory(source)
-    pairs = ((pair, *graph.components(*pair)) for pair in combinations(every, 2))
+    pairs = [(pair, *graph.components(*pair)) for pair in combinations(every, 2)]
     splits = [Split(pair, count, (a, b)) for pair, count, a, b in pairs if count > 1]
     tables = [[_chosen(table, positions) for table in layer] for layer in layers]
     found = Effects(effects, tables, splits, graph.singletons, graph.checksums())
+    del graph, pairs
+    _release_memory(source)
     estimate = Estimate(sums, fit, effects=found)
     if less is None or -1 in positions:
         return estimate.solved(), None
