@@ -67,7 +67,8 @@ std::optional<Grid> Grid::of(const std::int64_t* times, Index rows, Index most) 
     ++ordered;
   std::int64_t least = *known;
   std::int64_t greatest = times[rows - 1];
-  if ((grid.in_order = ordered == rows && known == times)) {
+  grid.in_order = ordered == rows && known == times;
+  if (grid.in_order) {
     set_step(stride);
   } else {
     greatest = least;

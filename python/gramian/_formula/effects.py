@@ -85,6 +85,7 @@ class Effects:
         are `clusters` become their labels."""
         codes = self._codes(rows)
         if clusters:
+            pa.default_memory_pool().release_unused()  # The clusters' sums need the room.
             batch = batch._replace(labels=tuple(codes[k].astype(np.int64) for k in clusters))
         batch = demeaned(batch, codes, self.layers, threads)
         if leverage is not None:
