@@ -1,6 +1,7 @@
 #include "linalg/cholesky.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "kernels/kernels.hpp"
 #include "linalg/power_method.hpp"
@@ -88,6 +89,17 @@ void Cholesky::solve(double* x) const {
 
 double Cholesky::inverse_norm() const {
   return largest_eigenvalue(size_, [&](std::vector<double>& x) { solve(x.data()); });
+}
+
+double Cholesky::longest_inverse_row(Index count) const {
+  double largest = 0;
+  largest_eigenvalue(count, [&](std::vector<double>& x) {
+    kernels().forward(lower_.data(), stride_, inverse_.data(), count, x.data());
+    kernels().backward(lower_.data(), stride_, inverse_.data(), count, x.data());
+    largest = 0;
+    for (const double value : x) largest = std::max(largest, std::abs(value));
+  });
+  return largest;
 }
 
 }  // namespace gramian::detail

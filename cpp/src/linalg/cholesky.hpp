@@ -44,6 +44,9 @@ class Cholesky {
   void solve(double* x) const;
   /// An estimate of 1 / the least eigenvalue of the kept columns.
   [[nodiscard]] double inverse_norm() const;
+  /// An estimate, from below, of the longest row in the inverse of the first `count` columns'
+  /// matrix: its largest eigenvalue times the largest entry of that eigenvector.
+  [[nodiscard]] double longest_inverse_row(Index count) const;
 
  private:
   /// Columns factored between updates. More would speed the updates and slow the rest.

@@ -95,9 +95,9 @@ double length_of(const std::vector<double>& x) {
 /// column, the target or its residual, has coefficients c, they err by inv(X'X) E c. That grows
 /// with the length of all of c, while the promise is relative to the largest coefficient alone.
 /// Columns whose `spread` is 0 are left out.
-bool magnifies_rounding(const Cholesky& factor, const std::vector<double>& spread,
-                        const std::vector<Residual>& residuals, const State& sums, Index targets,
-                        double error) {
+bool magnifies_rounding(const Cholesky& factor, double inverse_norm,
+                        const std::vector<double>& spread, const std::vector<Residual>& residuals,
+                        const State& sums, Index targets, double error) {
   const Index first_target = size_of(sums) - targets;
   const auto counts = [&](Index j) { return spread[j] * spread[j] >= 4 * negligible_share; };
   const auto inflation = [&](Index j) { return 1 / (factor.row(j)[j] * factor.row(j)[j]); };
@@ -111,14 +111,16 @@ bool magnifies_rounding(const Cholesky& factor, const std::vector<double>& sprea
     if (j < first_target && counts(j))
       gain = std::max(gain, inflation(j) * length_of(factor.regress(j, j)) / spread[j]);
   }
-  gain *= error / safe_gain;
-  if (gain * gain * static_cast<double>(first_target) <= 1) return false;
+  const double limit = safe_gain / error;
+  const double most_gain = std::max(gain, inverse_norm);
+  if (most_gain * std::sqrt(static_cast<double>(first_target)) <= limit) return false;
 
+  double ratio = 0;  // Of the length of c to the largest coefficient, for the worst target.
   for (Index t = first_target; t < size_of(sums); ++t) {
     if (!counts(t)) continue;
     std::vector<double> coef = factor.regress(t, first_target);
     const double length = spread[t] * length_of(coef);
-    coef.resize(t + 1);
+    coef.resize(t);
     for (Index j = 0; j < t; ++j) coef[j] *= counts(j) ? spread[t] / spread[j] : 0;
     for (const Residual& residual : residuals) {
       for (std::size_t k = 0; residual.column() == t && k + 1 < residual.index.size(); ++k) {
@@ -126,10 +128,13 @@ bool magnifies_rounding(const Cholesky& factor, const std::vector<double>& sprea
         coef[j] -= residual.coef[k] * std::sqrt(entry(sums, j, j).high / entry(sums, t, t).high);
       }
     }
-    const auto large = [&](double value) { return std::abs(value) >= gain * length; };
-    if (std::none_of(coef.begin() + 1, coef.end(), large)) return true;
+    double largest = 0;
+    for (Index j = 1; j < t; ++j) largest = std::max(largest, std::abs(coef[j]));
+    if (largest > 0) ratio = std::max(ratio, length / largest);
   }
-  return false;
+  if (most_gain * ratio <= limit) return false;
+  // The pivots miss a column that only later ones explain.
+  return std::max(gain, factor.longest_inverse_row(first_target)) * ratio > limit;
 }
 
 /// Whether plain double is too coarse to form a residual whose sum of squares is `squares`.
@@ -227,7 +232,8 @@ bool keeps_promise(PlainSums& sums, const std::vector<Residual>& residuals, Inde
   if (!(inverse_norm * sums.error <= safe_inverse_norm &&
         have_signal(factor, spread, targets, sums.state.rows, scope, effect, sums.error)))
     return false;
-  if (magnifies_rounding(factor, spread, residuals, sums.state, targets, sums.error)) return false;
+  if (magnifies_rounding(factor, inverse_norm, spread, residuals, sums.state, targets, sums.error))
+    return false;
   sums.state.spare = spare_of({std::move(factor), std::move(scale)}, residuals, targets);
   return true;
 }
@@ -244,11 +250,13 @@ std::optional<Remedy> find_remedy(const State& sums, Index targets, Scope scope,
   for (std::size_t k = sampled ? 1 : 0; k < weak_pivots.size(); ++k) {
     const double least_pivot = std::min(weak_pivots[k] * error, weak_pivots.back());
     Cholesky factor(size, scaled, least_pivot, execution);
-    if (!(factor.inverse_norm() * error <= safe_inverse_norm * (sampled ? 2 : 1))) continue;
+    const double inverse_norm = factor.inverse_norm();
+    if (!(inverse_norm * error <= safe_inverse_norm * (sampled ? 2 : 1))) continue;
     std::vector<double> spread(size);
     for (Index j = 0; j < size; ++j) spread[j] = scale[j] > 0 && !factor.skipped(j) ? 1 : 0;
     // The targets' residuals have coefficients near 0, and so take nothing from the error of X'X.
-    const bool magnified = !sampled && magnifies_rounding(factor, spread, {}, sums, targets, error);
+    const bool magnified =
+        !sampled && magnifies_rounding(factor, inverse_norm, spread, {}, sums, targets, error);
     const Index first_forced = magnified ? size - targets : size;
     std::vector<Residual> residuals;
     for (Index j = 0; j < size; ++j) {

@@ -96,6 +96,14 @@ def test_the_errors_of_many_like_coefficients_do_not_add_up(tiles, near_copy):
     assert reference.coef_digits(both.coef_[1]) >= 11.5
 
 
+def test_nor_where_the_later_columns_explain_the_first(tiles):
+    rng = np.random.default_rng(1095)
+    X = rng.standard_normal((700, 60))
+    X += rng.uniform(1, 6) * X[:, :1]
+    y = X.mean(axis=1) + 0.05 * rng.standard_normal(700) * rng.choice([1, 3, 10])
+    assert exact.Fit(X, y).coef_digits(Regressor().fit(X, y).coef_) >= 11.5
+
+
 def test_a_constant_column_stays_exactly_constant(tiles, rng):
     X = rng.standard_normal((ROWS, COLS))
     X[:, 7], X[:, 20] = 0.1, 0
