@@ -4,11 +4,15 @@
 // the inverse of a tridiagonal matrix. With z_i = V x_i and c = V X'Wy,
 //
 //     h_i = w_i (1 / W + z_i'N z_i),    e_i = y_i - z_i'N c.
+//
+// That e_i is off by the rounding of y times the condition. Where that is large, it comes from each
+// penalty's own coefficients instead.
 #include "gramian/leave_one_out.hpp"
 
 #include <Eigen/Core>
 #include <algorithm>
 #include <cmath>
+#include <cstdint>
 #include <limits>
 #include <stdexcept>
 #include <utility>
@@ -43,6 +47,9 @@ constexpr double nan = std::numeric_limits<double>::quiet_NaN();
 
 /// Up to this many targets, N is applied to their coordinates; beyond, to the rows'.
 constexpr Index few_targets = 32;
+/// Beyond this condition the residuals come from coefficients, of which so many are held at once.
+constexpr double largest_condition = 1e4;
+constexpr Index held_coefficients = Index{1} << 24;
 
 /// A V for the features and a ridge, and the factor by which its rounding reaches the leverages.
 std::pair<Matrix, double> root_for(const System& system, double ridge, const Execution& execution) {
@@ -82,15 +89,41 @@ std::pair<Matrix, double> root_for(const System& system, double ridge, const Exe
   return {std::move(root), condition};
 }
 
+/// What a target's coordinates multiply to give its fitted values.
+enum class Terms : std::uint8_t {
+  x,       ///< They are its coefficients, for each penalty in turn.
+  z,       ///< They are N c, likewise.
+  solved,  ///< They are c, for all penalties, and multiply N z.
+};
+
 struct Basis {
   Pencil pencil;
-  /// A row for each target: c. Or if they are few, N c for each penalty in turn.
-  Matrix coordinates;
+  Matrix coordinates;  ///< A row for each target.
+  Terms terms;
   double least_slack;
 };
 
-Basis basis_for(const System& system, const std::vector<double>& alphas,
-                std::vector<Index>& waiting, const Execution& execution) {
+/// Gives the basis its penalties' coefficients. Those that it has no room for wait again.
+void use_coefficients(const Accumulator& sums, const std::vector<double>& alphas,
+                      std::vector<Index>& waiting, SolveOptions options, Basis& basis) {
+  const Index size = sums.features();
+  std::vector<Index>& served = basis.pencil.served;
+  const std::size_t most = std::max<Index>(1, held_coefficients / (size * sums.targets()));
+  for (; served.size() > most; served.pop_back()) waiting.push_back(served.back());
+  Grid grid;
+  grid.alphas.clear();
+  for (const Index a : served) grid.alphas.push_back(alphas[a]);
+  options.alphas = {};
+  const std::vector<double> path = coefficient_path(sums, grid, options);
+  basis.terms = Terms::x;
+  basis.coordinates = Matrix(static_cast<Index>(served.size()) * sums.targets(), size);
+  for (Index k = 0; k < basis.coordinates.rows(); ++k)
+    std::copy_n(&path[k * size], size, basis.coordinates[k]);
+}
+
+Basis basis_for(const Accumulator& sums, const System& system, const std::vector<double>& alphas,
+                std::vector<Index>& waiting, const SolveOptions& options) {
+  const Execution& execution = options.execution;
   auto [root, condition] = root_for(system, alphas[waiting.back()], execution);
   const Index size = system.features;
   const Index targets = system.targets;
@@ -98,11 +131,16 @@ Basis basis_for(const System& system, const std::vector<double>& alphas,
   Basis basis{Pencil(std::move(root), std::vector<double>(size, 1), alphas, waiting, system.rows,
                      execution),
               {},
+              targets > few_targets ? Terms::solved : Terms::z,
               std::clamp(slack_per_condition * condition, least_slack, ample_slack)};
+  if (condition > largest_condition) {
+    use_coefficients(sums, alphas, waiting, options, basis);
+    return basis;
+  }
   const Strided sides{const_cast<double*>(system.target_row(0).high), size + 1};  // NOLINT
   const Matrix columns(rank, targets);
   add_product(basis.pencil.vectors, transposed(sides, targets, size), columns);
-  if (targets > few_targets) {
+  if (basis.terms == Terms::solved) {
     basis.coordinates = transposed(columns);
     return basis;
   }
@@ -158,18 +196,19 @@ class Evaluator {
     z_.clear();
     kernels().product({pencil.vectors.cells(), x_.cells(), z_.cells(), rank, x_.rows(), rows});
     const Index targets = system_.targets;
-    const bool few = targets <= few_targets;
+    const bool shared = basis.terms == Terms::solved;
+    const Matrix& terms = shared ? solved_ : basis.terms == Terms::z ? z_ : x_;
     const double* weights = block_.weights() != nullptr ? block_.weights() : block_.column(0);
     for (Index k = 0; k < static_cast<Index>(pencil.served.size()); ++k) {
-      pencil.factors[k].solve(z_.cells(), rows, factors_[0], few ? Strided{} : solved_.cells());
+      pencil.factors[k].solve(z_.cells(), rows, factors_[0], shared ? solved_.cells() : Strided{});
       invert_slack(basis, pencil.served[k], first, weights, part);
       for (Index t = 0; t < targets; ++t) {
-        const Index row = few ? k * targets + t : t;
+        const Index row = shared ? t : k * targets + t;
         if (row % cached_pairs == 0) {
           const Index count = std::min(cached_pairs, basis.coordinates.rows() - row);
           std::fill_n(fitted_[0], count * fitted_.cells().stride, 0.0);
-          kernels().product({basis.coordinates.cells(row, 0), (few ? z_ : solved_).cells(),
-                             fitted_.cells(), count, rank, rows});
+          kernels().product({basis.coordinates.cells(row, 0), terms.cells(), fitted_.cells(), count,
+                             basis.coordinates.cols(), rows});
         }
         const Index pair = pencil.served[k] * targets + t;
         double* out = by_row_ + pair / merged_ * batch_.rows + first;
@@ -304,7 +343,7 @@ LeftOut leave_one_out(const Accumulator& sums, const Columns& x, const Columns& 
   std::vector<Index> waiting = falling_order(alphas);
   Errors total{Eigen::ArrayXd::Zero(pairs), {}};
   while (!waiting.empty()) {
-    const Basis basis = basis_for(system, alphas, waiting, options.execution);
+    const Basis basis = basis_for(sums, system, alphas, waiting, options);
     const Index outputs =
         system.features + static_cast<Index>(basis.pencil.served.size()) * (1 + system.targets);
     const double cycles = static_cast<double>((system.features + 24) * outputs) / 8;
