@@ -9,8 +9,9 @@
 
 #include "kernels/kernels.hpp"
 
-// Unrolling loops that a sanitizer has instrumented only slows the build.
+// Unrolling and inlining code that a sanitizer has instrumented only slows the build.
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define GRAMIAN_SANITIZED
 #define GRAMIAN_UNROLL
 #elif defined(__GNUC__) && !defined(__clang__)
 #define GRAMIAN_UNROLL _Pragma("GCC unroll 32")
@@ -21,7 +22,7 @@
 #endif
 
 // Inlines all that a function calls, so that the vectors which its lambdas share stay in registers.
-#ifdef __GNUC__
+#if defined(__GNUC__) && !defined(GRAMIAN_SANITIZED)
 #define GRAMIAN_FLATTEN __attribute__((flatten))
 #else
 #define GRAMIAN_FLATTEN
@@ -91,8 +92,12 @@ GRAMIAN_INLINE Vec in_register(Vec x) {
 /// then unrolls the loop around it instead.
 template <Index Count, class Action>
 GRAMIAN_INLINE void unrolled(Action action) {
+#ifdef GRAMIAN_SANITIZED
+  for (Index k = 0; k < Count; ++k) action(k);
+#else
   if constexpr (Count > 1) unrolled<Count - 1>(action);
   action(Count - 1);
+#endif
 }
 
 /// One truth value a lane. Comparisons with NaN are false.
