@@ -25,9 +25,9 @@ std::vector<Index> counting(Index size) {
 }  // namespace
 
 Dual::Dual(const WideRows& data, std::vector<Index> chosen, std::vector<double> weights,
-           double alpha, const Execution& execution)
+           double alpha, const Execution& execution, const std::vector<double>* gram)
     : data_(data),
-      gram_(data.gram(execution)),
+      gram_(gram != nullptr ? *gram : data.gram(execution)),
       chosen_(std::move(chosen)),
       weights_(std::move(weights)),
       alpha_(alpha),
@@ -47,8 +47,9 @@ Dual::Dual(const WideRows& data, std::vector<Index> chosen, std::vector<double> 
   ones_total_ = std::accumulate(of_ones_.begin(), of_ones_.end(), 0.0);
 }
 
-Dual::Dual(const WideRows& data, double alpha, const Execution& execution)
-    : Dual(data, counting(data.rows()), data.present.weights, alpha, execution) {}
+Dual::Dual(const WideRows& data, double alpha, const Execution& execution,
+           const std::vector<double>* gram)
+    : Dual(data, counting(data.rows()), data.present.weights, alpha, execution, gram) {}
 
 double Dual::own_entry(Index i) const {
   return gram_[packed(chosen_[i], chosen_[i])] + alpha_ / weights_[i];

@@ -42,11 +42,13 @@ class RowEquations {
 /// Those equations for some of the rows, scaled to a unit diagonal and factored in double.
 class Dual final : public RowEquations {
  public:
-  /// `chosen` are rising places among the present rows, with these weights.
+  /// `chosen` are rising places among the present rows, with these weights. `gram`, which is
+  /// borrowed, stands in for ZZ' if it is given.
   Dual(const WideRows& data, std::vector<Index> chosen, std::vector<double> weights, double alpha,
-       const Execution& execution);
+       const Execution& execution, const std::vector<double>* gram = nullptr);
   /// For all of them.
-  Dual(const WideRows& data, double alpha, const Execution& execution);
+  Dual(const WideRows& data, double alpha, const Execution& execution,
+       const std::vector<double>* gram = nullptr);
 
   [[nodiscard]] Index size() const { return static_cast<Index>(chosen_.size()); }
   /// Whether exactly `rank` rows are independent, with no eigenvalue below `least` and clear of the

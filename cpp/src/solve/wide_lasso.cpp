@@ -9,6 +9,7 @@
 
 #include "gramian/compressed.hpp"
 #include "solve/condition.hpp"
+#include "solve/dual_net.hpp"
 #include "solve/lasso.hpp"
 #include "solve/penalty.hpp"
 #include "solve/wide_solver.hpp"
@@ -102,6 +103,11 @@ class WideLasso {
   /// The solution over the features that end up in `summed`.
   Solution run() {
     const bool guessed = search();
+    if (by_rows_) {
+      summed.resize(data_.features());
+      std::iota(summed.begin(), summed.end(), 0);
+      return std::move(*by_rows_);
+    }
     for (Index j = 0; j < data_.features(); ++j) {
       if (set_.coef[j] != 0 || !guessed) summed.push_back(j);
     }
@@ -172,22 +178,47 @@ class WideLasso {
     return count;
   }
 
+  /// Whether the features in use are likely to be well over the rows in number: they are so
+  /// already, or many are over the threshold, and the ridge outweighs their squares and so spreads
+  /// the fit.
+  [[nodiscard]] bool outnumbers_rows(Index wanted) const {
+    Index used = 0;
+    Index over = 0;
+    double squares = 0;
+    for (Index j = 0; j < data_.features(); ++j) {
+      used += Index{set_.coef[j] != 0};
+      if (set_.coef[j] == 0 && pull(j) <= threshold_) continue;
+      ++over;
+      squares += data_.squares[j];
+    }
+    const Index rows = data_.rows();
+    return (used > rows && wanted > 2 * rows) ||
+           (over > 2 * rows && options_.alpha * static_cast<double>(over) > squares);
+  }
+
   /// Gives false if so many features will be used that all had better be summed.
   bool search() {
     double level = 0;
     for (Index j = 0; j < data_.features(); ++j) level = std::max(level, pull(j));
     if (level <= threshold_) return true;
+    bool may_use_rows = options_.alpha > 0;
     Index missed = 0;
     for (Index round = 0, descents = 0; round < most_rounds; ++round) {
       const auto size = static_cast<Index>(set_.members().size());
       if (2 * missed <= size) level = std::max(threshold_, level * stage_factor);
       std::vector<Index> members = likely(level, missed);
       const auto wanted = static_cast<Index>(members.size());
+      if (may_use_rows && outnumbers_rows(wanted)) {
+        may_use_rows = false;
+        by_rows_ = solve_dual_net(data_, target_, options_);
+        if (by_rows_) return true;
+      }
       if (wanted > crowded * data_.rows() + Index{least_spares} &&
           crowded * wanted > data_.features() && data_.features() < max_features) {
         return false;
       }
-      set_.choose(std::move(members));
+      // The homotopy can go on with the members that descent has found to be enough.
+      if (missed > 0 || descents < most_descents) set_.choose(std::move(members));
       bool settled = false;
       if (level > threshold_) {
         set_.descend(level, sweeps_per_stage);
@@ -237,6 +268,7 @@ class WideLasso {
   double y_length_ = std::sqrt(data_.tss[target_]);
   std::vector<double> lengths_;
   WorkingSet set_;
+  std::optional<Solution> by_rows_;  ///< The answer, if the search has handed over to dual_net.hpp.
 };
 
 }  // namespace

@@ -21,6 +21,8 @@ constexpr double bytes_per_entry = 20;
 constexpr Index least_band = 64;
 /// Targets whose coefficients for one block stay in the cache: whole tiles.
 constexpr Index strip = 96;
+/// Reading this many neighbouring features costs about as much as reading one alone.
+constexpr Index most_skipped = 12;
 /// A mean within this share of a value is taken to be that value, so that a constant leaves zeros.
 constexpr double same_value = 0x1p-40;
 
@@ -57,6 +59,56 @@ class RowTiles {
   Index stride_;
   Buffer sums_;
 };
+
+/// The packed products of `size` rows of `count` features, which read(first, depth, block, band)
+/// gives. Threads take segments of the features, or else bands of the matrix. Bands change no bit.
+template <class Read>
+std::vector<double> sum_blocks(Index size, Index count, const Execution& execution, Read read) {
+  if (count == 0) return zeros(row_start(size));
+  const double cycles = static_cast<double>(size * (size + 64)) / 32;
+  const Segments segments = size <= shared_columns ? Segments::for_sums(count, cycles, size)
+                                                   : Segments::of_length(count, cycles, count);
+  const int bands =
+      segments.count > 1 ? 1 : threads_for(execution, size / least_band, segments.cycles);
+  const auto start = [&](Index band) {  // Bands have equal areas.
+    const double share = std::sqrt(static_cast<double>(band) / bands);
+    return std::min(size, round_up(std::lround(share * static_cast<double>(size)), max_lanes));
+  };
+  const auto sum = [&](const Buffer&, Index from, Index to) {
+    std::vector<double> part = zeros(row_start(size));
+    parallel_for(bands, bands, bands > 1 ? execution : Execution{}, [&](Index band, int thread) {
+      const RowTiles tiles(start(band), start(band + 1));
+      const Buffer block(round_up(size, max_lanes) * column_stride);
+      for_blocks(from, to, [&](Index first, Index depth) {
+        read(first, depth, block.data(), band);
+        tiles.add(block.data(), depth, size);
+        if (segments.count == 1 && thread == 0 && execution.poll) execution.poll();
+      });
+      tiles.write(part);
+    });
+    return part;
+  };
+  return sum_segments(
+      segments, execution, [] { return Buffer(); }, sum,
+      [](std::vector<double>& total, const std::vector<double>& part) {
+        for (std::size_t k = 0; k < part.size(); ++k) total[k] += part[k];
+      });
+}
+
+/// Adds the sparse features' products: all of them, or with `signs`, as in `gram_of`.
+void add_sparse(const WideRows& data, const double* signs, std::vector<double>& sums,
+                const Execution& execution) {
+  const auto& [starts, at, values] = data.columns.by_features();
+  for (Index j = 0; j + 1 < static_cast<Index>(starts.size()); ++j) {
+    if (signs != nullptr && signs[j] == 0) continue;
+    for (Index e = starts[j]; e < starts[j + 1]; ++e) {
+      double* row = &sums[row_start(at[e])];
+      for (Index f = starts[j]; f <= e; ++f) row[at[f]] += values[e] * values[f];
+      if (signs != nullptr) sums[row_start(data.rows()) + at[e]] += signs[j] * values[e];
+    }
+    if (j % block_rows == 0 && execution.poll) execution.poll();
+  }
+}
 
 Index heaviest(const std::vector<double>& weights) {
   return std::max_element(weights.begin(), weights.end()) - weights.begin();
@@ -160,40 +212,40 @@ void WideRows::read_centered(Index first, Index count, double* high, double* low
   columns.add_remainders(first, count, means.data(), high);
 }
 
-// Threads take segments of the features, or else bands of the matrix. Bands change no bit.
 std::vector<double> WideRows::sum_dense(const Execution& execution, double* means,
                                         double* sums) const {
-  const Index size = rows();
-  const Index count = columns.dense_count();
-  if (count == 0) return zeros(row_start(size));
-  const double cycles = static_cast<double>(size * (size + 64)) / 32;
-  const Segments segments = size <= shared_columns ? Segments::for_sums(count, cycles, size)
-                                                   : Segments::of_length(count, cycles, count);
-  const int bands =
-      segments.count > 1 ? 1 : threads_for(execution, size / least_band, segments.cycles);
-  const auto start = [&](Index band) {  // Bands have equal areas.
-    const double share = std::sqrt(static_cast<double>(band) / bands);
-    return std::min(size, round_up(std::lround(share * static_cast<double>(size)), max_lanes));
+  return sum_blocks(rows(), columns.dense_count(), execution,
+                    [&](Index first, Index depth, double* block, Index band) {
+                      center_block(first, depth, block, band == 0 ? means : nullptr, sums);
+                    });
+}
+
+std::vector<double> WideRows::gram_of(const double* signs, const Execution& execution) const {
+  std::vector<Index> places;
+  for (Index k = 0; k < columns.dense_count(); ++k) {
+    if (signs[columns.dense[k]] != 0) places.push_back(k);
+  }
+  const auto gather = [&](Index first, Index depth, double* block, Index) {
+    const Buffer run(columns.block_size());
+    const Index* chosen = &places[first];
+    for (Index k = 0, end = 0; k < depth; k = end) {
+      end = std::lower_bound(chosen + k, chosen + depth, chosen[k] + block_rows) - chosen;
+      if ((end - k) * most_skipped < chosen[end - 1] - chosen[k]) end = k + 1;
+      read_centered(chosen[k], chosen[end - 1] - chosen[k] + 1, run.data(), nullptr);
+      for (Index at = 0; at < rows() * column_stride; at += column_stride) {
+        for (Index c = k; c < end; ++c) block[at + c] = run.data()[at + chosen[c] - chosen[k]];
+      }
+    }
+    for (Index k = 0; k < depth; ++k)
+      block[rows() * column_stride + k] = signs[columns.dense[chosen[k]]];
+    for (Index i = 0; i <= rows(); ++i) {
+      std::fill_n(block + i * column_stride + depth, round_up(depth, max_lanes) - depth, 0.0);
+    }
   };
-  const auto sum = [&](const Buffer&, Index from, Index to) {
-    std::vector<double> part = zeros(row_start(size));
-    parallel_for(bands, bands, bands > 1 ? execution : Execution{}, [&](Index band, int thread) {
-      const RowTiles tiles(start(band), start(band + 1));
-      const Buffer block(columns.block_size());
-      for_blocks(from, to, [&](Index first, Index depth) {
-        center_block(first, depth, block.data(), band == 0 ? means : nullptr, sums);
-        tiles.add(block.data(), depth, size);
-        if (segments.count == 1 && thread == 0 && execution.poll) execution.poll();
-      });
-      tiles.write(part);
-    });
-    return part;
-  };
-  return sum_segments(
-      segments, execution, [] { return Buffer(); }, sum,
-      [](std::vector<double>& total, const std::vector<double>& part) {
-        for (std::size_t k = 0; k < part.size(); ++k) total[k] += part[k];
-      });
+  std::vector<double> sums =
+      sum_blocks(rows() + 1, static_cast<Index>(places.size()), execution, gather);
+  add_sparse(*this, signs, sums, execution);
+  return sums;
 }
 
 bool WideRows::has_room() const { return bytes_of(*this, true) <= memory_limit(); }
@@ -203,14 +255,7 @@ const std::vector<double>& WideRows::gram(const Execution& execution) const {
   if (!gram_.empty()) return gram_;
   require_room(*this, true);
   std::vector<double> sums = sum_dense(execution, nullptr, nullptr);
-  const auto& [starts, at, values] = columns.by_features();
-  for (Index j = 0; j + 1 < static_cast<Index>(starts.size()); ++j) {
-    for (Index e = starts[j]; e < starts[j + 1]; ++e) {
-      double* row = &sums[row_start(at[e])];
-      for (Index f = starts[j]; f <= e; ++f) row[at[f]] += values[e] * values[f];
-    }
-    if (j % block_rows == 0 && execution.poll) execution.poll();
-  }
+  add_sparse(*this, nullptr, sums, execution);
   return gram_ = std::move(sums);
 }
 
@@ -343,7 +388,8 @@ void WideRows::combine_rows(const std::vector<DDVector>& a, const std::vector<do
 
 std::vector<DDVector> WideRows::combine_exactly(const std::vector<DDVector>& a,
                                                 const std::vector<double*>& coef,
-                                                const Execution& execution) const {
+                                                const Execution& execution,
+                                                const Shrink& shrink) const {
   const Kernels& kernel = kernels();
   const auto count = static_cast<Index>(a.size());
   const auto sum_run = [&](const Buffer& room, Index from, Index to) {
@@ -357,6 +403,7 @@ std::vector<DDVector> WideRows::combine_exactly(const std::vector<DDVector>& a,
       for (Index t = 0; t < count; ++t) {
         DDVector some(depth);
         for (Index i = 0; i < rows(); ++i) kernel.add_scaled(some.to(), a[t][i], row(i), depth);
+        for (Index k = 0; k < depth && shrink; ++k) some.set(k, shrink(some[k]));
         for (Index i = 0; i < rows(); ++i) {
           fitted[t].set(i, fitted[t][i] + kernel.dot(row(i), some.from(), depth));
         }
@@ -381,6 +428,7 @@ std::vector<DDVector> WideRows::combine_exactly(const std::vector<DDVector>& a,
   parallel_for(entries.values.empty() ? 0 : count, threads, execution, [&](Index t, int) {
     std::vector<DD> sums(features());
     entries.for_each([&](Index i, Index j, double value) { sums[j] = sums[j] + a[t][i] * value; });
+    if (shrink) std::transform(sums.begin(), sums.end(), sums.begin(), shrink);
     entries.for_each([&](Index i, Index j, double value) {
       fitted[t].set(i, fitted[t][i] + sums[j] * value);
       coef[t][j] = sums[j].high;

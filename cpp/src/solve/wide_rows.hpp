@@ -2,6 +2,7 @@
 // its rows back to coefficients. Below, Z is X less `center`, in the present rows.
 #pragma once
 
+#include <functional>
 #include <mutex>
 #include <vector>
 
@@ -9,6 +10,9 @@
 #include "rows/transposed.hpp"
 
 namespace gramian::detail {
+
+/// Turns an entry of Z'a into a coefficient.
+using Shrink = std::function<DD(DD)>;
 
 class WideRows {
  public:
@@ -33,6 +37,8 @@ class WideRows {
   [[nodiscard]] const std::vector<double>& gram(const Execution& execution) const;
   /// Whether it can.
   [[nodiscard]] bool has_room() const;
+  /// ZZ' over the features whose `signs` are not 0, with the signs as one more row of Z.
+  [[nodiscard]] std::vector<double> gram_of(const double* signs, const Execution& execution) const;
 
   /// Writes these dense features of Z to a block, and what that rounds off to `low` unless it is
   /// null.
@@ -40,10 +46,12 @@ class WideRows {
   /// Writes Z'a[t] to `coef[t]`, in double.
   void combine_rows(const std::vector<DDVector>& a, const std::vector<double*>& coef,
                     const Execution& execution) const;
-  /// The same in double-double, rounded at the end. Returns ZZ'a[t].
+  /// The same in double-double, rounded at the end. Returns ZZ'a[t], or with `shrink`, Z times the
+  /// coefficients that it makes.
   [[nodiscard]] std::vector<DDVector> combine_exactly(const std::vector<DDVector>& a,
                                                       const std::vector<double*>& coef,
-                                                      const Execution& execution) const;
+                                                      const Execution& execution,
+                                                      const Shrink& shrink = {}) const;
 
   Columns x;
   Columns y;

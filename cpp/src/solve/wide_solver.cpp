@@ -59,15 +59,27 @@ class Refinement {
       data_.combine_rows(a_, coefs(), execution_);
       retire(0, [&](Index k, const Execution&) { return accurate(k, errors[k]); });
     }
+    return refine({});
+  }
+
+  /// The same for a fit of one target, from this a.
+  bool resume(DDVector side, DDVector a, const Shrink& shrink) {
+    targets_ = {0};
+    sides_ = {std::move(side)};
+    a_ = {std::move(a)};
+    return refine(shrink);
+  }
+
+ private:
+  bool refine(const Shrink& shrink) {
     for (int round = 0; round < most_refinements && !a_.empty() && !failed_; ++round) {
-      const std::vector<DDVector> fitted = data_.combine_exactly(a_, coefs(), execution_);
+      const std::vector<DDVector> fitted = data_.combine_exactly(a_, coefs(), execution_, shrink);
       retire(dual_.cycles_per_solve(),
              [&](Index k, const Execution& own) { return correct(k, fitted[k], own); });
     }
     return a_.empty();
   }
 
- private:
   /// Calls work(k, execution) for each target that is left.
   template <class Work>
   void for_targets(double cycles, Work work) {
@@ -157,15 +169,28 @@ void note_condition(Solution& fit, double squared_condition) {
   set_condition(fit, std::max(squared_condition, fit.condition * fit.condition));
 }
 
+/// A solution of zeros, for `count` targets from `first` on.
+Solution blank_solution(const WideRows& data, Index first, Index count) {
+  Solution fit;
+  fit.features = fit.rank = data.features();
+  fit.targets = count;
+  fit.coef = zeros(fit.features * count);
+  fit.level.resize(count);
+  fit.rss.resize(count);
+  fit.tss.assign(data.tss.begin() + first, data.tss.begin() + first + count);
+  fit.center = data.center;
+  return fit;
+}
+
 /// Moves each level from the response to the target itself, and adds the intercepts.
-void finish(const WideRows& data, Solution& fit, const Execution& execution) {
+void finish(const WideRows& data, Index first, Solution& fit, const Execution& execution) {
   const Index size = data.features();
   const std::vector<double> none(data.columns.dense.empty() ? 0 : size);
   fit.intercept.resize(fit.targets);
   const int threads = threads_for(execution, fit.targets, static_cast<double>(fit.coef.size()));
   parallel_for(fit.targets, threads, execution, [&](Index t, int) {
     const double* coef = fit.coef.data() + t * size;
-    const DD level = exact_sum(fit.level[t], data.y_center[t]);
+    const DD level = exact_sum(fit.level[t], data.y_center[first + t]);
     const DD at_zero = level - kernels().dot({coef, none.data()}, {fit.center.data(), none.data()},
                                              Index(none.size()));
     fit.level[t] = level.high;
@@ -175,6 +200,18 @@ void finish(const WideRows& data, Solution& fit, const Execution& execution) {
 }
 
 }  // namespace
+
+std::optional<Solution> refine_shrunk(const WideRows& data, const Dual& dual, Index target,
+                                      DDVector a, double level, const Shrink& shrink,
+                                      const SolveOptions& options) {
+  Solution fit = blank_solution(data, target, 1);
+  fit.level[0] = level;
+  Refinement refinement(data, dual, options.alpha, fit, options.execution);
+  if (!refinement.resume(data.responses[target], std::move(a), shrink)) return std::nullopt;
+  note_condition(fit, dual.squared_condition());
+  finish(data, target, fit, options.execution);
+  return fit;
+}
 
 void require_ridge(const Grid& grid, const SolveOptions& options) {
   for (const double alpha : grid.alphas) require_penalty("alpha", alpha);
@@ -283,14 +320,7 @@ void WideSolver::solve_pivoted(double alpha, const std::vector<Index>& targets, 
 Solution WideSolver::solve(const std::vector<double>& alphas) {
   require_ridge({alphas}, options_);
   require_one_each(alphas, data_.targets());
-  Solution fit;
-  fit.features = data_.features();
-  fit.targets = data_.targets();
-  fit.coef = zeros(fit.features * fit.targets);
-  fit.level.resize(fit.targets);
-  fit.rss.resize(fit.targets);
-  fit.tss = data_.tss;
-  fit.center = data_.center;
+  Solution fit = blank_solution(data_, 0, data_.targets());
   std::map<double, std::vector<Index>> targets_of;
   for (Index t = 0; t < fit.targets; ++t) targets_of[alphas[t]].push_back(t);
   for (const auto& [alpha, targets] : targets_of) {
@@ -308,7 +338,7 @@ Solution WideSolver::solve(const std::vector<double>& alphas) {
     }
   }
   fit.rank = fit.features - static_cast<Index>(fit.aliased.size());
-  finish(data_, fit, options_.execution);
+  finish(data_, 0, fit, options_.execution);
   return fit;
 }
 

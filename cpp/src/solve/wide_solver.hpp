@@ -36,6 +36,12 @@ class WideSolver {
   std::optional<Pivoted> without_ridge_;
 };
 
+/// One target's solution whose coefficients are shrink(Z'a), from an a and a level that are nearly
+/// right. `dual` has the equations' derivative there. Gives nothing if refinement does not settle.
+std::optional<Solution> refine_shrunk(const WideRows& data, const Dual& dual, Index target,
+                                      DDVector a, double level, const Shrink& shrink,
+                                      const SolveOptions& options);
+
 /// Throws std::invalid_argument for a bad penalty, and for `l1` or `positive`.
 void require_ridge(const Grid& grid, const SolveOptions& options);
 

@@ -23,6 +23,9 @@ constexpr double bytes_per_entry = 48;
 /// A sparse feature that centring leaves less than this share of its squares is not guessed at.
 constexpr double least_centered_share = 1e-12;
 
+/// To descent, an entry of a sparse feature costs as much as this many of the Gram matrix.
+constexpr Index products_per_entry = 6;
+
 /// X'r needs no centred copy of X if no feature's mean is over this many times its spread.
 constexpr double most_offset = 16;
 /// Its entries that are summed together. They stay in the first-level cache.
@@ -42,6 +45,17 @@ std::optional<View> plain_transpose(const WideRows& data) {
   }
   const View transposed = transpose(*x);
   return layout_of(transposed) != Layout::other ? std::optional(transposed) : std::nullopt;
+}
+
+/// Calls work(first, last) for runs of `count` members.
+template <class Work>
+void in_tasks(const Execution& execution, Index count, Index cycles_each, Work work) {
+  const Index tasks = (count + fresh_per_task - 1) / fresh_per_task;
+  parallel_for(tasks, threads_for(execution, tasks, static_cast<double>(count * cycles_each)),
+               execution, [&](Index task, int) {
+                 const Index first = task * fresh_per_task;
+                 work(first, std::min(count, first + fresh_per_task));
+               });
 }
 
 }  // namespace
@@ -82,6 +96,12 @@ void WorkingSet::read(Index k, ColumnValues& room) {
   column.along_ones = along_ones;
 }
 
+/// Member k's diagonal entry, given its centred squares. It is 0 if those are lost in rounding.
+double WorkingSet::diagonal(Index k, double centered) const {
+  const double along_ones = columns_[k].along_ones;
+  return centered > least_centered_share * along_ones * along_ones ? centered + options_.alpha : 0;
+}
+
 /// Writes the rows of `gram_` of the members at these places.
 void WorkingSet::add_products(const Index* fresh, Index count) const {
   const Matrix by_row(data_.rows(), count);
@@ -105,9 +125,7 @@ void WorkingSet::add_products(const Index* fresh, Index count) const {
     const double along_ones = columns_[fresh[c]].along_ones;
     for (Index k = 0; k < size(); ++k)
       row[k] = products[k][c] - along_ones * columns_[k].along_ones;
-    double& squares = row[fresh[c]];
-    squares =
-        squares > least_centered_share * along_ones * along_ones ? squares + options_.alpha : 0;
+    row[fresh[c]] = diagonal(fresh[c], row[fresh[c]]);
   }
 }
 
@@ -117,50 +135,86 @@ void WorkingSet::choose(std::vector<Index> features) {
   });
   const std::vector<Index> earlier = std::exchange(members_, std::move(features));
   const Matrix dense = std::exchange(dense_, Matrix(size(), sparse_ ? 0 : data_.rows()));
-  const Matrix gram = std::exchange(gram_, Matrix(size() + step_columns, size()));
+  const Matrix gram = std::exchange(gram_, Matrix());
   std::vector<Column> columns = std::exchange(columns_, std::vector<Column>(size()));
   std::vector<Index> was(size());
-  std::vector<Index> fresh;
-  for (Index k = 0; k < size(); ++k) {
-    was[k] = place_[members_[k]];
-    if (was[k] < 0) fresh.push_back(k);
-  }
+  for (Index k = 0; k < size(); ++k) was[k] = place_[members_[k]];
   for (const Index j : earlier) place_[j] = -1;
   for (Index k = 0; k < size(); ++k) place_[members_[k]] = k;
 
-  const auto in_tasks = [&](Index count, Index cycles_each, auto work) {
-    const Index tasks = (count + fresh_per_task - 1) / fresh_per_task;
-    const Execution& execution = options_.execution;
-    parallel_for(tasks, threads_for(execution, tasks, static_cast<double>(count * cycles_each)),
-                 execution, [&](Index task, int) {
-                   const Index first = task * fresh_per_task;
-                   work(first, std::min(count, first + fresh_per_task));
-                 });
-  };
-  const auto count = static_cast<Index>(fresh.size());
-  in_tasks(size(), 8 * data_.rows(), [&](Index first, Index last) {
-    ColumnValues room;
-    for (Index k = first; k < last; ++k) {
-      if (was[k] < 0) {
-        read(k, room);
-      } else {
-        columns_[k] = std::move(columns[was[k]]);
-        std::copy_n(dense[was[k]], dense.cols(), dense_[k]);
-      }
-    }
-  });
-  in_tasks(count, size() * (4 + data_.rows() / 16),
+  in_tasks(options_.execution, size(), sparse_ ? 200 : 8 * data_.rows(),
+           [&](Index first, Index last) {
+             ColumnValues room;
+             for (Index k = first; k < last; ++k) {
+               if (was[k] < 0) {
+                 read(k, room);
+               } else {
+                 columns_[k] = std::move(columns[was[k]]);
+                 std::copy_n(dense[was[k]], dense.cols(), dense_[k]);
+               }
+             }
+           });
+  Index entries = 0;
+  for (const Column& column : columns_) entries += static_cast<Index>(column.rows.size());
+  if (sparse_ && products_per_entry * entries < size() * size()) return;
+  fill_gram(gram, gram.cols() > 0 ? was : std::vector<Index>(size(), -1));
+}
+
+/// `was` has each member's place in the earlier Gram matrix, or -1.
+void WorkingSet::fill_gram(const Matrix& earlier, const std::vector<Index>& was) {
+  gram_ = Matrix(size() + step_columns, size());
+  std::vector<Index> fresh;
+  for (Index k = 0; k < size(); ++k) {
+    if (was[k] < 0) fresh.push_back(k);
+  }
+  in_tasks(options_.execution, static_cast<Index>(fresh.size()), size() * (4 + data_.rows() / 16),
            [&](Index first, Index last) { add_products(&fresh[first], last - first); });
-  in_tasks(size(), 2 * size(), [&](Index first, Index last) {
+  in_tasks(options_.execution, size(), 2 * size(), [&](Index first, Index last) {
     for (Index k = first; k < last; ++k) {
       for (Index c = 0; c < size() && was[k] >= 0; ++c) {
-        gram_[k][c] = was[c] >= 0 ? gram[was[k]][was[c]] : gram_[c][k];
+        gram_[k][c] = was[c] >= 0 ? earlier[was[k]][was[c]] : gram_[c][k];
       }
     }
   });
 }
 
+/// It keeps the residual up to date, less its centring, in place of the gradients.
+bool WorkingSet::descend_by_entries(double threshold, Index sweeps) {
+  std::vector<double> rest = residual();
+  double along_ones = Values(rest.data(), data_.rows()).dot(Values(ones_.data(), data_.rows()));
+  std::vector<double> inverse(size());
+  for (Index k = 0; k < size(); ++k) {
+    const Column& column = columns_[k];
+    double centered = -column.along_ones * column.along_ones;
+    for (const double value : column.values) centered += value * value;
+    if (diagonal(k, centered) > 0) inverse[k] = overshoot / diagonal(k, centered);
+  }
+  bool settled = false;
+  for (Index sweep = 0; sweep < sweeps && !settled; ++sweep) {
+    settled = true;
+    for (Index k = 0; k < size(); ++k) {
+      const Column& column = columns_[k];
+      double& b = coef[members_[k]];
+      double g = -column.along_ones * along_ones - options_.alpha * b;
+      for (std::size_t e = 0; e < column.rows.size(); ++e)
+        g += column.values[e] * rest[column.rows[e]];
+      const double free = b + g * inverse[k];
+      const double cut = threshold * inverse[k];
+      const double next = free - std::min(cut, options_.positive ? free : std::max(free, -cut));
+      const double fall = std::exchange(b, next) - next;
+      if (fall == 0) continue;
+      settled &= std::abs(fall) <= settled_share * cut;
+      for (std::size_t e = 0; e < column.rows.size(); ++e)
+        rest[column.rows[e]] += fall * column.values[e];
+      along_ones += fall * column.along_ones;
+    }
+    if (options_.execution.poll) options_.execution.poll();
+  }
+  return settled;
+}
+
 bool WorkingSet::descend(double threshold, Index sweeps) {
+  if (gram_.cols() < size()) return descend_by_entries(threshold, sweeps);
   const Kernels& kernel = kernels();
   const Index padded = round_up(size(), step_columns);
   std::vector<double> b = of_members(coef);
@@ -209,6 +263,7 @@ bool WorkingSet::descend(double threshold, Index sweeps) {
 }
 
 void WorkingSet::settle(double threshold) {
+  if (gram_.cols() < size()) fill_gram({}, std::vector<Index>(size(), -1));
   std::vector<double> free(size());
   for (Index k = 0; k < size(); ++k) free[k] = gram_[k][k] > 0 ? 1 : 0;
   const std::vector<double> settled =
@@ -237,13 +292,12 @@ void WorkingSet::multiply_in_place(std::vector<double> residual) {
   for (Index j = 0; j < features; ++j) gradient[j] = data_.squares[j] > 0 ? gradient[j] : 0;
 }
 
-void WorkingSet::find_gradient() {
+/// Times the roots of the weights, and not centred.
+std::vector<double> WorkingSet::residual() const {
   const Index rows = data_.rows();
-  std::vector<DDVector> weighted(1, DDVector(rows));
-  Values residual(weighted[0].high.data(), rows);
-  const Values roots(roots_.data(), rows);
-  const Values ones(ones_.data(), rows);
-  for (Index i = 0; i < rows; ++i) residual[i] = data_.responses[target_].high[i] * roots[i];
+  std::vector<double> rest(rows);
+  Values residual(rest.data(), rows);
+  for (Index i = 0; i < rows; ++i) residual[i] = data_.responses[target_].high[i] * roots_[i];
   for (Index k = 0; k < size(); ++k) {
     const double b = coef[members_[k]];
     const Column& column = columns_[k];
@@ -252,7 +306,16 @@ void WorkingSet::find_gradient() {
       residual[column.rows[e]] -= b * column.values[e];
     }
   }
-  residual = (residual - ones * ones.dot(residual)).cwiseProduct(roots);
+  return rest;
+}
+
+void WorkingSet::find_gradient() {
+  const Index rows = data_.rows();
+  std::vector<DDVector> weighted(1);
+  weighted[0].high = residual();
+  Values rest(weighted[0].high.data(), rows);
+  const Values ones(ones_.data(), rows);
+  rest = (rest - ones * ones.dot(rest)).cwiseProduct(Values(roots_.data(), rows));
   std::fill(gradient.begin(), gradient.end(), 0.0);
   if (transposed_) {
     multiply_in_place(std::move(weighted[0].high));

@@ -39,6 +39,10 @@ class WorkingSet {
 
   [[nodiscard]] Index size() const { return static_cast<Index>(members_.size()); }
   [[nodiscard]] std::vector<double> of_members(const std::vector<double>& values) const;
+  [[nodiscard]] std::vector<double> residual() const;
+  [[nodiscard]] double diagonal(Index k, double centered) const;
+  void fill_gram(const Matrix& earlier, const std::vector<Index>& was);
+  bool descend_by_entries(double threshold, Index sweeps);
   void multiply_in_place(std::vector<double> residual);
   void read(Index k, ColumnValues& room);
   void add_products(const Index* fresh, Index count) const;
@@ -54,7 +58,7 @@ class WorkingSet {
   std::vector<Index> place_;  ///< Each feature's among the members, or -1.
   std::vector<Column> columns_;
   Matrix dense_;
-  Matrix gram_;  ///< Centred, with the ridge.
+  Matrix gram_;  ///< Centred, with the ridge. It is empty while descent reads sparse entries.
 };
 
 }  // namespace gramian::detail

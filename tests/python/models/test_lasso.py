@@ -2,6 +2,7 @@
 
 import warnings
 from fractions import Fraction
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -92,6 +93,36 @@ def test_a_wide_lasso_is_that_of_the_sums(form, options):
     assert (ours.n_samples_dropped_, ours.rank_) == (1, theirs.rank_)
     assert_array_equal(ours.set_params(n_jobs=1).coef_, ours.fit(X, y).coef_)
     assert_allclose(ours.partial_fit(X, y).coef_, theirs.partial_fit(X, y).coef_, rtol=1e-11)
+
+
+@pytest.mark.parametrize("positive", [False, True])
+@pytest.mark.parametrize(("share", "alpha"), [(2e-3, 300), (1e-5, 1), (3e-3, 1e9)])
+def test_a_net_that_uses_more_columns_than_rows_is_exact(share, alpha, positive, kernel):
+    X, y = problem(5, 210, seed=5)
+    X, y, weights = np.round(8 * X), np.round(y), np.array([1, 4, 0.25, 2, 64])
+    X[:, 32:] = 3  # Constants keep the rational arithmetic small.
+    X[:, ::7] += 1e9
+    model = Regressor(l1=share * largest_l1(X, y), alpha=alpha, positive=positive)
+    assert np.count_nonzero(model.fit(X, y, weights).coef_[:32]) > len(X)
+    assert not model.coef_[32:].any()
+    varying = SimpleNamespace(**model.get_params(), coef_=model.coef_[:32])
+    assert certified_digits(varying, X[:, :32], y, weights) >= 11
+
+
+@pytest.mark.parametrize("form", [np.array, np.float32, scipy.sparse.csc_array])
+@pytest.mark.parametrize("options", [{}, {"fit_intercept": False}, {"positive": True}])
+@pytest.mark.parametrize(("l1", "alpha"), [(0.01, [3, 30]), (0.02, 0)])
+def test_a_fit_of_many_thin_columns_is_that_of_the_sums(form, options, l1, alpha):
+    rng = np.random.default_rng(6)
+    X, y = problem(90, 600, targets=(2,))
+    X = form(X * (rng.random(X.shape) < np.geomspace(0.03, 0.25, 600)))
+    weights = rng.uniform(0, 2, 90).round(1)
+    ours = Regressor(l1=l1, alpha=alpha, **options).fit(X, y, weights)
+    theirs = Regressor(l1=l1, alpha=alpha, **options).partial_fit(X, y, weights)
+    assert_array_equal(ours.coef_ == 0, theirs.coef_ == 0)
+    assert_allclose(ours.coef_, theirs.coef_, atol=1e-11 * abs(theirs.coef_).max())
+    assert_allclose(ours.predict(X), theirs.predict(X), atol=1e-10)
+    assert_array_equal(ours.coef_, ours.set_params(n_jobs=1).fit(X, y, weights).coef_)
 
 
 def test_a_lasso_may_have_more_features_than_the_sums_can_hold():

@@ -1,0 +1,154 @@
+// With a as in dual.hpp, an elastic net's coefficients are soft(Z'a), where soft moves each value
+// towards 0 by cut = threshold / alpha, and stops there. The a that sums to 0 and minimises
+//
+//     alpha a' inv(W) a / 2 - a'y + |soft(Z'a)|^2 / 2
+//
+// is found by Newton's method. While the features S in use keep their signs s, the minimum is that
+// of a ridge on those features, for the target y + cut Z_S s.
+#include "solve/dual_net.hpp"
+
+#include <Eigen/Core>
+#include <algorithm>
+#include <cmath>
+
+#include "solve/wide_solver.hpp"
+
+namespace gramian::detail {
+namespace {
+
+/// Most problems take under ten steps. One that is nearly a lasso may take many more.
+constexpr int most_steps = 50;
+constexpr double least_eigenvalue = 1e-7;
+/// Z_S Z_S' is summed anew once so many times a diagonal entry has been subtracted from it.
+constexpr double most_cancelled = 1024;
+/// An entry of Z'a that is within this share of its largest possible value from the cut is a tie.
+constexpr double tied_share = 1e-11;
+/// The line search halves a step until it gains, and then bisects.
+constexpr int most_halvings = 60;
+constexpr int bisections = 5;
+
+using Array = Eigen::ArrayXd;
+using Values = Eigen::Map<const Array>;
+
+class DualNet {
+ public:
+  DualNet(const WideRows& data, Index target, const SolveOptions& options)
+      : data_(data),
+        options_(options),
+        target_(target),
+        cut_(data.weight * options.l1 / DD{options.alpha, 0}),
+        y_(data.responses[target].high.data(), data.rows()),
+        weights_(data.present.weights.data(), data.rows()),
+        a_(Array::Zero(data.rows())),
+        combined_(Array::Zero(data.features())),
+        signs_(Array::Zero(data.features())),
+        cancelled_(Array::Zero(data.rows())),
+        sums_(row_start(data.rows() + 1)) {}
+
+  std::optional<Solution> run() {
+    const Index rows = data_.rows();
+    std::vector<DDVector> goal(1, DDVector(rows));
+    Eigen::Map<Array> a(goal[0].high.data(), rows);
+    Array combined(data_.features());
+    for (int step = 0; step < most_steps; ++step) {
+      const Dual dual(data_, options_.alpha, options_.execution, &sums_);
+      if (!dual.has_rank(rows, least_eigenvalue)) break;
+      a = y_ + cut_.high * Values(&sums_[row_start(rows)], rows);
+      const double level = dual.solve(goal[0].high).level;
+      data_.combine_rows(goal, {combined.data()}, options_.execution);
+      if (!combined.allFinite()) break;
+      if ((soft(combined).sign() == signs_).all()) {
+        if (has_tie(a, combined)) break;
+        return refine(dual, std::move(goal[0]), level);
+      }
+      advance(a - a_, combined - combined_);
+      use(soft(combined_).sign());
+    }
+    return std::nullopt;
+  }
+
+ private:
+  [[nodiscard]] Array soft(const Array& values) const {
+    return values - values.min(cut_.high).max(options_.positive ? -HUGE_VAL : -cut_.high);
+  }
+
+  /// Goes to about the minimum along a step in a, which moves Z'a by `moved`.
+  void advance(const Array& step, const Array& moved) {
+    const Array residuals = options_.alpha * step / weights_;
+    const double slope = (residuals * a_ - step * y_).sum();
+    const double curvature = (residuals * step).sum();
+    const auto rises = [&](double t) {
+      return slope + t * curvature + (soft(combined_ + t * moved) * moved).sum() > 0;
+    };
+    double length = 1;
+    for (int k = 0; k < most_halvings && rises(length); ++k) length /= 2;
+    double gap = length < 1 ? length : 0;
+    for (int k = 0; k < bisections && gap > 0; ++k) {
+      gap /= 2;
+      if (!rises(length + gap)) length += gap;
+    }
+    // Just beyond the minimum, the features that ended the descent are in use.
+    a_ += (length + gap) * step;
+    combined_ += (length + gap) * moved;
+  }
+
+  /// Brings `sums_` to these signs.
+  void use(const Array& signs) {
+    const Index rows = data_.rows();
+    const auto add = [&](const Array& some, double times) {
+      if ((some == 0).all()) return;
+      const std::vector<double> part = data_.gram_of(some.data(), options_.execution);
+      for (std::size_t k = 0; k < part.size(); ++k) sums_[k] += times * part[k];
+      for (Index i = 0; i < rows && times < 0; ++i) cancelled_[i] += part[packed(i, i)];
+    };
+    add((signs != signs_).select(signs, 0), 1);
+    add((signs != signs_).select(signs_, 0), -1);
+    signs_ = signs;
+    for (Index i = 0; i < rows; ++i) {
+      const double left = sums_[packed(i, i)] + options_.alpha / weights_[i];
+      if (cancelled_[i] <= most_cancelled * left) continue;
+      sums_ = data_.gram_of(signs.data(), options_.execution);
+      cancelled_.setZero();
+      break;
+    }
+  }
+
+  [[nodiscard]] bool has_tie(const Array& a, const Array& combined) const {
+    const double length = (a / weights_.sqrt()).matrix().stableNorm();
+    const Values squares(data_.squares.data(), data_.features());
+    return ((combined.abs() - cut_.high).abs() <= tied_share * length * squares.sqrt()).any();
+  }
+
+  [[nodiscard]] std::optional<Solution> refine(const Dual& dual, DDVector a, double level) const {
+    const auto shrink = [&](DD value) {
+      const double sign = options_.positive || value.high > 0 ? 1 : -1;
+      const DD rest = value - cut_ * sign;
+      return sign * rest.high > 0 ? rest : DD{0, 0};
+    };
+    std::optional<Solution> fit =
+        refine_shrunk(data_, dual, target_, std::move(a), level, shrink, options_);
+    if (fit && (Values(fit->coef.data(), fit->features).sign() != signs_).any()) fit.reset();
+    return fit;
+  }
+
+  const WideRows& data_;
+  const SolveOptions& options_;
+  Index target_;
+  DD cut_;
+  Values y_;
+  Values weights_;
+  Array a_;
+  Array combined_;  ///< Z'a.
+  Array signs_;
+  Array cancelled_;
+  std::vector<double> sums_;  ///< `gram_of` the signs.
+};
+
+}  // namespace
+
+std::optional<Solution> solve_dual_net(const WideRows& data, Index target,
+                                       const SolveOptions& options) {
+  return data.has_room() ? DualNet(data, target, options).run() : std::nullopt;
+}
+
+}  // namespace gramian::detail
