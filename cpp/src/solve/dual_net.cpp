@@ -10,7 +10,9 @@
 #include <Eigen/Core>
 #include <algorithm>
 #include <cmath>
+#include <memory>
 
+#include "solve/sparse_dual.hpp"
 #include "solve/wide_solver.hpp"
 
 namespace gramian::detail {
@@ -41,33 +43,75 @@ class DualNet {
         weights_(data.present.weights.data(), data.rows()),
         a_(Array::Zero(data.rows())),
         combined_(Array::Zero(data.features())),
-        signs_(Array::Zero(data.features())),
-        cancelled_(Array::Zero(data.rows())),
-        sums_(row_start(data.rows() + 1)) {}
+        summed_(Array::Zero(data.features())),
+        cancelled_(Array::Zero(data.rows())) {}
 
-  std::optional<Solution> run() {
-    const Index rows = data_.rows();
-    std::vector<DDVector> goal(1, DDVector(rows));
-    Eigen::Map<Array> a(goal[0].high.data(), rows);
+  std::optional<Solution> run(const std::vector<double>& guess) {
+    signs_ = Values(guess.data(), data_.features()).sign();
+    std::vector<DDVector> goal(1, DDVector(data_.rows()));
     Array combined(data_.features());
     for (int step = 0; step < most_steps; ++step) {
-      const Dual dual(data_, options_.alpha, options_.execution, &sums_);
-      if (!dual.has_rank(rows, least_eigenvalue)) break;
-      a = y_ + cut_.high * Values(&sums_[row_start(rows)], rows);
-      const double level = dual.solve(goal[0].high).level;
+      double level = 0;
+      std::unique_ptr<RowEquations> dual = solve_by_entries(goal[0].high, level);
+      if (!dual) dual = solve_by_factor(goal[0].high, level);
+      if (!dual) break;
+      const Values a(goal[0].high.data(), data_.rows());
       data_.combine_rows(goal, {combined.data()}, options_.execution);
       if (!combined.allFinite()) break;
       if ((soft(combined).sign() == signs_).all()) {
         if (has_tie(a, combined)) break;
-        return refine(dual, std::move(goal[0]), level);
+        return refine(*dual, std::move(goal[0]), level);
       }
-      advance(a - a_, combined - combined_);
-      use(soft(combined_).sign());
+      if (step == 0 && (signs_ != 0).any()) {  // A guess has no a to step from.
+        a_ = a;
+        combined_ = combined;
+      } else {
+        advance(a - a_, combined - combined_);
+      }
+      signs_ = soft(combined_).sign();
     }
     return std::nullopt;
   }
 
  private:
+  /// These two solve the ridge of the present signs, and give its equations, or else nothing.
+  std::unique_ptr<RowEquations> solve_by_entries(std::vector<double>& a, double& level) {
+    const Transposed& columns = data_.columns;
+    if (columns.by_rows.values.empty() || !sums_.empty()) return nullptr;
+    // The steps must also beat a factor of the features in use, if those are fewer than the rows.
+    const double sooner = std::pow(static_cast<double>(data_.rows()) / (signs_.abs().sum() + 1), 3);
+    auto dual = std::make_unique<SparseDual>(data_, options_.alpha,
+                                             1 + std::llround(std::min(sooner / 4, 1e9)),
+                                             options_.execution, signs_.data());
+    if (!dual->promising()) return nullptr;
+    std::copy(y_.begin(), y_.end(), a.begin());
+    columns.by_rows.for_each(
+        [&](Index i, Index j, double value) { a[i] += cut_.high * signs_[j] * value; });
+    ColumnValues column;
+    for (const Index j : columns.dense) {
+      if (signs_[j] == 0) continue;
+      data_.read_feature(j, column);
+      for (Index i = 0; i < data_.rows(); ++i)
+        a[i] += cut_.high * signs_[j] * column.values.high[i];
+    }
+    const RowEquations::Solved solved = dual->solve(a, 0, false, options_.execution);
+    level = solved.level;
+    return std::isnan(solved.error) ? nullptr : std::move(dual);
+  }
+
+  std::unique_ptr<RowEquations> solve_by_factor(std::vector<double>& a, double& level) {
+    const Index rows = data_.rows();
+    const bool few =
+        sums_.empty() && !data_.columns.by_rows.values.empty() && (signs_ != 0).count() < rows;
+    if (few || !data_.has_room()) return nullptr;
+    update_sums();
+    auto dual = std::make_unique<Dual>(data_, options_.alpha, options_.execution, &sums_);
+    if (!dual->has_rank(rows, least_eigenvalue)) return nullptr;
+    for (Index i = 0; i < rows; ++i) a[i] = y_[i] + cut_.high * sums_[packed(rows, i)];
+    level = dual->solve(a).level;
+    return dual;
+  }
+
   [[nodiscard]] Array soft(const Array& values) const {
     return values - values.min(cut_.high).max(options_.positive ? -HUGE_VAL : -cut_.high);
   }
@@ -92,22 +136,22 @@ class DualNet {
     combined_ += (length + gap) * moved;
   }
 
-  /// Brings `sums_` to these signs.
-  void use(const Array& signs) {
+  void update_sums() {
     const Index rows = data_.rows();
+    sums_.resize(row_start(rows + 1));
     const auto add = [&](const Array& some, double times) {
       if ((some == 0).all()) return;
       const std::vector<double> part = data_.gram_of(some.data(), options_.execution);
       for (std::size_t k = 0; k < part.size(); ++k) sums_[k] += times * part[k];
       for (Index i = 0; i < rows && times < 0; ++i) cancelled_[i] += part[packed(i, i)];
     };
-    add((signs != signs_).select(signs, 0), 1);
-    add((signs != signs_).select(signs_, 0), -1);
-    signs_ = signs;
+    add((signs_ != summed_).select(signs_, 0), 1);
+    add((signs_ != summed_).select(summed_, 0), -1);
+    summed_ = signs_;
     for (Index i = 0; i < rows; ++i) {
       const double left = sums_[packed(i, i)] + options_.alpha / weights_[i];
       if (cancelled_[i] <= most_cancelled * left) continue;
-      sums_ = data_.gram_of(signs.data(), options_.execution);
+      sums_ = data_.gram_of(signs_.data(), options_.execution);
       cancelled_.setZero();
       break;
     }
@@ -119,7 +163,8 @@ class DualNet {
     return ((combined.abs() - cut_.high).abs() <= tied_share * length * squares.sqrt()).any();
   }
 
-  [[nodiscard]] std::optional<Solution> refine(const Dual& dual, DDVector a, double level) const {
+  [[nodiscard]] std::optional<Solution> refine(const RowEquations& dual, DDVector a,
+                                               double level) const {
     const auto shrink = [&](DD value) {
       const double sign = options_.positive || value.high > 0 ? 1 : -1;
       const DD rest = value - cut_ * sign;
@@ -140,15 +185,17 @@ class DualNet {
   Array a_;
   Array combined_;  ///< Z'a.
   Array signs_;
+  Array summed_;  ///< The signs that `sums_` is `gram_of`.
   Array cancelled_;
-  std::vector<double> sums_;  ///< `gram_of` the signs.
+  std::vector<double> sums_;
 };
 
 }  // namespace
 
 std::optional<Solution> solve_dual_net(const WideRows& data, Index target,
+                                       const std::vector<double>& guess,
                                        const SolveOptions& options) {
-  return data.has_room() ? DualNet(data, target, options).run() : std::nullopt;
+  return DualNet(data, target, options).run(guess);
 }
 
 }  // namespace gramian::detail

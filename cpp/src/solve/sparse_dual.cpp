@@ -29,8 +29,8 @@ using Values = Eigen::Map<Eigen::ArrayXd>;
 }  // namespace
 
 SparseDual::SparseDual(const WideRows& data, double alpha, Index targets,
-                       const Execution& execution)
-    : data_(data) {
+                       const Execution& execution, const double* signs)
+    : data_(data), signs_(signs) {
   const Transposed& columns = data.columns;
   const SparseLines& entries = columns.by_rows;
   const auto n = static_cast<double>(data.rows());
@@ -52,7 +52,7 @@ SparseDual::SparseDual(const WideRows& data, double alpha, Index targets,
       double all = 0;
       double lone = 0;
       for (Index e = entries.starts[i]; e < entries.starts[i + 1]; ++e) {
-        const double square = entries.values[e] * entries.values[e];
+        const double square = entries.values[e] * entries.values[e] * used(entries.places[e]);
         all += square;
         lone += square * static_cast<double>(columns.counts[entries.places[e]] == 1);
       }
@@ -63,8 +63,10 @@ SparseDual::SparseDual(const WideRows& data, double alpha, Index targets,
   const Buffer block(dense > 0 ? columns.block_size() : 0);
   for_blocks(0, columns.dense_count(), [&](Index first, Index count) {
     data.read_centered(first, count, block.data(), nullptr);
+    const Vector kept =
+        Vector::NullaryExpr(count, [&](Index k) { return used(columns.dense[first + k]); });
     for (Index i = 0; i < data.rows(); ++i)
-      diagonal_[i] += Values(block.data() + i * column_stride, count).square().sum();
+      diagonal_[i] += (kept * Values(block.data() + i * column_stride, count).square()).sum();
   });
   inverse_norm_ = (diagonal_ / alone_).maxCoeff();
   cut_into_parts(execution);
@@ -129,6 +131,8 @@ SparseDual::Vector SparseDual::multiply(const Vector& a, const Execution& execut
             for (Index e = starts[i]; e < ends[i]; ++e)
               coef[places[e] - first] += values[e] * factor;
           }
+          for (Index j = first; j < parts_[k + 1].feature && signs_ != nullptr; ++j)
+            coef[j - first] *= used(j);
           const auto term = [&](Index e) { return values[e] * coef[places[e] - first]; };
           for (Index i = 0; i < n; ++i) {
             double even = 0;
@@ -147,6 +151,7 @@ SparseDual::Vector SparseDual::multiply(const Vector& a, const Execution& execut
           const Matrix coef(1, count);
           data_.read_centered(first, count, block.data(), nullptr);
           product_kernels().add_rows(a.data(), block.data(), n, count, coef[0]);
+          for (Index c = 0; c < count; ++c) coef[0][c] *= used(data_.columns.dense[first + c]);
           for (Index i = 0; i < n; ++i)
             out[i] =
                 (Values(block.data() + i * column_stride, count) * Values(coef[0], count)).sum();

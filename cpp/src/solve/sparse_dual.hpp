@@ -12,8 +12,10 @@ namespace gramian::detail {
 /// A solve fails once the steps for all targets would take as long as a factor of ZZ'.
 class SparseDual final : public RowEquations {
  public:
-  /// `alpha` is above 0.
-  SparseDual(const WideRows& data, double alpha, Index targets, const Execution& execution);
+  /// `alpha` is above 0. With `signs`, which are borrowed, Z has only the features where they are
+  /// not 0.
+  SparseDual(const WideRows& data, double alpha, Index targets, const Execution& execution,
+             const double* signs = nullptr);
 
   /// Whether it may take enough steps to be worth trying.
   [[nodiscard]] bool promising() const;
@@ -35,10 +37,13 @@ class SparseDual final : public RowEquations {
     std::vector<Index> starts;
   };
 
+  /// 1 for a feature of Z, else 0.
+  [[nodiscard]] double used(Index j) const { return signs_ != nullptr ? signs_[j] * signs_[j] : 1; }
   void cut_into_parts(const Execution& execution);
   [[nodiscard]] Vector multiply(const Vector& a, const Execution& execution) const;
 
   const WideRows& data_;
+  const double* signs_;
   std::vector<Part> parts_;  ///< The last is empty.
   Vector ridge_;
   /// The matrix's diagonal, and the share of it from the ridge and from features of one entry.

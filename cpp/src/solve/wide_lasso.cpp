@@ -35,6 +35,12 @@ constexpr double spares_per_used = 0.35;
 /// A ridge may keep more features than there are rows. The search no longer pays once it has so
 /// many for each row, and one in so many of all.
 constexpr Index crowded = 3;
+/// As shares of a feature's squares: a ridge under which Newton's method on the rows takes many
+/// steps, and one over which most features that start over the threshold stay in use.
+constexpr double weak_ridge = 0.02;
+constexpr double strong_ridge = 0.5;
+/// Fewer sparse features than this are summed and factored sooner than the rows are solved.
+constexpr double least_sparse_used = 400;
 /// Twice the `near_share` within which penalty.cpp looks for ties.
 constexpr double doubted_share = 2e-10;
 /// A bound on the rounding of a gradient, as a share of the sizes of its terms.
@@ -178,22 +184,33 @@ class WideLasso {
     return count;
   }
 
-  /// Whether the features in use are likely to be well over the rows in number: they are so
-  /// already, or many are over the threshold, and the ridge outweighs their squares and so spreads
-  /// the fit.
-  [[nodiscard]] bool outnumbers_rows(Index wanted) const {
-    Index used = 0;
-    Index over = 0;
+  /// Whether an elastic net had better be finished in terms of the rows. `wanted` is the size of
+  /// the next working set, or 0 once descent has done what it can.
+  [[nodiscard]] bool suits_rows(Index wanted) const {
+    double used = 0;
+    double over = 0;
     double squares = 0;
     for (Index j = 0; j < data_.features(); ++j) {
-      used += Index{set_.coef[j] != 0};
       if (set_.coef[j] == 0 && pull(j) <= threshold_) continue;
-      ++over;
+      used += set_.coef[j] != 0 ? 1 : 0;
+      over += 1;
       squares += data_.squares[j];
     }
-    const Index rows = data_.rows();
-    return (used > rows && wanted > 2 * rows) ||
-           (over > 2 * rows && options_.alpha * static_cast<double>(over) > squares);
+    const auto rows = static_cast<double>(data_.rows());
+    if (used > rows && wanted > 2 * data_.rows()) return true;
+    // Over sparse features, descent is the cheaper way to the signs.
+    if (!data_.columns.by_rows.values.empty()) return wanted == 0 && used > least_sparse_used;
+    const double strength = options_.alpha * over / squares;
+    return (used > 0.7 * rows && strength > weak_ridge) ||
+           (over > 1.5 * rows && strength > strong_ridge);
+  }
+
+  /// Tries that, once, if it suits. Gives whether it has the answer.
+  bool solve_by_rows(Index wanted) {
+    if (options_.alpha == 0 || tried_rows_ || !suits_rows(wanted)) return false;
+    tried_rows_ = true;
+    by_rows_ = solve_dual_net(data_, target_, set_.coef, options_);
+    return by_rows_.has_value();
   }
 
   /// Gives false if so many features will be used that all had better be summed.
@@ -201,18 +218,13 @@ class WideLasso {
     double level = 0;
     for (Index j = 0; j < data_.features(); ++j) level = std::max(level, pull(j));
     if (level <= threshold_) return true;
-    bool may_use_rows = options_.alpha > 0;
     Index missed = 0;
     for (Index round = 0, descents = 0; round < most_rounds; ++round) {
       const auto size = static_cast<Index>(set_.members().size());
       if (2 * missed <= size) level = std::max(threshold_, level * stage_factor);
       std::vector<Index> members = likely(level, missed);
       const auto wanted = static_cast<Index>(members.size());
-      if (may_use_rows && outnumbers_rows(wanted)) {
-        may_use_rows = false;
-        by_rows_ = solve_dual_net(data_, target_, options_);
-        if (by_rows_) return true;
-      }
+      if (solve_by_rows(descents < most_descents ? wanted : 0)) return true;
       if (wanted > crowded * data_.rows() + Index{least_spares} &&
           crowded * wanted > data_.features() && data_.features() < max_features) {
         return false;
@@ -231,7 +243,10 @@ class WideLasso {
       set_.find_gradient();
       missed = violations(level);
       if (level > threshold_) continue;
-      if (settled && missed == 0) break;
+      if (settled && missed == 0) {
+        if (!data_.columns.by_rows.values.empty()) solve_by_rows(0);
+        break;
+      }
       if (missed == 0) descents = most_descents;
       if (10 * missed <= size) ++descents;
     }
@@ -268,6 +283,7 @@ class WideLasso {
   double y_length_ = std::sqrt(data_.tss[target_]);
   std::vector<double> lengths_;
   WorkingSet set_;
+  bool tried_rows_ = false;
   std::optional<Solution> by_rows_;  ///< The answer, if the search has handed over to dual_net.hpp.
 };
 

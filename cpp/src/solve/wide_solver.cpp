@@ -201,7 +201,7 @@ void finish(const WideRows& data, Index first, Solution& fit, const Execution& e
 
 }  // namespace
 
-std::optional<Solution> refine_shrunk(const WideRows& data, const Dual& dual, Index target,
+std::optional<Solution> refine_shrunk(const WideRows& data, const RowEquations& dual, Index target,
                                       DDVector a, double level, const Shrink& shrink,
                                       const SolveOptions& options) {
   Solution fit = blank_solution(data, target, 1);

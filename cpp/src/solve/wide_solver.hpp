@@ -38,7 +38,7 @@ class WideSolver {
 
 /// One target's solution whose coefficients are shrink(Z'a), from an a and a level that are nearly
 /// right. `dual` has the equations' derivative there. Gives nothing if refinement does not settle.
-std::optional<Solution> refine_shrunk(const WideRows& data, const Dual& dual, Index target,
+std::optional<Solution> refine_shrunk(const WideRows& data, const RowEquations& dual, Index target,
                                       DDVector a, double level, const Shrink& shrink,
                                       const SolveOptions& options);
 
