@@ -3,6 +3,7 @@
 import warnings
 
 import numpy as np
+import scipy.sparse
 from sklearn import linear_model
 from sklearn.model_selection import KFold
 
@@ -22,21 +23,22 @@ def problem(rows, cols, seed, shared=0.0):
 
 def check_optimal(lasso, X, y):
     """On wide data the peer may not converge in 100,000 sweeps, so the gradient is the judge."""
-    gradient, used = X.T @ (y - lasso.predict(X)) / (len(X) * lasso.l1), lasso.coef_ != 0
+    gradient = (X.T @ (y - lasso.predict(X)) - lasso.alpha * lasso.coef_) / (len(y) * lasso.l1)
+    used = lasso.coef_ != 0
     np.testing.assert_allclose(gradient[used], np.sign(lasso.coef_[used]), rtol=1e-10)
     assert np.all(abs(gradient[~used]) <= 1)
 
 
 def compare(row, label, ours, theirs, X, y):
     """The peer is checked at a tight tolerance, and timed at its own, which is quicker."""
-    if len(X) < X.shape[1]:
+    if len(y) < X.shape[1]:
         check_optimal(ours.fit(X, y), X, y)
     else:
         tight = TIGHT if hasattr(theirs, "max_iter") else {}
         checked = type(theirs)(**theirs.get_params() | tight).fit(X, y)
         np.testing.assert_allclose(ours.fit(X, y).coef_, checked.coef_, rtol=0, atol=1e-8)
     mine, peer = (best_time(lambda model=model: model.fit(X, y)) for model in (ours, theirs))
-    shape = f"{len(X):,} × {X.shape[1]:,}{label}"
+    shape = f"{len(y):,} × {X.shape[1]:,}{label}"
     row(shape, f"`{type(theirs).__name__}`", duration(mine), duration(peer), times(peer / mine))
 
 
@@ -53,6 +55,31 @@ def single_fits(row, label, X, y):
     if len(X) > X.shape[1]:
         peer = linear_model.LinearRegression(positive=True)
         compare(row, f"{label}, positive", gramian.Regressor(positive=True), peer, X, y)
+
+
+def many_used(row, seed):
+    """The penalty is a share of the least that leaves no column in use."""
+    rng = np.random.default_rng(seed)
+    for shape, density, share, ratio in (
+        ((600, 650), 1, 0.02, 1),
+        ((1500, 4000), 1, 0.1, 1),
+        ((3000, 30_000), 0.002, 0.05, 1),
+        ((200, 2000), 1, 0.01, 0.01),
+        ((400, 1000), 1, 0.01, 0.01),
+        ((1000, 10_000), 0.005, 0.01, 0.02),
+    ):
+        sparse = density < 1
+        X = (
+            scipy.sparse.random(*shape, density, "csc", None, rng)
+            if sparse
+            else rng.normal(size=shape)
+        )
+        y = X[:, :300] @ rng.normal(size=300)
+        y = y / y.std() + 0.5 * rng.normal(size=len(y))
+        l1 = share * abs(X.T @ (y - y.mean())).max() / len(y)
+        ours = gramian.Regressor(l1=l1, alpha=len(y) * l1 * (1 / ratio - 1)).fit(X, y)
+        label = f"{', sparse' * sparse}, {np.count_nonzero(ours.coef_):,} used"
+        compare(row, label, ours, linear_model.ElasticNet(l1 / ratio, l1_ratio=ratio), X, y)
 
 
 def run(options):
@@ -80,3 +107,4 @@ def run(options):
         ):
             strong = gramian.Regressor(l1=l1), linear_model.Lasso(l1)
             compare(row, f", l1 = {l1}", *strong, *problem(rows, cols, options.seed))
+        many_used(row, options.seed)

@@ -11,6 +11,7 @@
 #include <algorithm>
 #include <cmath>
 #include <memory>
+#include <utility>
 
 #include "solve/sparse_dual.hpp"
 #include "solve/wide_solver.hpp"
@@ -20,6 +21,9 @@ namespace {
 
 /// Most problems take under ten steps. One that is nearly a lasso may take many more.
 constexpr int most_steps = 50;
+/// The steps before it: one for so many rows, since a factor's cost grows faster than a pass's.
+constexpr Index rows_per_pass = 16;
+constexpr Index most_passes = 30;
 constexpr double least_eigenvalue = 1e-7;
 /// Z_S Z_S' is summed anew once so many times a diagonal entry has been subtracted from it.
 constexpr double most_cancelled = 1024;
@@ -46,23 +50,25 @@ class DualNet {
         summed_(Array::Zero(data.features())),
         cancelled_(Array::Zero(data.rows())) {}
 
-  std::optional<Solution> run(const std::vector<double>& guess) {
-    signs_ = Values(guess.data(), data_.features()).sign();
-    std::vector<DDVector> goal(1, DDVector(data_.rows()));
+  std::optional<Solution> run(const WorkingSet& guess) {
+    signs_ = Values(guess.coef.data(), data_.features()).sign();
+    bool has_point = (signs_ == 0).all();  // Other signs come with no a to step from.
+    if (has_point) approach(guess);
+    DDVector goal(data_.rows());
     Array combined(data_.features());
     for (int step = 0; step < most_steps; ++step) {
       double level = 0;
-      std::unique_ptr<RowEquations> dual = solve_by_entries(goal[0].high, level);
-      if (!dual) dual = solve_by_factor(goal[0].high, level);
+      std::unique_ptr<RowEquations> dual = solve_by_entries(goal.high, level);
+      if (!dual) dual = solve_by_factor(goal.high, level);
       if (!dual) break;
-      const Values a(goal[0].high.data(), data_.rows());
-      data_.combine_rows(goal, {combined.data()}, options_.execution);
+      const Values a(goal.high.data(), data_.rows());
+      guess.combine_rows(goal.high, combined.data());
       if (!combined.allFinite()) break;
       if ((soft(combined).sign() == signs_).all()) {
         if (has_tie(a, combined)) break;
-        return refine(*dual, std::move(goal[0]), level);
+        return refine(*dual, std::move(goal), level);
       }
-      if (step == 0 && (signs_ != 0).any()) {  // A guess has no a to step from.
+      if (!std::exchange(has_point, true)) {
         a_ = a;
         combined_ = combined;
       } else {
@@ -74,6 +80,32 @@ class DualNet {
   }
 
  private:
+  /// Nonlinear conjugate gradients from 0. Under a strong ridge, a few passes over X settle the
+  /// signs that Newton's method would take several factors to.
+  void approach(const WorkingSet& passes) {
+    const Index rows = data_.rows();
+    Array direction = Array::Zero(rows);
+    Array earlier = Array::Zero(rows);
+    Array moved(data_.features());
+    double before = HUGE_VAL;
+    for (Index step = 0; step < std::min(most_passes, 1 + rows / rows_per_pass); ++step) {
+      Array slope = options_.alpha * a_ / weights_ - y_;
+      const Array coef = soft(combined_);
+      if (step > 0 && !passes.add_fitted({coef.begin(), coef.end()}, slope.data())) return;
+      if (data_.intercept) slope -= (slope * weights_).sum() / data_.weight.high;
+      const double kept = std::max(0.0, (slope * weights_ * (slope - earlier)).sum() / before);
+      direction = kept * direction - slope * weights_ / options_.alpha;
+      before = (slope * weights_ * slope).sum();
+      earlier = slope;
+      passes.combine_rows({direction.begin(), direction.end()}, moved.data());
+      if (!moved.allFinite()) return;
+      advance(direction, moved);
+      const Array signs = soft(combined_).sign();
+      if ((signs == signs_).all()) return;
+      signs_ = signs;
+    }
+  }
+
   /// These two solve the ridge of the present signs, and give its equations, or else nothing.
   std::unique_ptr<RowEquations> solve_by_entries(std::vector<double>& a, double& level) {
     const Transposed& columns = data_.columns;
@@ -192,8 +224,7 @@ class DualNet {
 
 }  // namespace
 
-std::optional<Solution> solve_dual_net(const WideRows& data, Index target,
-                                       const std::vector<double>& guess,
+std::optional<Solution> solve_dual_net(const WideRows& data, Index target, const WorkingSet& guess,
                                        const SolveOptions& options) {
   return DualNet(data, target, options).run(guess);
 }

@@ -4,15 +4,14 @@
 #include <optional>
 
 #include "gramian/solve.hpp"
-#include "solve/wide_rows.hpp"
+#include "solve/working_set.hpp"
 
 namespace gramian::detail {
 
 /// One target's solution, for `alpha` and `l1` above 0, from the signs of `guess`, which may be
 /// zeros. It gives nothing where the rows' equations are ill-conditioned or their signs do not
 /// settle, or where a feature is tied with the threshold.
-std::optional<Solution> solve_dual_net(const WideRows& data, Index target,
-                                       const std::vector<double>& guess,
+std::optional<Solution> solve_dual_net(const WideRows& data, Index target, const WorkingSet& guess,
                                        const SolveOptions& options);
 
 }  // namespace gramian::detail

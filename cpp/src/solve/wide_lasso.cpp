@@ -209,7 +209,7 @@ class WideLasso {
   bool solve_by_rows(Index wanted) {
     if (options_.alpha == 0 || tried_rows_ || !suits_rows(wanted)) return false;
     tried_rows_ = true;
-    by_rows_ = solve_dual_net(data_, target_, set_.coef, options_);
+    by_rows_ = solve_dual_net(data_, target_, set_, options_);
     return by_rows_.has_value();
   }
 

@@ -47,6 +47,21 @@ std::optional<View> plain_transpose(const WideRows& data) {
   return layout_of(transposed) != Layout::other ? std::optional(transposed) : std::nullopt;
 }
 
+/// out += matrix vector
+void add_product_in_place(const View& matrix, std::vector<double> vector, double* out,
+                          const Execution& execution) {
+  const Index tasks = round_up(1 + matrix.rows / most_swept, 2);
+  const Index length = round_up(1 + matrix.rows / tasks, max_lanes);
+  const double cycles = 0.6 * static_cast<double>(matrix.rows * matrix.cols);
+  vector.resize(vector.size() + max_lanes);
+  const std::vector<double> zeros(vector.size());
+  parallel_for(tasks, threads_for(execution, tasks, cycles), execution, [&](Index k, int) {
+    const Index first = std::min(matrix.rows, k * length);
+    kernels().add_linear(matrix, first, std::min(length, matrix.rows - first), zeros.data(),
+                         vector.data(), out + first);
+  });
+}
+
 /// Calls work(first, last) for runs of `count` members.
 template <class Work>
 void in_tasks(const Execution& execution, Index count, Index cycles_each, Work work) {
@@ -274,22 +289,21 @@ void WorkingSet::settle(double threshold) {
   for (Index k = 0; k < size(); ++k) coef[members_[k]] = settled[k];
 }
 
-void WorkingSet::multiply_in_place(std::vector<double> residual) {
-  const Index features = data_.features();
-  const Index tasks = round_up(1 + features / most_swept, 2);
-  const Index length = round_up(1 + features / tasks, max_lanes);
-  const double cycles = 0.6 * static_cast<double>(features * data_.rows());
-  residual.resize(residual.size() + max_lanes);
-  const std::vector<double> zeros(residual.size());
-  const Execution& execution = options_.execution;
-  parallel_for(tasks, threads_for(execution, tasks, cycles), execution, [&](Index k, int) {
-    const Index first = std::min(features, k * length);
-    const Index count = std::min(length, features - first);
-    // NOLINTNEXTLINE(bugprone-unchecked-optional-access): the caller has checked it.
-    kernels().add_linear(*transposed_, first, count, zeros.data(), residual.data(),
-                         gradient.data() + first);
-  });
-  for (Index j = 0; j < features; ++j) gradient[j] = data_.squares[j] > 0 ? gradient[j] : 0;
+void WorkingSet::combine_rows(std::vector<double> a, double* out) const {
+  std::fill_n(out, data_.features(), 0.0);
+  if (!transposed_) {
+    std::vector<DDVector> one(1);
+    one[0].high = std::move(a);
+    return data_.combine_rows(one, {out}, options_.execution);
+  }
+  add_product_in_place(*transposed_, std::move(a), out, options_.execution);
+  for (Index j = 0; j < data_.features(); ++j) out[j] = data_.squares[j] > 0 ? out[j] : 0;
+}
+
+bool WorkingSet::add_fitted(std::vector<double> b, double* out) const {
+  if (transposed_)
+    add_product_in_place(transpose(*transposed_), std::move(b), out, options_.execution);
+  return transposed_.has_value();
 }
 
 /// Times the roots of the weights, and not centred.
@@ -311,17 +325,11 @@ std::vector<double> WorkingSet::residual() const {
 
 void WorkingSet::find_gradient() {
   const Index rows = data_.rows();
-  std::vector<DDVector> weighted(1);
-  weighted[0].high = residual();
-  Values rest(weighted[0].high.data(), rows);
+  std::vector<double> weighted = residual();
+  Values rest(weighted.data(), rows);
   const Values ones(ones_.data(), rows);
   rest = (rest - ones * ones.dot(rest)).cwiseProduct(Values(roots_.data(), rows));
-  std::fill(gradient.begin(), gradient.end(), 0.0);
-  if (transposed_) {
-    multiply_in_place(std::move(weighted[0].high));
-  } else {
-    data_.combine_rows(weighted, {gradient.data()}, options_.execution);
-  }
+  combine_rows(std::move(weighted), gradient.data());
   for (const Index j : members_) gradient[j] -= options_.alpha * coef[j];
 }
 

@@ -23,6 +23,10 @@ class WorkingSet {
   void settle(double threshold);
   /// Sets `gradient` for all features, by a pass over X.
   void find_gradient();
+  /// Writes Z'a for all features. With an intercept, a must sum to 0.
+  void combine_rows(std::vector<double> a, double* out) const;
+  /// Adds X b, if X can be read in place, and gives whether it can.
+  bool add_fitted(std::vector<double> b, double* out) const;
 
   [[nodiscard]] const std::vector<Index>& members() const { return members_; }
 
@@ -43,7 +47,6 @@ class WorkingSet {
   [[nodiscard]] double diagonal(Index k, double centered) const;
   void fill_gram(const Matrix& earlier, const std::vector<Index>& was);
   bool descend_by_entries(double threshold, Index sweeps);
-  void multiply_in_place(std::vector<double> residual);
   void read(Index k, ColumnValues& room);
   void add_products(const Index* fresh, Index count) const;
 
