@@ -4,7 +4,6 @@
 #include <cmath>
 #include <utility>
 
-#include "kernels/products.hpp"
 #include "rows/pass.hpp"
 
 namespace gramian::detail {
@@ -61,13 +60,15 @@ SparseDual::SparseDual(const WideRows& data, double alpha, Index targets,
     }
   });
   const Buffer block(dense > 0 ? columns.block_size() : 0);
+  dense_.resize(data.rows(), columns.dense_count());
   for_blocks(0, columns.dense_count(), [&](Index first, Index count) {
     data.read_centered(first, count, block.data(), nullptr);
-    const Vector kept =
-        Vector::NullaryExpr(count, [&](Index k) { return used(columns.dense[first + k]); });
-    for (Index i = 0; i < data.rows(); ++i)
-      diagonal_[i] += (kept * Values(block.data() + i * column_stride, count).square()).sum();
+    for (Index i = 0; i < data.rows(); ++i) {
+      for (Index k = 0; k < count; ++k)
+        dense_(i, first + k) = block.data()[i * column_stride + k] * used(columns.dense[first + k]);
+    }
   });
+  for (const auto column : dense_.colwise()) diagonal_ += column.square();
   inverse_norm_ = (diagonal_ / alone_).maxCoeff();
   cut_into_parts(execution);
 }
@@ -146,15 +147,9 @@ SparseDual::Vector SparseDual::multiply(const Vector& a, const Execution& execut
           }
         } else {
           const Index first = (k - sparse) * block_rows;
-          const Index count = std::min(block_rows, dense - first);
-          const Buffer block(data_.columns.block_size());
-          const Matrix coef(1, count);
-          data_.read_centered(first, count, block.data(), nullptr);
-          product_kernels().add_rows(a.data(), block.data(), n, count, coef[0]);
-          for (Index c = 0; c < count; ++c) coef[0][c] *= used(data_.columns.dense[first + c]);
-          for (Index i = 0; i < n; ++i)
-            out[i] =
-                (Values(block.data() + i * column_stride, count) * Values(coef[0], count)).sum();
+          out.setZero();
+          for (Index j = first; j < std::min(dense, first + block_rows); ++j)
+            out += (dense_.col(j) * a).sum() * dense_.col(j);
         }
         total.deliver(k, std::move(out), [](Vector& sum, const Vector& part) { sum += part; });
       });

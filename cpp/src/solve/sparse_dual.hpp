@@ -45,6 +45,7 @@ class SparseDual final : public RowEquations {
   const WideRows& data_;
   const double* signs_;
   std::vector<Part> parts_;  ///< The last is empty.
+  Eigen::ArrayXXd dense_;    ///< The dense features of Z, which every step reads.
   Vector ridge_;
   /// The matrix's diagonal, and the share of it from the ridge and from features of one entry.
   Vector diagonal_;

@@ -7,6 +7,7 @@
 #include <map>
 #include <numeric>
 #include <stdexcept>
+#include <string>
 #include <utility>
 
 #include "solve/condition.hpp"
@@ -298,6 +299,13 @@ bool WideSolver::solve_dual(double alpha, const std::vector<Index>& targets, Sol
   if (alpha > 0 && !data_.columns.by_rows.values.empty()) {
     const SparseDual sparse(data_, alpha, static_cast<Index>(targets.size()), options_.execution);
     if (sparse.promising() && solve_by(sparse, alpha, targets, fit)) return true;
+    try {
+      static_cast<void>(data_.gram(options_.execution));
+    } catch (const TooManyFeatures& error) {
+      throw TooManyFeatures(std::string(error.what()) +
+                            ". Conjugate gradients need far less, but a better condition: scale "
+                            "the columns to like sizes, or raise alpha");
+    }
   }
   const Index n = data_.rows();
   const Index rank = alpha > 0 ? n : static_cast<Index>(kept_.size()) + Index{data_.intercept};

@@ -306,6 +306,19 @@ def test_sparse_ridge_needs_no_room_for_the_rows_products():
     assert abs(residuals.mean()) < 1e-13
 
 
+def test_sparse_ridge_that_cannot_iterate_names_the_cure():
+    rng = np.random.default_rng(4)
+    X = sparse.random_array((200_000, 200_001), density=1e-6, format="csr", rng=rng)
+    price, y = np.eye(200_000, 1) + np.eye(200_000, 1, -1), rng.normal(size=200_000)
+    unlike, alike = (sparse.hstack([X, size * price], format="csr") for size in (1e7, 1))
+    with pytest.raises(ValueError, match="scale the columns to like sizes, or raise alpha"):
+        Regressor(alpha=20).fit(unlike, y)
+    for Z, alpha in [(alike, 20), (unlike, 1e14)]:
+        model = Regressor(alpha=alpha).fit(Z, y)
+        gradient = Z.T @ (y - model.predict(Z))
+        np.testing.assert_allclose(gradient, alpha * model.coef_, rtol=1e-7, atol=1e-11)
+
+
 def test_a_million_columns(tmp_path):
     X, y, _ = data(rows=4, cols=10**6)
     model = Regressor(alpha=1e5).fit(X, y)
