@@ -2,14 +2,6 @@
 
 #include "kernels/vec.hpp"
 
-#ifdef __GNUC__
-#define GRAMIAN_FLAT __attribute__((flatten))
-#define GRAMIAN_FETCH(address) __builtin_prefetch(address)
-#else
-#define GRAMIAN_FLAT
-#define GRAMIAN_FETCH(address) static_cast<void>(address)
-#endif
-
 namespace gramian::detail {
 inline namespace GRAMIAN_ISA {
 namespace {
@@ -62,9 +54,9 @@ GRAMIAN_INLINE void with_width(Index width, const Action& action) {
 
 template <int N>
 GRAMIAN_INLINE void fetch_row(const double* row) {
-  GRAMIAN_FETCH(row);
-  if (N > 8) GRAMIAN_FETCH(row + N / 2);
-  if (N > 2) GRAMIAN_FETCH(row + N - 1);
+  prefetch(row);
+  if (N > 8) prefetch(row + N / 2);
+  if (N > 2) prefetch(row + N - 1);
 }
 
 /// Calls action(row of the block, its row of table k), where `listed` numbers the rows.
@@ -114,8 +106,8 @@ GRAMIAN_INLINE void read_rows(const LevelBlock& block, Listed listed, double* __
 }
 
 template <int N, class Listed>
-GRAMIAN_FLAT void add_fixed(const LevelBlock& block, Listed listed, const double* weights,
-                            double* squares) {
+GRAMIAN_FLATTEN void add_fixed(const LevelBlock& block, Listed listed, const double* weights,
+                               double* squares) {
   double z[block_rows * N];  // NOLINT(*-avoid-c-arrays)
   read_rows<N>(block, listed, z);
   const Index count = block.row_count;
@@ -155,8 +147,8 @@ GRAMIAN_FLAT void add_fixed(const LevelBlock& block, Listed listed, const double
 }
 
 template <int N, class Listed>
-GRAMIAN_FLAT void subtract_fixed(const LevelBlock& block, Listed listed, bool compensated,
-                                 double* out, Index stride) {
+GRAMIAN_FLATTEN void subtract_fixed(const LevelBlock& block, Listed listed, bool compensated,
+                                    double* out, Index stride) {
   double z[block_rows * N];    // NOLINT(*-avoid-c-arrays)
   double low[block_rows * N];  // NOLINT(*-avoid-c-arrays)
   read_rows<N>(block, listed, z);
@@ -185,8 +177,8 @@ GRAMIAN_FLAT void subtract_fixed(const LevelBlock& block, Listed listed, bool co
 }
 
 template <int N, bool weighted, class Count>
-GRAMIAN_FLAT void sweep_fixed(const Sweep job, Count others, Index from, Index last, double* table,
-                              double* explained) {
+GRAMIAN_FLATTEN void sweep_fixed(const Sweep job, Count others, Index from, Index last,
+                                 double* table, double* explained) {
   const auto node = [&](Index i, Index k) {
     return table + Index{2} * N * job.nodes[i * others + k];
   };
@@ -203,7 +195,7 @@ GRAMIAN_FLAT void sweep_fixed(const Sweep job, Count others, Index from, Index l
     Row<N> a = Row<N>::Zero();
     for (Index i = begin; i < end; ++i) {
       const double* ahead = node(lesser(i + fetch_distance, job.rows - 1), 0);
-      for (Index j = 0; j < Index{2} * N && fetching; j += 8) GRAMIAN_FETCH(ahead + j);
+      for (Index j = 0; j < Index{2} * N && fetching; j += 8) prefetch(ahead + j);
       weighted ? a -= job.weights[i] * fitted(i) : a -= fitted(i);
     }
     if (job.sums != nullptr) {
@@ -275,8 +267,8 @@ void sweep(const Sweep& job, Index from, Index last, double* table, double* expl
   });
 }
 
-GRAMIAN_FLAT void sparse_product(const SparseView& given, Index from, Index last, Index width,
-                                 const double* x, double* out) {
+GRAMIAN_FLATTEN void sparse_product(const SparseView& given, Index from, Index last, Index width,
+                                    const double* x, double* out) {
   const SparseView matrix = given;
   with_width(width, [&](auto fixed) {
     constexpr int N = fixed.value;
@@ -284,8 +276,8 @@ GRAMIAN_FLAT void sparse_product(const SparseView& given, Index from, Index last
   });
 }
 
-GRAMIAN_FLAT void substitute(const SparseView& given, const std::int32_t* order,
-                             const double* inverse_pivots, Index size, Index width, double* x) {
+GRAMIAN_FLATTEN void substitute(const SparseView& given, const std::int32_t* order,
+                                const double* inverse_pivots, Index size, Index width, double* x) {
   const SparseView shares = given;
   with_width(width, [&](auto fixed) {
     constexpr int N = fixed.value;
