@@ -51,7 +51,11 @@ class TimeColumn(NamedTuple):
 
     def _periods(self, names: list[str]) -> Array:
         try:
-            periods = pd.PeriodIndex(names, freq=pd.Period(names[0]).freq if names else "D")
+            # A week is named by its first and last day, which pandas may misread as one time.
+            ends = [name.rpartition("/")[2] for name in names]
+            first = pd.Period(ends[0] if names else "1970")
+            freq = first.freq if ends == names else f"W-{first.start_time.day_name()[:3].upper()}"
+            periods = pd.PeriodIndex(ends, freq=freq)
             if list(periods.astype(str)) == names:
                 return np.asarray(periods.asi8)
         except (ValueError, OverflowError):

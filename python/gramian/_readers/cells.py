@@ -42,6 +42,8 @@ is_number = re.compile("|".join(_NUMBER.values())).match
 # "12 kg", "<0.5", "9:30" or "2024m01". With more distinct values than this, they are no categories.
 _is_quantity = re.compile(r"[-+(<>~]?\s?[\d.,:]*\d\)?\s?(\D{1,8}\d?|-?[mMwW]\d\d)?").fullmatch
 _MAX_QUANTITY_LEVELS = 12
+# The names of pandas' quarters and weeks are neither quantities nor dates.
+_is_period = re.compile(r"\d{4}(Q[1-4]|-\d\d-\d\d/\d{4}-\d\d-\d\d)").fullmatch
 # So many values tell what a column holds; dates take longer to recognise.
 _JUDGED, _JUDGED_DATES = 500, 9
 # So many labels of a column are remembered, to notice a second spelling of one.
@@ -172,6 +174,8 @@ class Cells:
             return "number"
         if all(value.lower() in ("true", "false") for value in distinct):
             return "boolean"
+        if all(map(_is_period, distinct)):
+            return "label"
         if _is_most(map(is_date, spread.to_pylist())):
             return "date"
         many = len(distinct) > _MAX_QUANTITY_LEVELS

@@ -207,6 +207,7 @@ def test_an_infinite_time_is_named():
         pd.period_range("1990Q1", periods=99, freq="Q"),
         pd.period_range("1990-01", periods=99, freq="M"),
         pd.period_range("1990-01", periods=99, freq="W"),
+        pd.period_range("2012-01", periods=99, freq="W-WED"),
         pd.date_range("2020", periods=99, freq="1500ns"),
         pd.date_range("2020", periods=99, freq="1ns", tz="Asia/Tokyo"),
         pd.timedelta_range("400D", periods=99, freq="100ns"),
@@ -216,7 +217,7 @@ def test_periods_and_nanoseconds_are_times(times, tmp_path):
     series = SERIES.assign(t=times[: len(SERIES)]).drop(index=[7, 8, 30])[::-1]
     series.to_parquet(tmp_path / "s.parquet")
     series.to_csv(tmp_path / "s.csv")
-    files = ["s.parquet"] + ["s.csv"] * isinstance(times, pd.DatetimeIndex)
+    files = ["s.parquet"] + ["s.csv"] * (not isinstance(times, pd.TimedeltaIndex))
     theirs = gramian.ols("inf ~ unem", series[:-1], cov="HAC", time="year").summary()
     for data in (series, *map(tmp_path.joinpath, files)):
         ours = gramian.ols("inf ~ unem", data, cov="HAC", time="t", where="year > 1948").summary()
