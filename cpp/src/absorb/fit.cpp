@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
-#include <stdexcept>
 
 #include "absorb/graph.hpp"
 #include "linalg/gram.hpp"
@@ -54,10 +53,7 @@ bool accurate(const Accumulator& demeaned, const Absorbed& absorbed, const Execu
 
 void require_converged(const Absorbed& absorbed) {
   for (std::size_t j = 0; j < absorbed.errors.size(); ++j) {
-    if (absorbed.errors[j] <= refused_share * absorbed.lengths.at(j)) continue;
-    throw std::invalid_argument(
-        "the effects cannot be solved for accurately, since their levels are linked only by rows "
-        "of almost no weight; leave those rows out");
+    if (!(absorbed.errors[j] <= refused_share * absorbed.lengths.at(j))) detail::refuse_effects();
   }
 }
 

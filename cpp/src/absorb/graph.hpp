@@ -77,6 +77,9 @@ struct NullSpace {
   std::vector<std::vector<std::uint32_t>> checksums;  ///< As in EffectGraph.
 };
 
+/// As listed in reduced_system.hpp.
+enum class Stage : std::uint8_t { rows, matrix, blocks, coupling };
+
 struct Graph {
   /// Of the other effect k and an earlier one j, where -1 stands for the groups.
   [[nodiscard]] const Components& pair(Index j, Index k) const {
@@ -99,9 +102,11 @@ struct Graph {
 
   // Made when the iteration turns out to need them.
   std::optional<Forest> forest;
-  bool tried_matrix = false;
+  Stage stage = Stage::rows;
   std::optional<SparseRows> matrix;
-  std::optional<SampledCholesky> factor;
+  std::vector<SparseFactor> factors;
+  /// Empty, or the nodes that the factors move. S has no known null vector within them.
+  std::vector<bool> moving;
   bool tested_rank = false;
   bool tried_elimination = false;
   /// Without it, the null space is taken to be what each effect shares with its partner.
@@ -130,7 +135,12 @@ void remove_null_part(const Graph& graph, std::vector<double>& values);
 /// As many nodes as the rank of S, without the others of which it is positive definite.
 std::vector<bool> independent_nodes(const Graph& graph);
 
+// In preconditioner.cpp.
+/// Moves on to the next stage.
+void prepare_more(Graph& graph, const Execution& execution);
+
 // In solver.cpp.
+[[noreturn]] void refuse_effects();
 Effects solve_effects(Graph& graph, LevelSums sums, const Execution& execution);
 
 // In leverage.cpp.

@@ -95,8 +95,11 @@ Forest::Forest(Index nodes, const std::vector<Edge>& edges) {
   }
 }
 
-SampledCholesky::SampledCholesky(Index nodes, const std::vector<Edge>& edges,
-                                 const Execution& execution) {
+SparseFactor sampled_cholesky(Index nodes, const std::vector<Edge>& edges,
+                              const Execution& execution) {
+  std::vector<Node> order;
+  std::vector<double> inverse_pivots;
+  SparseRows shares;
   Elimination graph(nodes);
   for (const Edge& edge : edges) graph.connect(edge.a, edge.b, edge.weight);
   for (Node node = 0; node < nodes; ++node) graph.enqueue(node);
@@ -126,6 +129,7 @@ SampledCholesky::SampledCholesky(Index nodes, const std::vector<Edge>& edges,
     for (const Neighbour& other : around) graph.enqueue(other.node);
     if (step % 4096 == 0 && execution.poll) execution.poll();
   }
+  return {std::move(order), std::move(inverse_pivots), std::move(shares)};
 }
 
 }  // namespace gramian::detail

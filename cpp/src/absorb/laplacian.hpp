@@ -82,15 +82,17 @@ struct Forest {
   std::vector<Edge> branches;  ///< From a to its parent b, after all of a's own; with 1 / w.
 };
 
-/// An approximate L D L' of a Laplacian, after Kyng and Sachdeva. Eliminating a node joins all its
-/// neighbours to each other; here they get a random tree with that expectation, so nothing fills
-/// in.
-struct SampledCholesky {
-  SampledCholesky(Index nodes, const std::vector<Edge>& edges, const Execution& execution);
-
+/// L D L', with the nodes in the order of their elimination.
+struct SparseFactor {
   std::vector<Node> order;
   std::vector<double> inverse_pivots;  ///< In that order; 0 for a component's last node.
   SparseRows shares;                   ///< Likewise: minus the column of L.
 };
+
+/// An approximate factor of a Laplacian, after Kyng and Sachdeva. Eliminating a node joins all its
+/// neighbours to each other; here they get a random tree with that expectation, so nothing fills
+/// in.
+SparseFactor sampled_cholesky(Index nodes, const std::vector<Edge>& edges,
+                              const Execution& execution);
 
 }  // namespace gramian::detail

@@ -1,13 +1,13 @@
-// The reduced system of graph.hpp, for up to N columns of the sums at once. It has three stages,
+// The reduced system of graph.hpp, for up to N columns of the sums at once. It has four stages,
 // each of which costs more to prepare and less to solve:
 //
 //   1. S is applied by a sweep over the rows, and the nodes' weights precondition it;
 //   2. S is formed, if it is much smaller than the rows;
-//   3. a sampled Cholesky factor of its diagonal blocks preconditions it.
+//   3. a sampled Cholesky factor of its diagonal blocks preconditions it;
+//   4. with several blocks, a factor of all of S does, or else those of each pair of effects help.
 #pragma once
 
 #include <Eigen/Core>
-#include <utility>
 
 #include "absorb/graph.hpp"
 #include "absorb/parts.hpp"
@@ -16,25 +16,6 @@
 #include "parallel.hpp"
 
 namespace gramian::detail {
-
-/// Moves on from stage 1 or 2.
-inline void prepare_more(Graph& graph, const Execution& execution) {
-  constexpr double most_additions_a_row = 400;
-  const Groups& groups = graph.groups;
-  if (!std::exchange(graph.tried_matrix, true)) {
-    const double work = most_additions_a_row * static_cast<double>(groups.rows());
-    graph.matrix = reduced_matrix(groups, groups.rows() * groups.others, work, execution);
-    // Its edges are the sums of all parallel ones, so a forest of them gives a tighter bound.
-    if (graph.matrix && graph.forest) graph.forest = spanning_forest(graph);
-    return;
-  }
-  std::vector<Edge> all;
-  for (const Index k : graph.solved) {
-    const std::vector<Edge> edges = edges_of(graph, k);
-    all.insert(all.end(), edges.begin(), edges.end());
-  }
-  graph.factor.emplace(groups.node_count(), all, execution);
-}
 
 /// Lanes past the last column have a right-hand side of zeros.
 template <int N>
@@ -85,15 +66,19 @@ class ReducedSystem {
     });
   }
 
-  void precondition(const Table& r, Table& z) const {
-    if (!graph_.factor) {
+  void precondition(const Table& r, Table& z) {
+    if (graph_.factors.empty()) {
       z.resize(N, r.cols());
       for (Index a = 0; a < z.cols(); ++a) z.col(a) = r.col(a) * inverse_weights_[a];
       return;
     }
-    z = r;
-    const auto& [order, inverse_pivots, shares] = *graph_.factor;
-    kernels().substitute(shares.view(), order.data(), inverse_pivots.data(), z.cols(), N, z.data());
+    for (const SparseFactor& factor : graph_.factors) {
+      const bool first = &factor == graph_.factors.data();
+      Table& own = (first ? z : scratch_) = r;
+      kernels().substitute(factor.shares.view(), factor.order.data(), factor.inverse_pivots.data(),
+                           r.cols(), N, own.data());
+      if (!first) z += own;
+    }
   }
 
   /// Rounding leaves a little of r in the null space of S, which no step can remove. It should add

@@ -9,6 +9,8 @@
 // short, all p(l) < 1/2, and l > 1 / (2 |p'(0)|). If e stays long, S has a null vector that is not
 // yet known, or a link so weak that the steps have not met it; exact elimination tells which.
 #include <cmath>
+#include <stdexcept>
+#include <utility>
 
 #include "absorb/reduced_system.hpp"
 #include "gramian/keys.hpp"
@@ -24,9 +26,13 @@ constexpr double stalled_share = 1e-11;
 /// A larger one is given up after this many more steps, and its bound then shows the failure.
 constexpr double hopeless_steps = 1000;
 /// Stages 1 and 2 end once their rate would take more steps than this, which is about what the
-/// next stage costs.
+/// next stage costs. Stage 3 ends after as many as stage 2 may take.
 constexpr double patience_with_rows = 24;
 constexpr double patience_with_weights = 120;
+/// Stage 4 has none after it, and refuses the effects after these.
+constexpr Index most_steps = 1500;
+/// Only rounding can take r' inv(P) r so far beyond a column's squares.
+constexpr double diverged_share = 1e4;
 constexpr double vanished = 2e-6;
 /// The trial's error is looked at once its r' inv(P) r has fallen to this share.
 constexpr double promising_share = 1e-10;
@@ -55,18 +61,22 @@ class Solver {
     explained_ = system_.residual(b_, r_);
     for (int restarts = 0;;) {
       if (!iterate()) {
-        const bool preconditioning = graph_.tried_matrix;
         prepare_more(graph_, execution_);
-        if (!preconditioning || !graph_.coupled()) continue;
+        if (graph_.stage == Stage::matrix || !graph_.coupled()) continue;
         draw_trial();
       } else if (!trying_ || explain_trial()) {
         break;
-      } else if (++restarts > most_restarts) {
-        slope_ = 1 / roundoff;
-        break;
-      } else {
+      } else if (++restarts <= most_restarts) {
         plateau_ += static_cast<double>(steps_);
         b_.row(trial_) = Row::Map(trial_error().data(), b_.cols());
+      } else if (graph_.stage != Stage::coupling) {
+        // Rounding may have spoilt the null space's basis, which a whole factor does without.
+        while (graph_.stage != Stage::coupling) prepare_more(graph_, execution_);
+        draw_trial();
+        restarts = 0;
+      } else {
+        slope_ = 1 / roundoff;
+        break;
       }
       system_.residual(b_, r_);
       squares_[trial_] = 0;
@@ -88,7 +98,8 @@ class Solver {
     for (const Index k : graph_.solved) {
       for (Index a = groups.first_nodes[k]; a < groups.first_nodes[k + 1]; ++a) {
         const double lot = 0x1p-52 * static_cast<double>(hash_word(2, a + 1) >> 11U) - 1;
-        b_(trial_, a) = groups.node_weights[a] > 0 ? lot : 0;
+        b_(trial_, a) =
+            (graph_.moving.empty() ? groups.node_weights[a] > 0 : graph_.moving[a]) ? lot : 0;
       }
     }
     trying_ = true;
@@ -98,7 +109,7 @@ class Solver {
   [[nodiscard]] std::vector<double> trial_error() const {
     std::vector<double> error(b_.cols());
     Row::Map(error.data(), b_.cols()) = b_.row(trial_);
-    remove_null_part(graph_, error);
+    if (graph_.moving.empty()) remove_null_part(graph_, error);
     return error;
   }
 
@@ -133,8 +144,9 @@ class Solver {
 
   /// Whether it has finished. If not, the next stage should go on from b and r.
   bool iterate() {
-    const double patience = graph_.tried_matrix ? patience_with_weights : patience_with_rows;
-    const Index interval = graph_.tried_matrix ? 4 : 1;  // The steps over which a rate is judged.
+    const bool sweeping = graph_.stage == Stage::rows;
+    const double patience = sweeping ? patience_with_rows : patience_with_weights;
+    const Index interval = sweeping ? 1 : 4;  // The steps over which a rate is judged.
     constexpr double floor = stalled_share * stalled_share;
     Table p = Table::Zero(N, b_.cols());
     Table z;
@@ -169,10 +181,13 @@ class Solver {
       const Mask stalled = now > 4 * improved + hopeless_steps ||
                            (now > 1.25 * improved + plateau_ && rho.min(least) <= floor * squares_);
       done = done || stalled || !(rho > 0);
+      if (graph_.stage == Stage::coupling) done = done || rho > diverged_share * squares_;
       if (!trying_ || done[trial_]) done = done || least * factor() <= target_ * left;
       if (done.all()) return b_.swap(best), true;
 
-      if (steps_ % interval == 0 && !graph_.factor) {
+      if (graph_.stage == Stage::coupling && steps_ == most_steps) refuse_effects();
+      if (graph_.stage == Stage::blocks && graph_.coupled() && now >= patience) return false;
+      if (steps_ % interval == 0 && graph_.factors.empty()) {
         const double worst = done.select(0, rho / left).maxCoeff();
         const double gain =
             std::log(std::exchange(earlier, worst) / worst) / static_cast<double>(interval);
@@ -217,6 +232,13 @@ class Solver {
 };
 
 }  // namespace
+
+void refuse_effects() {
+  throw std::invalid_argument(
+      "the effects cannot be solved for accurately. Some may very nearly span each other, as age, "
+      "year and birth can; leave one of those out. Or their levels are linked only by rows of "
+      "almost no weight; leave those rows out");
+}
 
 Effects solve_effects(Graph& graph, LevelSums sums, const Execution& execution) {
   const Groups& groups = graph.groups;

@@ -241,7 +241,7 @@ struct Kernels {
   /// Rows [from, to) of out = matrix x.
   void (*sparse_product)(const SparseView& matrix, Index from, Index to, Index width,
                          const double* x, double* out);
-  /// x = pinv(L D L') x, for the parts of a SampledCholesky.
+  /// x = pinv(L D L') x, for the parts of a SparseFactor.
   void (*substitute)(const SparseView& shares, const std::int32_t* order,
                      const double* inverse_pivots, Index size, Index width, double* x);
 

@@ -100,6 +100,33 @@ def test_one_row_that_breaks_a_relation_adds_a_parameter_and_nothing_else(weight
     assert exact.digits(found.std_err, expected.std_err) > 11
 
 
+@pytest.mark.parametrize("anywhere", [True, False])
+def test_effects_that_nearly_span_each_other(anywhere):
+    """Any smooth function of a is nearly one of b. Workers move anywhere, or only nearby."""
+    rng = np.random.default_rng(6)
+    worker, year = np.divmod(np.arange(12000), 10)
+    a = rng.integers(0, 300, len(year)) if anywhere else worker // 4 + year
+    frame = with_columns(rng, worker=worker, a=a, b=a + worker % 7)
+    frame = frame[frame.groupby("b").b.transform("size") > 1]
+    D = dummies(frame, ["worker", "a", "b"]).tocsc()
+    G, E = D[:, :1200], D[:, 1200:]
+    means = scipy.sparse.diags_array(1 / G.sum(axis=0)) @ G.T
+    E = E - G @ (means @ E)
+    values, vectors = np.linalg.eigh((E.T @ E).toarray())
+    root = vectors[:, 3:] / np.sqrt(values[3:])  # Two constants and a trend are spanned twice.
+    Z = frame[["x", "y"]].values
+    Z = Z - G @ (means @ Z)
+    for _ in range(3):
+        Z -= E @ (root @ (root.T @ (E.T @ Z)))
+    x, y = Z.T
+    slope, df = x @ y / (x @ x), len(x) - 1200 - root.shape[1] - 1
+    error = np.linalg.norm(x * (y - slope * x)) / (x @ x) * np.sqrt(len(x) / df)
+
+    found = fit(frame, cov="HC1").summary()
+    assert found.df_resid == df
+    assert exact.digits([*found.coef, *found.std_err], [slope, error]) > 11
+
+
 def test_a_link_beneath_the_rounding_is_refused():
     frame = cohorts(np.random.default_rng(3), 500, 300).assign(w=1.0)
     odd = frame[:1].eval("age = age + 1").assign(w=1e-12, y=1e9)
