@@ -7,7 +7,7 @@ using namespace gramian;
 
 TEST_CASE("serial errors weigh each pair of rows by how far apart they are") {
   constexpr Index rows = 120;
-  constexpr std::int64_t lags = 4;
+  std::int64_t lags = 4;
   const Eigen::MatrixXd table =
       Eigen::MatrixXd::Map(fixtures::integers(3 * rows, 50, 1).data(), rows, 3);
   const auto x = table.leftCols(2);
@@ -30,8 +30,8 @@ TEST_CASE("serial errors weigh each pair of rows by how far apart they are") {
         if (unit[i] == unit[j]) variance += scores[i] * scores[j] * static_cast<double>(shared);
       }
     }
-    const double error =
-        std::sqrt(variance / (lags + 1) * periods / (periods - 1) * (rows - 1) / (rows - 3));
+    const double error = std::sqrt(variance / static_cast<double>(lags + 1) * periods /
+                                   (periods - 1) * (rows - 1) / (rows - 3));
     const Summary summary = fit.summary(0, found.covariances[0]);
     CHECK(fixtures::near(summary.std_err[1], error, 1e-12 * error));
     CHECK(summary.df == periods - 1);
@@ -45,9 +45,22 @@ TEST_CASE("serial errors weigh each pair of rows by how far apart they are") {
     return total.finish(fit, {lags});
   };
 
-  for (Index i = 0; i < rows; ++i) time[i] = i;
-  check(newey_west(fit, view(x), view(y), lags), rows);
+  const auto as_series = [&] { return newey_west(fit, view(x), view(y), time.data(), {lags}); };
+
+  for (const std::int64_t length : {0, 1, 119, 5000, 4}) {
+    lags = length;
+    for (Index i = 0; i < rows; ++i) time[i] = i;
+    check(newey_west(fit, view(x), view(y), lags), rows);
+    // In order, reversed, shuffled, with some gaps, and with more gaps than rows.
+    for (const auto& [step, modulus] :
+         {std::pair(1, 120), {-1, 120}, {7, 120}, {7, 151}, {37, 997}}) {
+      for (Index i = 0; i < rows; ++i) time[i] = i * step % modulus - 60;
+      check(as_series(), rows);
+      check(in_halves(Serial::newey_west, false), rows);
+    }
+  }
   for (Index i = 0; i < rows; ++i) time[i] = i * 7 % 53;  // Three rounds of 40 leave gaps.
+  CHECK_THROWS_AS(as_series(), RepeatedTime);
   CHECK_THROWS_AS(in_halves(Serial::newey_west, false), RepeatedTime);
   check(in_halves(Serial::driscoll_kraay, false), 53);
   for (Index i = 0; i < rows; ++i) unit[i] = i / 40;
