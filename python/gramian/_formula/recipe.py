@@ -262,8 +262,8 @@ class Recipe:
             records = replace(records, columns={**records.columns, **moved})
         absorbed = self.formula.effect_factors
         check_keys(records, [f.node.name for f in absorbed if isinstance(f.node, Variable)])
-        exact = self.time.name if self.time and self.time.name in records.stored else None
-        check_keys(records, [key for key in self.keys if fitting and key != exact])
+        time = self.time.name if self.time else None
+        check_keys(records, [key for key in self.keys if fitting and key != time])
         complete = self._complete(records, fitting=fitting)
         used, weights, y = complete, None, None
         if fitting and self.weights is not None:

@@ -80,6 +80,11 @@ class TimeColumn(NamedTuple):
         return self._whole(values)
 
     def _whole(self, values: Array) -> Array:
+        if values.dtype.kind == "f" and np.isfinite(large := values[np.abs(values) >= 2**53]).any():
+            raise ValueError(
+                f"the time {self.name!r} holds {large[0]:g}, whose last digits are rounded;"
+                " subtract the first time from all, or pass int64 in a frame or a Parquet file"
+            )
         with np.errstate(invalid="ignore"):
             ticks = values.astype(np.int64)
             if (uneven := ticks != values).any():

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from functools import partial
 
 import dask.array as da
 import dask.dataframe as dd
@@ -223,6 +224,21 @@ def test_periods_and_nanoseconds_are_times(times, tmp_path):
         ours = gramian.ols("inf ~ unem", data, cov="HAC", time="t", where="year > 1948").summary()
         close(ours.std_err, theirs.std_err)
         assert "3 more in gaps" in ours.notes[0]
+
+
+def test_times_that_would_be_rounded_are_refused(tmp_path):
+    series = SERIES.assign(t=SERIES.year.astype("int64") * 100 + 2**60)
+    series.to_csv(tmp_path / "s.csv")
+    fit = partial(gramian.ols, "inf ~ unem", cov="DK", time="t")
+    for data in (tmp_path / "s.csv", series.astype({"t": float})):
+        with pytest.raises(ValueError, match="last digits are rounded; subtract the first time"):
+            fit(data)
+    for data in (
+        series,
+        series.astype({"t": "uint64"}),
+        series.assign(t=series.t - series.t.min()),
+    ):
+        close(fit(data).summary().std_err, fit(series, time="year").summary().std_err)
 
 
 def test_files_may_store_times_in_different_units(tmp_path):
