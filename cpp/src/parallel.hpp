@@ -1,4 +1,4 @@
-// Threads that start, work and join inside one call.
+// Sharing the tasks of one call among threads.
 #pragma once
 
 #include <functional>
@@ -12,7 +12,7 @@
 
 namespace gramian::detail {
 
-/// The threads worth starting for `tasks` tasks that take about `cycles` CPU cycles in all.
+/// The threads worth calling on for `tasks` tasks that take about `cycles` CPU cycles in all.
 int threads_for(const Execution& execution, Index tasks, double cycles);
 
 /// Calls work(task, thread) for each task in rising order, on `threads` threads of which number 0

@@ -7,7 +7,8 @@
 
 namespace gramian {
 
-/// Threads start, work and join inside one call. Their number never changes a result's bits.
+/// The number of threads never changes a result's bits. Idle ones end after a tenth of a second,
+/// and before a fork.
 struct Execution {
   /// 0 means `default_threads()`.
   int threads = 0;

@@ -125,6 +125,7 @@ struct MomentShape {
 };
 
 struct LaneProblem;
+struct ProductKernels;
 struct LevelBlock;
 struct SparseView;
 struct Sweep;
@@ -252,6 +253,9 @@ struct Kernels {
   /// Adds what `Reshift` describes to rows [first, last): a packed triangle from row `first` on.
   void (*reshift)(Span gram, Index first, Index last, ConstSpan step, ConstSpan sums);
   void (*product)(const Product& job);
+
+  // products.cpp
+  const ProductKernels* products;
 
   // triangles.cpp
   /// One block column of a Cholesky factor. Panel row k of column i holds -A(i, k), and becomes

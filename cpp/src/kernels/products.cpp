@@ -281,10 +281,12 @@ double add_errors(const SquaredErrors& shared) {
 
 }  // namespace
 
-extern const ProductKernels product_table;
-const ProductKernels product_table{
-    block_product, compensated_product, squares, subtract,         scale,
-    add_rows,      center_rows,         reflect, solve_bidiagonal, add_errors};
+void define_products(Kernels& table) {
+  static constexpr ProductKernels products{
+      block_product, compensated_product, squares, subtract,         scale,
+      add_rows,      center_rows,         reflect, solve_bidiagonal, add_errors};
+  table.products = &products;
+}
 
 }  // namespace GRAMIAN_ISA
 }  // namespace gramian::detail

@@ -77,7 +77,6 @@ struct ProductKernels {
   double (*add_errors)(const SquaredErrors& job);
 };
 
-/// Those for the instruction set of `kernels()`.
-const ProductKernels& product_kernels();
+inline const ProductKernels& product_kernels() { return *kernels().products; }
 
 }  // namespace gramian::detail

@@ -21,6 +21,7 @@ void define_kernels(Kernels& table) {
   define_moments(table);
   define_lane_solver(table);
   define_effects(table);
+  define_products(table);
   define_algebra(table);
   define_triangles(table);
 }

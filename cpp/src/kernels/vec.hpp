@@ -234,6 +234,7 @@ void define_scatter(Kernels& table);
 void define_moments(Kernels& table);
 void define_lane_solver(Kernels& table);
 void define_effects(Kernels& table);
+void define_products(Kernels& table);
 void define_algebra(Kernels& table);
 void define_triangles(Kernels& table);
 

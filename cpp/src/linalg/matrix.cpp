@@ -9,16 +9,6 @@
 
 namespace gramian::detail {
 
-inline namespace baseline {
-extern const ProductKernels product_table;
-}
-inline namespace avx2 {
-extern const ProductKernels product_table;
-}
-inline namespace avx512 {
-extern const ProductKernels product_table;
-}
-
 namespace {
 
 /// Terms of a compensated product that share one bound. More would add to the rounding.
@@ -29,13 +19,6 @@ constexpr Index side = 24;
 using Values = Eigen::Map<Eigen::ArrayXd>;
 
 }  // namespace
-
-const ProductKernels& product_kernels() {
-#ifdef GRAMIAN_X86_64
-  if (kernels().lanes > 2) return kernels().lanes > 4 ? avx512::product_table : avx2::product_table;
-#endif
-  return baseline::product_table;
-}
 
 Matrix square_of(const double* triangle, Index size) {
   Matrix square(size, size);
