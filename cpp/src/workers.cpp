@@ -187,7 +187,7 @@ class Spares {
 
   /// Makes the spares as the library loads, so that no fork can find them half made.
   static const struct Lifetime {
-    Lifetime() { all(); }
+    Lifetime() noexcept { all(); }
     ~Lifetime() { close(); }
   } lifetime;
 };

@@ -135,7 +135,7 @@ GRAMIAN_FLATTEN void add_fixed(const LevelBlock& block, Listed listed, const dou
     for (Index r = 0; r < count && repeats > 4;) {
       const std::int32_t own = code(r);
       Row<N> sum = at<N>(z + r * N);
-      while (++r < count && code(r) == own) sum += at<N>(z + r * N);
+      for (++r; r < count && code(r) == own; ++r) sum += at<N>(z + r * N);
       to<N>(block.tables[k] + block.stride * own) += sum;
     }
     if (repeats > 4) continue;
