@@ -115,15 +115,23 @@ void describe_columns(const Batch& batch, State& state) {
   }
 }
 
+namespace {
+
+/// Makes the sums of a batch's columns those of its features and targets.
+State finished(const Batch& batch, State state) {
+  set_targets(state, batch.targets);
+  describe_columns(batch, state);
+  return state;
+}
+
+}  // namespace
+
 std::optional<State> sum_if_plain(const Batch& batch, const Execution& execution) {
   constexpr std::size_t few_residuals = 8;
   if (batch.rows <= batch.dense_cols()) return std::nullopt;
   std::optional<State> state = sum_without_compensation(batch, execution, few_residuals);
-  if (state) {
-    set_targets(*state, batch.targets);
-    describe_columns(batch, *state);
-  }
-  return state;
+  if (!state) return std::nullopt;
+  return finished(batch, std::move(*state));
 }
 
 State sum_batch(const Batch& batch, const Execution& execution, bool compensated) {
@@ -136,9 +144,7 @@ State sum_batch(const Batch& batch, const Execution& execution, bool compensated
     throw;
   }
   if (!batch.whole) state.spare = nullptr;
-  set_targets(state, batch.targets);
-  describe_columns(batch, state);
-  return state;
+  return finished(batch, std::move(state));
 }
 
 }  // namespace gramian::detail
